@@ -1,0 +1,37 @@
+"""An offline path tracer for meshes, over a compact memory-mapped k-d tree. See `docs/python.md`."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from kdrender.errors import KdrenderError, KdrenderWarning
+
+if TYPE_CHECKING:
+    from kdrender.api.building import build
+    from kdrender.api.frame import Frame
+    from kdrender.api.rendering import render
+    from kdrender.api.scene import Hits, Scene, open
+    from kdrender.optics.camera import Camera
+
+__version__ = "0.1.0"
+__all__ = ["Camera", "Frame", "Hits", "KdrenderError", "KdrenderWarning", "Scene", "build", "open", "render"]
+
+# Each name is imported on first use, so that `--help` and `inspect` never wait for Numba.
+_HOMES = {
+    "Camera": "optics.camera",
+    "Frame": "api.frame",
+    "Hits": "api.scene",
+    "Scene": "api.scene",
+    "build": "api.building",
+    "open": "api.scene",
+    "render": "api.rendering",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'kdrender' has no attribute {name!r}")
+    return getattr(import_module(f"kdrender.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return list(__all__)

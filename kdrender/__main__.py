@@ -1,0 +1,3 @@
+from kdrender.cli.main import main
+
+main()

@@ -1,0 +1,1 @@
+"""The Python interface: `build`, `open` and `render`. It joins the steps, and imports each only when it runs."""

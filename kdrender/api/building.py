@@ -1,0 +1,55 @@
+"""`kdrender.build`."""
+
+import os
+import tempfile
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from kdrender import settings
+from kdrender.api.scene import Scene
+from kdrender.errors import KdrenderError, explaining
+from kdrender.files import check_writable, duplicate, replacing
+from kdrender.scene.mapped import MappedScene
+from kdrender.settings import BuildOptions, checked, checks_of
+
+if TYPE_CHECKING:
+    from kdrender.load.model import Model
+
+
+def build(source: Any, target: str | os.PathLike[str] | None = None, **options: Any) -> Scene:
+    """Build the tree for a mesh file, a `trimesh.Trimesh` or a `trimesh.Scene`, and write it to `target`.
+
+    With no target, no file is left behind. The options are listed in `docs/python.md`.
+    """
+    chosen = BuildOptions(**checked(options, checks_of(BuildOptions)))
+    path = None if target is None else Path(checked({"target": target}, {"target": settings.path})["target"])
+    if path is not None:
+        check_writable(path)
+        check_not_input(path, source)
+    return Scene(baked(loaded(source, chosen), path, chosen))
+
+
+def check_not_input(output: Path, source: Any) -> None:
+    if isinstance(source, str | os.PathLike) and output.exists() and Path(source).exists() and output.samefile(source):
+        raise KdrenderError(f"{output}: writing it would destroy the input; choose another name for the output")
+
+
+def loaded(source: Any, options: BuildOptions) -> "Model":
+    from kdrender.load.reader import load
+
+    model = load(source)
+    model.look.up = options.up or model.look.up
+    return model
+
+
+def baked(model: "Model", path: Path | None, options: BuildOptions) -> MappedScene:
+    from kdrender.bake.bake import bake
+
+    if path is not None:
+        with replacing(path) as file:
+            bake(model, file, options)
+            written = duplicate(file)
+        return MappedScene(written, str(path))
+    with explaining(tempfile.gettempdir(), "write a tree there", "free some room"), tempfile.TemporaryFile() as nameless:
+        bake(model, nameless, options)
+        return MappedScene(duplicate(nameless), model.name)

@@ -1,0 +1,84 @@
+"""A built scene, and the hits of its ray queries."""
+
+import os
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from kdrender import settings
+from kdrender.scene.mapped import MappedScene
+
+if TYPE_CHECKING:
+    from kdrender.tree.arrays import Found
+
+
+class Hits:
+    """The nearest hit of each ray, in arrays with the rays' shape."""
+
+    distance: NDArray[np.float32]
+    """In lengths of the ray's direction; inf on a miss."""
+    face: NDArray[np.int64]
+    """The triangle's position in the input; -1 on a miss."""
+
+    def __init__(self, mapped: MappedScene, found: "Found", shape: tuple[int, ...]) -> None:
+        self._mapped, self._found = mapped, found
+        self.distance, self.face = found.distance.reshape(shape), found.face.reshape(shape)
+
+    @cached_property
+    def barycentric(self) -> NDArray[np.float32]:
+        """The weights of the triangle's second and third corners; 0 on a miss."""
+        return np.stack([self._found.second_weight, self._found.third_weight], axis=-1).reshape(*self.face.shape, 2)
+
+    @cached_property
+    def normal(self) -> NDArray[np.float32]:
+        """The triangle's unit normal, on its counter-clockwise side; 0 on a miss."""
+        from kdrender.scene.queries import normals
+
+        return normals(self._mapped, self._found.triangle).reshape(*self.face.shape, 3)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A pickle holds the four arrays, and not the scene."""
+        return object.__new__, (Hits,), {name: getattr(self, name) for name in ("distance", "face", "barycentric", "normal")}
+
+
+class Scene:
+    """A mapped `.kdt`, from `kdrender.build` or `kdrender.open`. Coordinates are the input file's own."""
+
+    def __init__(self, mapped: MappedScene) -> None:
+        self._mapped = mapped
+
+    def __repr__(self) -> str:
+        return f"<kdrender.Scene {self._mapped.name!r}, {self._mapped.report['triangles']:,} triangles>"
+
+    def describe(self) -> dict[str, Any]:
+        """What `kdrender inspect --json` prints."""
+        return self._mapped.describe()
+
+    def intersect(
+        self, origins: ArrayLike, directions: ArrayLike, *, min_distance: ArrayLike = 0, max_distance: ArrayLike = np.inf, workers: int | None = 1
+    ) -> Hits:
+        """The nearest hit of each ray with min_distance < distance < max_distance, on either side of a triangle.
+
+        `origins` and `directions` broadcast as (..., 3), and the limits as (...). A ray that is not finite, or has
+        no direction, misses.
+        """
+        from kdrender.api.queries import ask
+
+        return Hits(self._mapped, *ask(self._mapped, origins, directions, min_distance, max_distance, workers, any_hit=False))
+
+    def occluded(
+        self, origins: ArrayLike, directions: ArrayLike, *, min_distance: ArrayLike = 0, max_distance: ArrayLike = np.inf, workers: int | None = 1
+    ) -> NDArray[np.bool_]:
+        """Whether `intersect` would find a hit. It is quicker, since any hit will do."""
+        from kdrender.api.queries import ask
+
+        (blocked,), shape = ask(self._mapped, origins, directions, min_distance, max_distance, workers, any_hit=True)
+        return np.reshape(blocked, shape)
+
+
+def open(path: str | os.PathLike[str]) -> Scene:
+    """Map a `.kdt`. No geometry is read until rays need it."""
+    return Scene(MappedScene.open(Path(settings.checked({"path": path or ""}, {"path": settings.path})["path"])))

@@ -1,0 +1,1 @@
+"""Triangles to a `.kdt`: a survey, the top splits, then regions side by side."""

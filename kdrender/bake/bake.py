@@ -1,0 +1,95 @@
+"""The steps of a build. The file depends on the model alone: not on the workers, and not on what spills to disk."""
+
+import json
+from typing import Any, BinaryIO
+
+import numpy as np
+
+from kdrender.bake.hull import directions_for, farthest
+from kdrender.bake.piles import Yard
+from kdrender.bake.records import columns_for, records, width_of
+from kdrender.bake.region import BakeJob, BorderTask, RegionTask, settle
+from kdrender.bake.survey import Survey, take_survey
+from kdrender.bake.tally import Tally
+from kdrender.bake.top import Site, Top
+from kdrender.kdt.container import Writer
+from kdrender.load.model import Model
+from kdrender.pool.executor import Executor, in_order
+from kdrender.pool.processes import running, worker_count
+from kdrender.progress import phase
+from kdrender.scene.regions import REGION_ROW
+from kdrender.settings import BuildOptions
+from kdrender.tree.layout import lay_out
+from kdrender.tree.node import LEAF
+
+_SMALL = 2_000_000  # triangles that build in about the time that workers take to start
+
+
+def bake(model: Model, file: BinaryIO, options: BuildOptions) -> None:
+    survey = take_survey(model)
+    job = BakeJob(model.name, columns_for(survey.attributes), directions_for(survey.cell), options.offset_bits)
+    writer = Writer(file)
+    with Yard(width_of(job.columns), float("inf"), None) as yard:
+        top = _sort(model, survey, yard)
+        workers = worker_count(options.workers, small=survey.triangles < _SMALL)
+        with running(job, workers if len(top.sites) > 1 else 1) as executor:
+            facts = _write_tree(writer, top, yard, job, executor, window=workers + 1, triangles=survey.triangles)
+    facts["report"] = {"triangles": survey.triangles, "bounds": survey.bounds.tolist(), "area": survey.area} | facts["report"]
+    facts |= {"origin": survey.origin.tolist(), "scale": survey.scale, "cell": survey.cell.tolist()}
+    writer.add("look", model.look.to_json())
+    writer.add("facts", json.dumps(facts, separators=(",", ":")).encode())
+    writer.finish()
+
+
+def _sort(model: Model, survey: Survey, yard: Yard) -> Top:
+    sample = np.zeros((len(survey.sample), 10), np.float32)
+    sample[:, :9] = survey.to_local(survey.sample.reshape(-1, 3, 3)).reshape(-1, 9)
+    survey.sample = np.empty(0)
+    top = Top(yard)
+    with phase("sorting", survey.triangles, "triangles") as advance:
+        top.divide(Site(survey.cell, depth=0), records(model, survey), survey.triangles, sample, advance)
+    return top
+
+
+def _border_normals(sites: list[Site], yard: Yard, executor: Executor, window: int) -> list[Any]:
+    """Regions agree on the normals of the triangles that they share, so smooth shading shows no seam."""
+    if len(sites) == 1:
+        return [None]
+    borders, tasks = [], (BorderTask(yard.read(site.pile), site.cell) for site in sites)
+    with phase("smoothing", sum(site.pile.count for site in sites), "triangles") as advance:
+        for site, border in zip(sites, in_order(executor, tasks, window), strict=True):
+            borders.append(border)
+            advance(site.pile.count)
+    return settle(borders)
+
+
+def _write_tree(writer: Writer, top: Top, yard: Yard, job: BakeJob, executor: Executor, window: int, triangles: int) -> dict[str, Any]:
+    sites = [site for site in top.sites if site.pile.count]
+    normals = _border_normals(sites, yard, executor, window)
+    tasks = (RegionTask(yard.read(site.pile), site.cell, site.depth, known) for site, known in zip(sites, normals, strict=True))
+    regions, tally, grafts, table, extremes = in_order(executor, tasks, window), Tally(), [], [], None
+    with phase("building", sum(site.pile.count for site in sites), "triangles") as advance:
+        for site in top.sites:
+            if site.pile.count == 0:
+                grafts.append((LEAF, 0, 0))
+                tally.leaf_sizes[0] += 1
+                tally.leaf_depths[site.depth] += 1
+                continue
+            region = next(regions)
+            region.row["start"] = start = writer.add("region", *region.parts)
+            table.append(region.row)
+            grafts.append((region.root.tag, region.root.second, start + region.root.target))
+            tally.add(region.tally)
+            rivals = [region.extremes] if extremes is None else [extremes, region.extremes]
+            extremes = farthest(np.stack(rivals, axis=1), job.directions)
+            yard.discard(site.pile)
+            advance(site.pile.count)
+
+    outline = top.outline
+    laid = lay_out(outline, writer.position, job.offset_bits, np.array(grafts, np.int64))
+    writer.add("top", laid.data)
+    writer.add("regions", np.array(table, REGION_ROW))
+    writer.add("hull", np.unique(np.asarray(extremes), axis=0))
+    tally.add(Tally.of(outline, laid.extensions, with_leaves=False))
+    report = {"regions": len(table), "offset_bits": job.offset_bits} | tally.report(triangles, float(outline.area[0]))
+    return {"root": laid.root_position, "report": report}

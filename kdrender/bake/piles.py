@@ -1,0 +1,85 @@
+"""Piles of triangles on their way to regions: in memory while there is room, and in a scratch file after that."""
+
+import tempfile
+from collections.abc import Iterator
+from contextlib import ExitStack
+from pathlib import Path
+from typing import IO
+
+import numpy as np
+
+from kdrender.bake.records import Rows
+from kdrender.errors import explaining
+from kdrender.load.model import CHUNK
+
+_OVERHEAD = 200  # bytes for an array, apart from its data
+
+
+class Pile:
+    """Rows in the order in which they came, wherever they are kept."""
+
+    def __init__(self) -> None:
+        self.count = 0
+        self.spilled: list[tuple[int, int]] = []  # offset and rows
+        self.held: list[Rows] = []
+
+
+class Yard(ExitStack):
+    """Keeps all the piles of one build. Its scratch file has no name, so nothing can leave it behind."""
+
+    def __init__(self, width: int, room: float, folder: Path | None) -> None:
+        super().__init__()
+        self._width, self._room, self._folder = width, room, folder
+        self._holding: dict[Pile, None] = {}
+        self._held_bytes = 0
+        self._scratch: IO[bytes] | None = None
+
+    def add(self, pile: Pile, rows: Rows) -> None:
+        pile.held.append(rows)
+        pile.count += len(rows)
+        self._holding[pile] = None
+        self._held_bytes += rows.nbytes + _OVERHEAD
+        if self._held_bytes > self._room:
+            self.spill()
+
+    def spill(self) -> None:
+        with explaining(self._folder or tempfile.gettempdir(), "write scratch data there", "free some room, or choose another --tmp-dir"):
+            self._scratch = self._scratch or self.enter_context(tempfile.TemporaryFile(dir=self._folder, buffering=0))
+            for pile in self._holding:
+                pile.spilled.append((self._scratch.seek(0, 2), sum(map(len, pile.held))))
+                for rows in _joined(pile.held):
+                    rows.tofile(self._scratch)
+                pile.held = []
+        self._holding, self._held_bytes = {}, 0
+
+    def chunks(self, pile: Pile) -> Iterator[Rows]:
+        """Safe to use while other piles grow, though that may spill this one."""
+        spilled, held = list(pile.spilled), pile.held
+        for offset, count in spilled:
+            for first in range(0, count, CHUNK):
+                assert self._scratch is not None
+                self._scratch.seek(offset + 4 * self._width * first)
+                yield np.fromfile(self._scratch, np.float32, min(CHUNK, count - first) * self._width).reshape(-1, self._width)
+        yield from _joined(held)
+
+    def read(self, pile: Pile) -> Rows:
+        rows, filled = np.empty((pile.count, self._width), np.float32), 0
+        for chunk in self.chunks(pile):
+            rows[filled : filled + len(chunk)] = chunk
+            filled += len(chunk)
+        return rows
+
+    def discard(self, pile: Pile) -> None:
+        self._held_bytes -= sum(rows.nbytes + _OVERHEAD for rows in pile.held)
+        self._holding.pop(pile, None)
+        pile.held, pile.spilled = [], []
+
+
+def _joined(parts: list[Rows]) -> Iterator[Rows]:
+    """The same rows, in arrays of a chunk or so."""
+    first = count = 0
+    for end, part in enumerate(parts, 1):
+        count += len(part)
+        if count >= CHUNK or end == len(parts):
+            yield np.concatenate(parts[first:end]) if end - first > 1 else part
+            first, count = end, 0

@@ -1,0 +1,1 @@
+"""Flags, progress bars and messages."""

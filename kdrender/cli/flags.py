@@ -1,0 +1,95 @@
+"""The flags that stand for options. They only turn text into values: `settings` checks those."""
+
+from collections.abc import Callable
+from typing import Any
+
+import click
+
+from kdrender import settings
+from kdrender.settings import BuildOptions, RenderOptions
+
+Decorator = Callable[[Any], Any]
+
+
+def _number(text: str) -> Any:
+    for kind in (int, float):
+        try:
+            return kind(text)
+        except ValueError:
+            continue
+    return text
+
+
+def numbers(text: str) -> Any:
+    """One number, or a list of them. Anything else stays text, for the option's check to take or refuse."""
+    parts = [_number(part) for part in text.split(",")]
+    return text if any(isinstance(part, str) for part in parts) else parts if len(parts) > 1 else parts[0]
+
+
+def _sides(text: str) -> Any:
+    return numbers(text.lower().replace("x", ","))
+
+
+def flag(spelling: str, metavar: str | tuple[str, ...], help: str, parse: Callable[[str], Any] = numbers) -> Decorator:
+    """A tuple for `metavar` lists the choices, for the help and for the shell to complete."""
+    names = spelling.split()
+    name = next(name for name in names if name.startswith("--"))[2:].replace("-", "_")
+    default = getattr(RenderOptions if hasattr(RenderOptions, name) else BuildOptions, name, None)
+    if default:
+        shown = "x".join(map(str, default)) if isinstance(default, tuple) else f"{default:g}" if isinstance(default, float) else default
+        help = f"{help} [default: {shown}]"
+    if isinstance(metavar, tuple):
+        choices = metavar
+        return click.option(*names, name, metavar="|".join(choices), help=help, shell_complete=lambda _, __, typed: [c for c in choices if c.startswith(typed)])
+    kind = click.Path() if metavar in ("FILE", "DIR") else parse
+    return click.option(*names, name, metavar=metavar, type=kind, help=help)
+
+
+def switch(spelling: str, help: str) -> Decorator:
+    return click.option(spelling, is_flag=True, default=None, help=help)
+
+
+def together(*decorators: Decorator) -> Decorator:
+    def apply(command: Any) -> Any:
+        for decorator in reversed(decorators):
+            command = decorator(command)
+        return command
+
+    return apply
+
+
+quiet = click.option("-q", "--quiet", is_flag=True, help="Show no progress.")
+
+shared = together(
+    flag("-j --workers", "N", "Processes to use. [default: every core]"),
+    flag("--up", settings.UP_AXES, "The axis that points up. [default: +Z for STL, else +Y]"),
+    quiet,
+)
+
+work = together(
+    flag("--resolution", "N|WxH", "Width and height in pixels.", _sides),
+    flag("--spp --samples", "N", "Samples a pixel."),
+    flag("--bounces", "N", "Scattering events; 1 is direct light only."),
+    flag("--seed", "N", "Another seed gives other noise."),
+    flag("--filter", ("box", "gaussian"), "The pixel filter."),
+    flag("--clamp", "LIMIT", "Dim samples above this radiance: less noise, some bias."),
+)
+
+camera = together(
+    flag("--eye", "X,Y,Z", "Where the camera stands."),
+    flag("--target", "X,Y,Z", "What it looks at. [default: the model]"),
+    flag("--fov", "DEGREES", "The vertical field of view."),
+    flag("--azimuth", "DEGREES", f"Around the model; 0 is its front. [default: {settings.AZIMUTH:g}]"),
+    flag("--elevation", "DEGREES", f"Above the horizon. [default: {settings.ELEVATION:g}]"),
+    flag("--zoom", "FACTOR", "Magnify without moving the eye."),
+    flag("--ortho", "HEIGHT|auto", "An orthographic view, this high in model units."),
+)
+
+look = together(
+    flag("--background", "COLOR|transparent|sky", "A colour is '#rrggbb' or linear R,G,B."),
+    switch("--ground/--no-ground", "A ground that only catches shadows."),
+    flag("--color", "COLOR", "Replace the base colours."),
+    flag("--shading", settings.SHADINGS, "auto is smooth on curves and sharp at creases."),
+    flag("--exposure", "STOPS", "Brighten or darken the picture."),
+    flag("--tonemap", ("neutral", "agx", "none"), "How bright light is fitted to the display."),
+)

@@ -1,0 +1,61 @@
+"""The commands. Each imports what it needs when it runs, so that `--help` is instant."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+import click
+
+import kdrender
+from kdrender.cli import flags
+from kdrender.cli.terminal import reporting
+
+_PATH = click.Path(path_type=Path, readable=False)
+
+
+@click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120})
+@click.version_option(kdrender.__version__, prog_name="kdrender")
+def main() -> None:
+    """Path-trace meshes on machines with no display."""
+
+
+@main.command()
+@click.argument("source", metavar="INPUT", type=_PATH)
+@click.option("-o", "--output", type=_PATH, metavar="OUT.kdt", help="[default: INPUT, ending in .kdt]")
+@flags.flag("--offset-bits", "N", "Narrow the offsets' reach (12 to 32), so that small trees get extensions.")
+@flags.shared
+def build(source: Path, output: Path | None, quiet: bool, **options: Any) -> None:
+    """Build the k-d tree of a mesh, and write it to a .kdt file."""
+    with reporting(quiet):
+        kdrender.build(source, output or source.parent / f"{source.stem}.kdt", **options)
+
+
+@main.command()
+@click.argument("source", metavar="INPUT", type=_PATH)
+@click.option("-o", "--output", type=_PATH, metavar="OUT.png", help="PNG, JPEG, WebP or EXR. [default: NAME.png here]")
+@flags.work
+@flags.camera
+@flags.look
+@flags.shared
+def render(source: Path, output: Path | None, quiet: bool, **options: Any) -> None:
+    """Render a .kdt, or a mesh that is built on the way."""
+    with reporting(quiet):
+        from kdrender.api.outputs import render_to_file
+
+        render_to_file(source, output or Path(f"{source.stem}.png"), options)
+
+
+@main.command()
+@click.argument("path", metavar="FILE.kdt", type=_PATH)
+@click.option("--json", "as_json", is_flag=True, help="Print JSON instead of a report.")
+@click.option("--verify", is_flag=True, help="Check every checksum, whatever the file's size.")
+@click.option("--dump", type=click.IntRange(0), metavar="N", help="Decode the first N nodes, breadth first.")
+@flags.quiet
+def inspect(path: Path, as_json: bool, verify: bool, dump: int | None, quiet: bool) -> None:
+    """Explain a .kdt file."""
+    with reporting(quiet):
+        from kdrender.api.inspecting import inspect_file
+        from kdrender.cli.report import report
+
+        facts = inspect_file(path, verify=verify, dump=dump)
+        click.echo(json.dumps(facts, indent=2) if as_json else report(path, facts))

@@ -1,0 +1,75 @@
+"""`inspect`'s findings, for people."""
+
+from pathlib import Path
+from typing import Any
+
+from kdrender.errors import printable
+
+_BAR = 40
+_BINS = [(0, 0), *((size, size) for size in range(1, 9)), (9, 16), (17, 64), (65, 1 << 31)]
+
+
+def size_text(count: float) -> str:
+    unit = next((power for power in range(4) if abs(count) < 1024 ** (power + 1)), 4)
+    return f"{count / 1024**unit:.1f} {' KMGT'[unit]}iB" if unit else f"{count:.0f} B"
+
+
+def report(path: Path, facts: dict[str, Any]) -> str:
+    title = [f"{printable(str(path))}: format version {facts['format_version']}, {size_text(facts['bytes'])}"]
+    parts = [title, _model(facts), _sizes(facts), _tree(facts), _histogram(facts["leaf_sizes"])]
+    parts += [["Nodes, breadth first", *map(_node, facts["dump"])]] if "dump" in facts else []
+    parts += [["Verified: every checksum is right."]] if "verified" in facts else []
+    return "\n\n".join("\n".join(part) for part in parts)
+
+
+def _table(title: str, rows: dict[str, str]) -> list[str]:
+    return [title, *(f"  {printable(name):<16}{printable(value)}" for name, value in rows.items())]
+
+
+def _model(facts: dict[str, Any]) -> list[str]:
+    low, high = (", ".join(f"{x:.9g}" for x in corner) for corner in facts["bounds"])
+    return _table("Model", {"triangles": f"{facts['triangles']:,}", "bounds": f"({low}) to ({high})", "area": f"{facts['area']:.6g}", "up": facts["up"]})
+
+
+def _sizes(facts: dict[str, Any]) -> list[str]:
+    sizes = {}
+    for name, size in facts["sections"].items():
+        sizes[name] = size
+        sizes |= {f"  {part}": size for part, size in facts["region_bytes"].items()} if name == "region" else {}
+    sizes["whole file"] = facts["bytes"]
+    return _table("Sections", {name: f"{size_text(size):>10} {size / facts['triangles']:8.1f} B a triangle" for name, size in sizes.items()})
+
+
+def _tree(facts: dict[str, Any]) -> list[str]:
+    nodes, depth = facts["nodes"], facts["depth"]
+    rows = {
+        "regions": f"{facts['regions']:,}",
+        "inner nodes": f"{nodes['inner']:,}",
+        "leaves": f"{nodes['leaves']:,}, of which {nodes['empty_leaves']:,} are empty",
+        "extensions": f"{nodes['extensions']:,}, with offsets of {facts['offset_bits']} bits",
+        "depth": f"{depth['max']} at most, {depth['mean']:.1f} on average",
+        "references": f"{facts['references_per_triangle']:.2f} a triangle",
+        "SAH cost": f"{facts['sah_cost']:.1f} steps a ray",
+        "saved": f"{size_text(facts['bytes_saved'])} against 16-byte nodes with 64-bit offsets",
+    }
+    return _table("Tree", rows)
+
+
+def _histogram(sizes: dict[str, int]) -> list[str]:
+    counts = {
+        str(low) if low == high else f"{low} to {high}" if high < 1 << 31 else f"{low} or more": sum(
+            count for size, count in sizes.items() if low <= int(size) <= high
+        )
+        for low, high in _BINS
+    }
+    most = max(counts.values())
+    return _table("Leaves by their count of triangles", {name: f"{n:>11,} {'#' * -(-n * _BAR // most)}" for name, n in counts.items() if n})
+
+
+def _node(node: dict[str, Any]) -> str:
+    if node["kind"] == "inner":
+        text = f"inner  {node['axis']} = {node['split']:<14.9g} children at {node['target']}"
+    else:
+        text = f"leaf   {node['triangles']} triangles, indices at {node['target']}" if node["triangles"] else "leaf   empty"
+    extension = f", through an extension at {node['extension']}" if "extension" in node else ""
+    return f"  {node['position']:>12}  depth {node['depth']:<3} {text}{extension}"

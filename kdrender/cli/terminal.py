@@ -1,0 +1,70 @@
+"""What a command shows while it runs, and how it ends."""
+
+import logging
+import signal
+import sys
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import click
+from tqdm import tqdm
+
+from kdrender import progress
+from kdrender.errors import KdrenderError, KdrenderWarning, UsageError
+
+
+class Terminated(KeyboardInterrupt):
+    """SIGTERM unwinds as Ctrl-C does, so that it too leaves nothing behind."""
+
+
+def say(message: str) -> None:
+    tqdm.write(f"kdrender: {message}", file=sys.stderr)
+
+
+@contextmanager
+def _bar(name: str, total: int, unit: str) -> Iterator[progress.Advance]:
+    """A log file gets a line now and then, and nothing for a phase that is soon over."""
+    live = sys.stderr.isatty()
+    spaced = unit if unit == "B" else f" {unit}"
+    with tqdm(desc=name, total=total, unit=spaced, unit_scale=True, leave=not live, delay=0.3 if live else 1, mininterval=0.1 if live else 5) as bar:
+        yield bar.update
+
+
+class _Notices(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        say(record.getMessage())
+
+
+def _terminate(*_: Any) -> None:
+    raise Terminated
+
+
+@contextmanager
+def reporting(quiet: bool) -> Iterator[None]:
+    """Shows progress and warnings, and turns every failure into one line and an exit status."""
+    logger, notices = logging.getLogger("kdrender"), _Notices(logging.WARNING if quiet else logging.INFO)
+    logger.setLevel(logging.INFO)
+    logger.addHandler(notices)
+    token = progress.reporter.set(progress.silent if quiet else _bar)
+    before = signal.signal(signal.SIGTERM, _terminate)
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            warnings.simplefilter("always", KdrenderWarning)
+            warnings.showwarning = lambda message, *_, **__: say(f"warning: {message}")
+            yield
+    except KdrenderError as error:
+        say(f"error: {error}")
+        raise click.exceptions.Exit(2 if isinstance(error, UsageError) else 1) from None
+    except MemoryError:
+        say("error: out of memory; use a lower resolution, fewer workers or a smaller --max-memory")
+        raise click.exceptions.Exit(1) from None
+    except KeyboardInterrupt as interrupt:
+        say("interrupted")
+        raise click.exceptions.Exit(143 if isinstance(interrupt, Terminated) else 130) from None
+    finally:
+        signal.signal(signal.SIGTERM, before)
+        progress.reporter.reset(token)
+        logger.removeHandler(notices)

@@ -1,0 +1,1 @@
+"""The film, tone mapping and image files."""

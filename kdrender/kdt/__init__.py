@@ -1,0 +1,1 @@
+"""The `.kdt` container: named sections to and from a mapped file."""

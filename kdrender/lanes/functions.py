@@ -1,0 +1,153 @@
+"""Functions of one or a few instructions. The lane-by-lane ones also take numbers and whole records."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+from llvmlite import ir
+from numba import types
+
+from kdrender.lanes.primitive import I32, I64, Emitter, common_type, is_real, lane_by_lane, primitive
+from kdrender.lanes.vectors import LANES, Float, FloatX4, Int, IntX8, Long, Mask, Vector, VectorType
+
+T = TypeVar("T")
+
+
+def _lesser(emitter: Emitter, a: Any, b: Any, sign: str = "<") -> Any:
+    compare = emitter.builder.fcmp_ordered if is_real(a) else emitter.builder.icmp_signed
+    return emitter.builder.select(compare(sign, a, b), a, b)
+
+
+def _greater(emitter: Emitter, a: Any, b: Any) -> Any:
+    return _lesser(emitter, a, b, ">")
+
+
+def _intrinsic(name: str) -> Any:
+    return lane_by_lane(lambda emitter, *values: emitter.intrinsic(name, *values))
+
+
+@primitive(lambda _, a, b: common_type(a, b), lane_by_lane(lambda e, *values: e.builder.select(*values), skip=1))
+def select(condition: Mask | bool, if_true: T, if_false: T | float) -> T: ...
+
+
+@primitive(common_type, lane_by_lane(_lesser))
+def minimum(a: T, b: T | float) -> T:
+    """A NaN in either place yields `b`, which makes this one instruction on x86."""
+
+
+@primitive(common_type, lane_by_lane(_greater))
+def maximum(a: T, b: T | float) -> T:
+    """A NaN in either place yields `b`."""
+
+
+@primitive(common_type, _intrinsic("umin"))
+def confine(index: T, last: T | int) -> T:
+    """An unsigned minimum: whatever `index` holds, the result lies in 0..last."""
+
+
+@primitive(common_type, _intrinsic("fmuladd"))
+def fma(a: T, b: T | Float | float, c: T | float) -> T:
+    """a * b + c, with one rounding where the CPU can."""
+
+
+@primitive(common_type, _intrinsic("sqrt"))
+def sqrt(x: T) -> T: ...
+
+
+@primitive(common_type, _intrinsic("floor"))
+def floor(x: T) -> T: ...
+
+
+@primitive(common_type, _intrinsic("bitreverse"))
+def reverse_bits(x: Int) -> Int: ...
+
+
+def _reinterpreted(element: Any) -> Callable[[Any], Any]:
+    return lambda kind: VectorType(element, kind.width) if isinstance(kind, VectorType) else element
+
+
+def _reinterpret(emitter: Emitter, value: Any) -> Any:
+    if not is_real(value) and not isinstance(emitter.kinds[0], VectorType):
+        value = emitter.convert(value, emitter.kinds[0], types.int32)  # Numba widens scalar integers as it goes
+    return emitter.builder.bitcast(value, emitter.context.get_value_type(emitter.result))
+
+
+@primitive(_reinterpreted(types.float32), _reinterpret)
+def as_float(word: Any) -> Any:
+    """The float32 with the same bits."""
+
+
+@primitive(_reinterpreted(types.int32), _reinterpret)
+def as_int(number: Any) -> Any:
+    """The int32 with the same bits."""
+
+
+def _halves(emitter: Emitter, value: Any) -> Any:
+    words = emitter.builder.bitcast(value, ir.VectorType(I32, 2 * LANES))
+    return emitter.assemble((emitter.shuffle(words, words, range(k, 2 * LANES, 2)) for k in (0, 1)), emitter.result)
+
+
+@primitive(lambda _: types.UniTuple(Int.numba_type, 2), _halves)
+def halves(words: Long) -> tuple[Int, Int]:
+    """The low and the high 32 bits."""
+
+
+@primitive(lambda: Int.numba_type, lambda _: Int.numba_type.llvm(list(range(LANES))))
+def lane_numbers() -> Int: ...
+
+
+@primitive(lambda: IntX8.numba_type, lambda _: IntX8.numba_type.llvm(list(range(8))))
+def eight_lane_numbers() -> IntX8: ...
+
+
+@primitive(lambda: FloatX4.numba_type, lambda _: FloatX4.numba_type.llvm([0.0, 1.0, 2.0, 3.0]))
+def four_lane_numbers() -> FloatX4: ...
+
+
+@primitive(common_type, lambda e, v: e.shuffle(v, v, [i // 4 * 4 + (1, 2, 0, 3)[i % 4] for i in range(LANES)]))
+def rotate_triples(vector: Float) -> Float:
+    """Turn each group of four lanes from (a, b, c, d) to (b, c, a, d)."""
+
+
+def _bits(emitter: Emitter, mask: Any) -> Any:
+    return emitter.builder.zext(emitter.builder.bitcast(mask, ir.IntType(mask.type.count)), I64)
+
+
+@primitive(lambda _: types.int64, _bits)
+def bits(mask: Mask) -> int:
+    """One bit a lane, lane 0 lowest."""
+
+
+@primitive(lambda _: types.boolean, lambda e, mask: e.builder.icmp_unsigned("!=", _bits(e, mask), I64(0)))
+def any_lane(mask: Mask) -> bool: ...
+
+
+@primitive(lambda _: types.int64, lambda e, mask: e.builder.ctpop(_bits(e, mask)))
+def count_lanes(mask: Mask) -> int: ...
+
+
+def _first_lane(emitter: Emitter, mask: Any) -> Any:
+    lane = emitter.builder.cttz(_bits(emitter, mask), ir.IntType(1)(0))
+    return emitter.builder.and_(lane, I64(mask.type.count - 1))
+
+
+@primitive(lambda _: types.int64, _first_lane)
+def first_lane(mask: Mask) -> int:
+    """The lowest lane that is set, or 0 if none is."""
+
+
+def _across(combine: Callable[..., Any]) -> Callable[..., Any]:
+    def emit(emitter: Emitter, value: Any) -> Any:
+        width = value.type.count
+        for level in reversed(range(width.bit_length() - 1)):
+            value = combine(emitter, value, emitter.shuffle(value, value, [i ^ 1 << level for i in range(width)]))
+        return emitter.builder.extract_element(value, I32(0))
+
+    return emit
+
+
+@primitive(lambda vector: vector.element, _across(_lesser))
+def smallest(vector: Vector) -> Any: ...
+
+
+@primitive(lambda vector: vector.element, _across(_greater))
+def largest(vector: Vector) -> Any: ...

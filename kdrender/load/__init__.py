@@ -1,0 +1,1 @@
+"""Users' files to chunks of triangles and to materials."""

@@ -1,0 +1,1 @@
+"""The formulas of light, over lanes: sampler, camera, textures, BSDFs and lights."""

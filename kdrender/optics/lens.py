@@ -1,0 +1,68 @@
+"""From a point on the film to a ray."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from kdrender.lanes import Float, Table, Vec2, Vec3, kernel, normalize
+from kdrender.optics import warps
+from kdrender.optics.camera import Camera
+
+FILTERS = ("centre", "box", "gaussian")
+_DEVIATION, _RADIUS = 0.4, 1.5  # of the Gaussian, in pixels
+
+
+class Sweep(NamedTuple):
+    """A vector that is linear in a point of the film or of the aperture."""
+
+    middle: Vec3
+    along_x: Vec3
+    along_y: Vec3
+
+
+class Lens(NamedTuple):
+    """A perspective camera sweeps the direction, and an orthographic one the origin."""
+
+    middle: Vec2  # of the film
+    origin: Sweep
+    direction: Sweep
+    opening: Sweep  # where a point of the unit disk lies on the aperture
+    convergence: Float  # one over the distance in focus
+
+
+def lens_for(camera: Camera, origin: NDArray[np.float64], scale: float, aperture: float = 0, focus: float = 1) -> Table[Lens]:
+    """In the coordinates (x - origin) * scale."""
+    to_world = np.linalg.inv(camera.world_to_camera[:3, :3])
+    eye = (-to_world @ camera.world_to_camera[:3, 3] - origin) * scale
+    middle, unproject, zero = np.divide(camera.resolution, 2), np.linalg.inv(camera.intrinsics), np.zeros(3)
+    across = np.array([unproject[:2] @ (*middle, 1), unproject[:2, 0], unproject[:2, 1]]) @ to_world.T[:2]
+    starts, directions = np.array([eye, zero, zero]), np.array([to_world[:, 2], zero, zero])
+    if camera.projection == "orthographic":
+        starts += across * scale
+    else:
+        directions += across
+    opening = np.array([zero, *to_world.T[:2]]) * aperture * scale
+    row = {"middle": middle, "origin": starts, "direction": directions, "opening": opening, "convergence": 1 / (focus * scale)}
+    return Table.of(Lens, [row])
+
+
+@kernel
+def filter_offset(kind: int, random: Vec2) -> Vec2:
+    """Where a sample falls, from its pixel's centre. The filter is sampled, so every sample weighs the same."""
+    if kind == 2:
+        return warps.gaussian(random, _DEVIATION, _RADIUS)
+    return Vec2((random.x - 0.5) * kind, (random.y - 0.5) * kind)
+
+
+@kernel
+def _swept(sweep: Sweep, x: Float, y: Float) -> Vec3:
+    return sweep.middle + sweep.along_x * x + sweep.along_y * y
+
+
+@kernel
+def ray_through(lens: Lens, film: Vec2, disk: Vec2) -> tuple[Vec3, Vec3]:
+    """An origin and a unit direction. The rays from one point of the film meet in the plane of focus."""
+    x, y = film.x - lens.middle.x, film.y - lens.middle.y
+    shift = _swept(lens.opening, disk.x, disk.y)
+    return _swept(lens.origin, x, y) + shift, normalize(_swept(lens.direction, x, y) - shift * lens.convergence)

@@ -1,0 +1,59 @@
+"""Owen-scrambled Sobol points, after Burley, "Practical Hash-based Owen Scrambling" (2020).
+
+Every pair of dimensions takes Sobol's first two, with an order and a scramble of its own. A value depends only
+on the seed, the pixel, the sample's index and the dimension.
+"""
+
+from typing import NamedTuple
+
+from kdrender.lanes import Float, Int, Vec2, kernel, reverse_bits
+
+
+class Sampler(NamedTuple):
+    key: Int  # a hash of the seed and the pixel
+    reversed_index: Int
+
+
+@kernel
+def mix(x: Int) -> Int:
+    """A bijective hash, with multipliers from Wellons's search."""
+    x = (x ^ x >> 16) * 0x21F0AAAD
+    x = (x ^ x >> 15) * 0x735A2D97
+    return x ^ x >> 15
+
+
+@kernel
+def start(seed: int, pixel: Int, index: Int) -> Sampler:
+    return Sampler(mix(mix(pixel) + seed), reverse_bits(index))
+
+
+@kernel
+def _scramble(x: Int, key: Int) -> Int:
+    """Flips each bit by a hash of those below it: Laine and Karras's permutation, with Vegdahl's constants."""
+    x = ((x ^ x * 0x3D20ADEA) + key) * (key >> 16 | 1)
+    x ^= x * 0x05526C56
+    return x ^ x * 0x53A22864
+
+
+@kernel
+def _pascal(index: Int) -> Int:
+    """Sobol's second generator matrix is Pascal's triangle modulo 2, which factors into five steps."""
+    index ^= index >> 1 & 0x55555555
+    index ^= index >> 2 & 0x33333333
+    index ^= index >> 4 & 0x0F0F0F0F
+    index ^= index >> 8 & 0x00FF00FF
+    return index ^ index >> 16
+
+
+@kernel
+def unit_interval(word: Int) -> Float:
+    return Float(word >> 8) * 2.0**-24
+
+
+@kernel
+def draw(sampler: Sampler, dimension: int) -> Vec2:
+    """A point in [0, 1) squared."""
+    key = mix(sampler.key + dimension * 0x9E3779B9)
+    index = reverse_bits(_scramble(sampler.reversed_index, key))
+    x, y = _scramble(index, mix(key + 1)), _scramble(_pascal(index), mix(key + 2))
+    return Vec2(unit_interval(reverse_bits(x)), unit_interval(reverse_bits(y)))

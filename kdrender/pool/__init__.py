@@ -1,0 +1,1 @@
+"""Runs tasks in place or in other processes. It knows nothing of what they do."""

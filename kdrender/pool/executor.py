@@ -1,0 +1,65 @@
+"""What a job and an executor promise each other."""
+
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, BinaryIO, Protocol
+
+Work = Callable[[Any], Any]
+
+
+class Job(Protocol):
+    """Sent once to each worker, which starts it and then feeds it tasks. A task may be run more than once."""
+
+    @property
+    def name(self) -> str: ...
+
+    def compile(self, file: BinaryIO | None) -> None:
+        """Called in the parent before any worker starts, since the compile cache has no lock."""
+
+    def start(self, file: BinaryIO | None) -> Work:
+        """`file` is the worker's own handle on the file that the job was opened with."""
+
+
+class Executor(Protocol):
+    @property
+    def has_room(self) -> bool:
+        """Whether a task submitted now would start soon."""
+
+    def submit(self, key: Any, task: Any) -> None: ...
+
+    def collect(self) -> tuple[Any, Any]:
+        """Wait for any task, and return its key and its result. A task's exception is raised here."""
+
+
+class InPlace:
+    def __init__(self, job: Job, file: BinaryIO | None) -> None:
+        self._work = job.start(file)
+        self._waiting: list[tuple[Any, Any]] = []
+
+    @property
+    def has_room(self) -> bool:
+        return not self._waiting
+
+    def submit(self, key: Any, task: Any) -> None:
+        self._waiting.append((key, task))
+
+    def collect(self) -> tuple[Any, Any]:
+        key, task = self._waiting.pop()
+        return key, self._work(task)
+
+
+def in_order(executor: Executor, tasks: Iterable[Any], window: int) -> Iterator[Any]:
+    """Each task's result in turn. At most `window` tasks are running or waiting for their turn."""
+    source, finished = iter(tasks), dict[int, Any]()
+    submitted = given = 0
+    while True:
+        while executor.has_room and submitted - given < window and (task := next(source, None)) is not None:
+            executor.submit(submitted, task)
+            submitted += 1
+            del task  # it may be large
+        if given == submitted:
+            return
+        if given in finished:
+            yield finished.pop(given)
+            given += 1
+        else:
+            finished.update([executor.collect()])

@@ -1,0 +1,136 @@
+"""The pool of worker processes that builds and renders share."""
+
+import multiprocessing
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from multiprocessing.connection import wait
+from typing import TYPE_CHECKING, Any, BinaryIO, NamedTuple
+
+from kdrender.errors import KdrenderError
+from kdrender.files import duplicate
+from kdrender.pool.executor import Executor, InPlace, Job
+
+if TYPE_CHECKING:
+    from kdrender.pool.worker import Worker
+
+ATTEMPTS = 3
+
+# Workers outlive a job that ends well, so the next one need not wait for them. They end with this process.
+_idle: list["Worker"] = []
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_idle.clear)
+
+
+class WorkerDied(KdrenderError):
+    """One task killed every worker that it was given to."""
+
+    key: Any = None
+
+
+class _Assignment(NamedTuple):
+    key: Any
+    task: Any
+    attempt: int
+
+
+class Processes:
+    """Hands each worker one task at a time. A worker that dies is replaced, and its task is run again."""
+
+    def __init__(self, job: Job, file: BinaryIO | None, size: int) -> None:
+        self._job, self._file, self._size = job, file, size
+        self._free: list[Worker] = []
+        self._busy: dict[Worker, _Assignment] = {}
+
+    @property
+    def has_room(self) -> bool:
+        return len(self._busy) < self._size
+
+    def submit(self, key: Any, task: Any) -> None:
+        self._assign(_Assignment(key, task, 1))
+
+    def _assign(self, assignment: _Assignment) -> None:
+        known = bool(self._free)
+        worker = self._free.pop() if known else _hire()
+        self._busy[worker] = assignment
+        with suppress(OSError):  # a dead worker shows when its result is collected
+            if not known:
+                worker.begin(self._job, self._file)
+            worker.send(assignment.task)
+
+    def collect(self) -> tuple[Any, Any]:
+        while True:
+            ready = wait([worker.connection for worker in self._busy])
+            worker = next(worker for worker in self._busy if worker.connection in ready)
+            try:
+                result, error = worker.connection.recv()
+            except (EOFError, OSError):
+                self._retry(self._busy.pop(worker), worker.stop())
+                continue
+            self._free.append(worker)
+            key = self._busy.pop(worker).key
+            if error is not None:
+                raise error
+            return key, result
+
+    def _retry(self, assignment: _Assignment, status: int) -> None:
+        if assignment.attempt < ATTEMPTS:
+            self._assign(assignment._replace(attempt=assignment.attempt + 1))
+            return
+        how = f"signal {-status}" if status < 0 else f"status {status}"
+        error = WorkerDied(
+            f"{self._job.name}: one task killed its worker {ATTEMPTS} times ({how}); "
+            "if memory ran out, use fewer workers with -j"
+        )
+        error.key = assignment.key
+        raise error
+
+    def close(self, keep: bool) -> None:
+        for worker in [*self._busy, *([] if keep else self._free)]:
+            worker.stop()
+        for worker in self._free if keep else []:
+            with suppress(OSError):
+                worker.begin(None)  # lets go of the job's file
+            _idle.append(worker)
+
+
+def _hire() -> "Worker":
+    from kdrender.pool.worker import Worker  # a job that runs in place never pays for importing loky
+
+    with suppress(IndexError):
+        while not (worker := _idle.pop()).alive:
+            worker.stop()
+        return worker
+    return Worker()
+
+
+def dismiss_workers() -> None:
+    with suppress(IndexError):
+        while True:
+            _idle.pop().stop()
+
+
+def worker_count(asked: int | None, small: bool = False) -> int:
+    """A small job is done before workers could start, and a daemonic process may not have any."""
+    if multiprocessing.current_process().daemon or (asked is None and small):
+        return 1
+    if asked is not None:
+        return asked
+    from loky import cpu_count  # it knows of affinity and of a container's quota
+
+    return int(cpu_count())
+
+
+@contextmanager
+def running(job: Job, workers: int, file: BinaryIO | None = None) -> Iterator[Executor]:
+    """One worker means this process."""
+    if workers == 1:
+        yield InPlace(job, file and duplicate(file))
+        return
+    job.compile(file and duplicate(file))
+    pool, ended_well = Processes(job, file, workers), False
+    try:
+        yield pool
+        ended_well = True
+    finally:
+        pool.close(keep=ended_well)

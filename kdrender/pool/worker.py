@@ -1,0 +1,111 @@
+"""A worker process, from both ends of its pipe."""
+
+import multiprocessing
+import os
+import signal
+import threading
+import time
+import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager
+from multiprocessing import reduction, resource_tracker
+from multiprocessing.connection import Connection
+from typing import Any, BinaryIO
+
+from loky.backend.process import LokyProcess
+
+from kdrender.pool.executor import Job, Work
+
+# Workers are many and single-threaded, and must not import a stray module from the user's folder.
+_ENVIRONMENT = {"OPENBLAS_NUM_THREADS": "1", "OMP_NUM_THREADS": "1", "PYTHONSAFEPATH": "1"}
+
+
+class Worker:
+    """A fresh interpreter that, unlike those of plain `spawn`, never imports the user's `__main__`."""
+
+    def __init__(self) -> None:
+        self.connection, theirs = multiprocessing.Pipe()
+        self._process = LokyProcess(target=_serve, args=(theirs, os.getpid()), daemon=True, env=_ENVIRONMENT)
+        with theirs, _interrupts_held():
+            self._process.start()
+
+    @property
+    def alive(self) -> bool:
+        return bool(self._process.is_alive())
+
+    def begin(self, job: Job | None, file: BinaryIO | None = None) -> None:
+        """The file goes as a handle, so a worker gets the right one even if its name has changed or is gone."""
+        self.connection.send(("job", (job, file is not None)))
+        if file is not None:
+            reduction.send_handle(self.connection, _handle_of(file), self._process.pid)
+
+    def send(self, task: Any) -> None:
+        self.connection.send(("task", task))
+
+    def stop(self) -> int:
+        """Returns the exit status."""
+        self._process.terminate()
+        self._process.join()
+        self.connection.close()
+        return int(self._process.exitcode or 0)
+
+
+if os.name == "nt":
+    import msvcrt
+
+    def _handle_of(file: BinaryIO) -> int:
+        return int(msvcrt.get_osfhandle(file.fileno()))  # type: ignore[attr-defined]
+
+    def _file_of(handle: int) -> BinaryIO:
+        return os.fdopen(msvcrt.open_osfhandle(handle, os.O_RDONLY), "rb")  # type: ignore[attr-defined]
+
+    @contextmanager
+    def _interrupts_held() -> Iterator[None]:
+        yield
+
+else:
+
+    def _handle_of(file: BinaryIO) -> int:
+        return file.fileno()
+
+    def _file_of(handle: int) -> BinaryIO:
+        return os.fdopen(handle, "rb")
+
+    @contextmanager
+    def _interrupts_held() -> Iterator[None]:
+        """A child inherits the mask, so Ctrl-C cannot catch it while it is still importing."""
+        resource_tracker.ensure_running()  # starting it resets the mask
+        before = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
+        try:
+            yield
+        finally:
+            signal.pthread_sigmask(signal.SIG_SETMASK, before)
+
+
+def _end_with(parent: int) -> None:
+    while os.getppid() == parent:
+        time.sleep(0.5)
+    os._exit(1)
+
+
+def _serve(connection: Connection, parent: int) -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to handle
+    threading.Thread(target=_end_with, args=(parent,), daemon=True).start()
+    work: Work | None = None
+    try:
+        while True:
+            kind, content = connection.recv()
+            if kind == "job":
+                job, has_file = content
+                work, file = None, _file_of(reduction.recv_handle(connection)) if has_file else None
+                continue
+            try:
+                work = work or job.start(file)
+                reply = work(content), None
+            except Exception as error:
+                error.add_note(traceback.format_exc())
+                reply = None, error
+            connection.send(reply)
+            del reply, content
+    except (EOFError, OSError):
+        os._exit(0)  # the parent has gone

@@ -1,0 +1,1 @@
+"""An open `.kdt`: what it says of itself, its tables, and ray queries."""

@@ -1,0 +1,85 @@
+"""From a triangle's position in the file to its attributes, a lane each."""
+
+from typing import NamedTuple
+
+from kdrender.lanes import Int, Long, Table, Vec2, Vec3, any_lane, kernel, select
+from kdrender.lanes.memory import Memory, fetch
+from kdrender.scene.octahedron import decode
+from kdrender.scene.regions import FLAT
+
+
+class Region(NamedTuple):
+    """A row of the region table."""
+
+    start: Long
+    triangles: Int
+    normals: Int
+    uvs: Int
+    second_uvs: Int
+    colors: Int
+    materials: Int
+    material: Int
+    color: Int
+
+
+class Geometry(NamedTuple):
+    file: Memory
+    regions: Table[Region]
+
+
+class Place(NamedTuple):
+    region: Region
+    index: Int  # of the triangle within it
+
+
+class CornerWords(NamedTuple):
+    a: Int
+    b: Int
+    c: Int
+
+
+class CornerUvs(NamedTuple):
+    a: Vec2
+    b: Vec2
+    c: Vec2
+
+
+@kernel
+def locate(geometry: Geometry, triangle: Long) -> Place:
+    """A binary search, unless there is one region."""
+    regions = geometry.regions
+    region = regions[0] if len(regions) == 1 else regions[_search(regions, triangle)]
+    return Place(region, (Int(triangle - region.start) >> 3) * 0xCCCCCCCD)  # an exact division by 8, then by 5
+
+
+@kernel
+def _search(regions: Table[Region], triangle: Long) -> Int:
+    first, count = Int(0), len(regions)
+    while count > 1:
+        half = count >> 1
+        first, count = select(regions[first + half].start <= triangle, first + half, first), count - half
+    return first
+
+
+@kernel
+def position_of(place: Place, array: Int, words: int) -> Long:
+    return place.region.start + Long(array + place.index * (4 * words))
+
+
+@kernel
+def material_at(geometry: Geometry, place: Place) -> Int:
+    region = place.region
+    if not any_lane(region.materials != 0):
+        return region.material
+    return select(region.materials != 0, fetch(Int, geometry.file, position_of(place, region.materials, 1)), region.material)
+
+
+@kernel
+def normal_codes(geometry: Geometry, place: Place) -> CornerWords:
+    codes = fetch(CornerWords, geometry.file, position_of(place, place.region.normals, 3))
+    return select(place.region.normals != 0, codes, FLAT)
+
+
+@kernel
+def corner_normal(code: Int, face_normal: Vec3) -> Vec3:
+    return select(code == FLAT, face_normal, decode(code))

@@ -1,0 +1,70 @@
+"""A `.kdt`, mapped and checked. Opening reads no geometry, and does not import Numba."""
+
+import json
+import weakref
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import numpy as np
+from numpy.typing import NDArray
+
+from kdrender.errors import explaining
+from kdrender.kdt.container import Container, damaged
+from kdrender.progress import phase
+from kdrender.scene.look import Look
+from kdrender.scene.regions import REGION_ROW
+
+_CHECKED_WHOLE = 64 << 20
+_BULK = ("region", "texels", "hdri", "emitters")
+
+
+class MappedScene:
+    """Kernels work in the tree's own coordinates, which are (x - origin) * scale."""
+
+    def __init__(self, file: BinaryIO, name: str) -> None:
+        """Takes over `file`, which stays open so that workers can map the same one."""
+        self.file, self.name = file, name
+        weakref.finalize(self, file.close)
+        self.container = container = Container(file, name)
+        container.verify([section for section in container.sections if section.name not in _BULK])
+        try:
+            facts = json.loads(container.section("facts").tobytes())
+            self.origin: NDArray[np.float64] = np.array(facts["origin"], float).reshape(3)
+            self.cell: NDArray[np.float64] = np.array(facts["cell"], float).reshape(2, 3)
+            self.scale, self.root = float(facts["scale"]), int(facts["root"])
+            self.report: dict[str, Any] = dict(facts["report"])
+            self.bounds: NDArray[np.float64] = np.array(self.report["bounds"], float).reshape(2, 3)
+            self.look = Look.from_json(container.section("look").tobytes())
+        except (ValueError, KeyError, TypeError, OverflowError, RecursionError) as error:
+            raise damaged(name, "its description cannot be read") from error
+        if not 0 < self.root <= container.size - 64 or not self.scale > 0:
+            raise damaged(name, "its root lies outside it")
+        self.regions = container.section("regions", REGION_ROW)
+
+    @classmethod
+    def open(cls, path: Path) -> "MappedScene":
+        with explaining(path, "read it", "check the path"):
+            scene = cls(path.open("rb"), str(path))
+        if scene.container.size <= _CHECKED_WHOLE:
+            scene.container.verify(scene.container.sections)
+        return scene
+
+    def verify(self) -> None:
+        with phase("verifying", self.container.size, "B") as advance:
+            self.container.verify(self.container.sections, advance)
+
+    def to_local(self, points: Any) -> NDArray[np.float64]:
+        return (np.asarray(points, float) - self.origin) * self.scale
+
+    @property
+    def hull(self) -> NDArray[np.float64]:
+        """The model's extreme points in a few hundred directions, in the user's coordinates."""
+        return self.container.section("hull", np.dtype(("<f4", 3))).astype(float) / self.scale + self.origin
+
+    def describe(self) -> dict[str, Any]:
+        sections: dict[str, int] = {}
+        for section in self.container.sections:
+            sections[section.name] = sections.get(section.name, 0) + section.size
+        summary = {"format_version": self.container.version, "bytes": self.container.size, "up": self.look.up}
+        described: dict[str, Any] = json.loads(json.dumps(summary | self.report | {"sections": sections}))
+        return described

@@ -1,0 +1,45 @@
+"""Unit vectors in 32 bits, folded onto an octahedron (Meyer and others, "On Floating-Point Normal Vectors", 2010).
+
+Each half runs from 1 to 65535, so the axes are exact and the codes below 65536 are free for other meanings.
+"""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from kdrender.lanes import Float, Int, Vec3, entry, kernel, maximum, normalize, select
+from kdrender.lanes.layout import DoubleRows, Ints
+
+_STEPS = 32767
+
+
+@kernel
+def encode(x: float, y: float, z: float) -> int:
+    scale = 1 / (abs(x) + abs(y) + abs(z))
+    u, v = x * scale, y * scale
+    u, v = select(z < 0, (np.copysign(1 - abs(v), u), np.copysign(1 - abs(u), v)), (u, v))
+    return int(u * _STEPS + (_STEPS + 1.5)) | int(v * _STEPS + (_STEPS + 1.5)) << 16
+
+
+@kernel
+def decode(code: Int) -> Vec3:
+    u, v = Float((code & 0xFFFF) - (_STEPS + 1)) / _STEPS, Float((code >> 16) - (_STEPS + 1)) / _STEPS
+    z = 1 - abs(u) - abs(v)
+    fold = maximum(-z, 0)
+    return normalize(Vec3(u - select(u < 0, -fold, fold), v - select(v < 0, -fold, fold), z))
+
+
+@entry
+def _encode_all(normals: DoubleRows, otherwise: int, codes: Ints) -> None:
+    for row in range(len(normals)):
+        x, y, z = normals[row]
+        codes[row] = encode(x, y, z) if 1e-300 < abs(x) + abs(y) + abs(z) < np.inf else otherwise
+
+
+def encode_normals(normals: NDArray[Any], otherwise: int) -> NDArray[np.int32]:
+    """A vector that is zero or not finite gets the code `otherwise`."""
+    codes = np.empty(normals.shape[:-1], np.int32)
+    with np.errstate(invalid="ignore"):
+        _encode_all(np.ascontiguousarray(normals, float).reshape(-1, 3), otherwise, codes.reshape(-1))
+    return codes

@@ -1,0 +1,90 @@
+"""Ray queries on arrays of any length, a batch at a time."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, NamedTuple
+from weakref import WeakKeyDictionary
+
+import numpy as np
+from numpy.typing import NDArray
+
+from kdrender.lanes import BATCH, LANES, Double, Queue, allocate
+from kdrender.scene.geometry import tree_of
+from kdrender.scene.mapped import MappedScene
+from kdrender.tree.arrays import Found, Points, collect, enqueue, normals_of
+from kdrender.tree.ray import MISS
+from kdrender.tree.tracer import Tracer
+
+
+class Rays(NamedTuple):
+    origins: NDArray[Any]  # (n, 3), float32 or float64
+    directions: NDArray[Any]
+    least: NDArray[np.float64]  # one number, or n
+    greatest: NDArray[np.float64]
+
+    def part(self, first: int, count: int) -> "Rays":
+        rows = slice(first, first + count)
+        least, greatest = (limit if len(limit) == 1 else limit[rows] for limit in (self.least, self.greatest))
+        return Rays(self.origins[rows], self.directions[rows], least, greatest)
+
+
+class Queries:
+    """One serves one thread, for as long as its scene lives."""
+
+    entries = (enqueue, collect, *Tracer.entries)
+
+    def __init__(self, scene: MappedScene) -> None:
+        self._scale, self._centre = scene.scale, tuple(scene.origin.tolist())
+        self._tracer, self._stretch = Tracer(tree_of(scene), scene.name), allocate(Queue[Double])
+
+    def intersect(self, rays: Rays) -> Found:
+        total = len(rays.origins)
+        found = Found(*(np.empty(total + LANES, kind) for kind in ("f4", "i8", "i8", "f4", "f4")))
+        for first in range(0, total, BATCH):
+            count = self._trace(rays.part(first, BATCH), any_hit=False)
+            collect(self._tracer.hits, self._stretch, count, found, first)
+        return Found(*(column[:total] for column in found))
+
+    def occluded(self, rays: Rays) -> NDArray[np.bool_]:
+        blocked, faces = np.empty(len(rays.origins), bool), self._tracer.hits.face.to_numpy()
+        for first in range(0, len(blocked), BATCH):
+            count = self._trace(rays.part(first, BATCH), any_hit=True)
+            np.not_equal(faces[:count], MISS, out=blocked[first : first + count])
+        return blocked
+
+    def _trace(self, rays: Rays, any_hit: bool) -> int:
+        count = len(rays.origins)
+        origins, directions = _points(rays.origins), _points(rays.directions)
+        least, greatest = _padded(rays.least), _padded(rays.greatest)
+        enqueue(origins, directions, least, greatest, count, self._centre, self._scale, self._tracer.rays, self._stretch)
+        self._tracer.trace(count, any_hit)
+        return count
+
+
+_spare: WeakKeyDictionary[MappedScene, list[Queries]] = WeakKeyDictionary()
+
+
+@contextmanager
+def borrowed(scene: MappedScene) -> Iterator[Queries]:
+    """Queues are kept between calls, which makes a query of a few rays cheap."""
+    spare = _spare.setdefault(scene, [])
+    try:
+        queries = spare.pop()
+    except IndexError:
+        queries = Queries(scene)
+    yield queries
+    spare.append(queries)
+
+
+def normals(scene: MappedScene, triangles: NDArray[np.int64]) -> NDArray[np.float32]:
+    out = np.empty((3, len(triangles) + LANES), np.float32)
+    normals_of(tree_of(scene).file, np.pad(triangles, (0, LANES)), len(triangles), out)
+    return out[:, : len(triangles)].T.copy()
+
+
+def _points(rows: NDArray[Any]) -> Points:
+    return Points(np.ascontiguousarray(rows).reshape(-1).view(np.uint8), rows.itemsize == 8)
+
+
+def _padded(limits: NDArray[np.float64]) -> NDArray[np.float64]:
+    return limits if len(limits) == 1 else np.concatenate([limits, np.zeros(LANES)])

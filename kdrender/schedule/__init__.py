@@ -1,0 +1,1 @@
+"""The tile scheduler: it cuts images into tasks and puts their results together."""

@@ -1,0 +1,89 @@
+"""Rays from users' arrays into a batch, and hits back out."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from kdrender.lanes import (INFINITY, LANES, Double, Float, Int, Long, Queue, Vec3, as_float, as_int, entry, in_use, kernel, largest_component, load, select, store)
+from kdrender.lanes.layout import Bytes, Doubles, FloatRows, Floats, Longs
+from kdrender.lanes.memory import Memory, address_of, fetch, peek, peek_triples, poke
+from kdrender.tree.ray import MISS, Hit, Ray
+from kdrender.tree.triangle import Triangle, narrowed, normal, widened
+
+_EXPONENT = 0x7F800000
+
+
+class Points(NamedTuple):
+    data: Bytes  # rows of three numbers
+    wide: bool  # float64 rather than float32
+
+
+class Found(NamedTuple):
+    """Each has a vector of room past its end."""
+
+    distance: Floats
+    face: Longs
+    triangle: Longs  # 0 on a miss
+    second_weight: Floats
+    third_weight: Floats
+
+
+@kernel
+def _read(points: Points, at: int, count: int) -> Vec3:
+    if points.wide:
+        return peek_triples(Double, address_of(points.data) + 24 * at, count - at)
+    return widened(peek_triples(Float, address_of(points.data) + 12 * at, count - at))
+
+
+@kernel
+def _limit(limits: Doubles, at: int) -> Double:
+    """`limits` is one number, or one a ray with a vector of room past the end."""
+    return Double(limits[0]) if len(limits) == 1 else peek(Double, address_of(limits) + 8 * at)
+
+
+@kernel
+def _rounded_down(x: Double) -> Float:
+    nearest = Float(x)
+    word = as_int(nearest)
+    return select(Double(nearest) > x, as_float(word + select(word < 0, Int(1), -1)), nearest)
+
+
+@entry
+def enqueue(
+    origins: Points, directions: Points, least: Doubles, greatest: Doubles, count: int,
+    centre: tuple[float, float, float], scale: float, rays: Queue[Ray], stretch: Queue[Double],
+) -> None:
+    """Lengths change by powers of two alone, and limits round outwards, so users' comparisons stay exact."""
+    for at in range(0, count, LANES):
+        origin, direction = _read(origins, at, count), _read(directions, at, count)
+        origin = narrowed(Vec3(origin.x - centre[0], origin.y - centre[1], origin.z - centre[2]) * scale)
+        length = as_float(as_int(Float(largest_component(abs(direction)))) & _EXPONENT)
+        direction, factor = narrowed(direction * Double(1 / length)), Double(length) * scale
+        total = abs(origin) + abs(direction)
+        sound = total.x + total.y + total.z < INFINITY
+        low, high = _rounded_down(_limit(least, at) * factor), -_rounded_down(-_limit(greatest, at) * factor)
+        store(rays, at, Ray(origin, direction, select(sound, low, np.nan), high))
+        store(stretch, at, Double(1 / length) * (1 / scale))
+
+
+@entry
+def collect(hits: Queue[Hit], stretch: Queue[Double], count: int, found: Found, first: int) -> None:
+    for at in range(0, count, LANES):
+        hit, out = load(hits, at), first + at
+        missed = hit.face == MISS
+        poke(address_of(found.distance) + 4 * out, select(missed, Float(INFINITY), Float(Double(hit.distance) * load(stretch, at))))
+        poke(address_of(found.face) + 8 * out, Long(hit.face))
+        poke(address_of(found.triangle) + 8 * out, select(missed, Long(0), hit.triangle))
+        poke(address_of(found.second_weight) + 4 * out, select(missed, Float(0), hit.weights.x))
+        poke(address_of(found.third_weight) + 4 * out, select(missed, Float(0), hit.weights.y))
+
+
+@entry
+def normals_of(file: Memory, triangles: Longs, count: int, out: FloatRows) -> None:
+    """`triangles`, like each of the three rows of `out`, has a vector of room past its end."""
+    for at in range(0, count, LANES):
+        position = peek(Long, address_of(triangles) + 8 * at)
+        x, y, z = select(position != 0, normal(fetch(Triangle, file, position)), 0)
+        poke(address_of(out[0]) + 4 * at, x)
+        poke(address_of(out[1]) + 4 * at, y)
+        poke(address_of(out[2]) + 4 * at, z)

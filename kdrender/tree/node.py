@@ -1,0 +1,95 @@
+"""The bits of a node. No other file knows them; `docs/kdt-format.md` is their specification."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from kdrender.lanes import Int, Long, confine, entry, halves, kernel
+from kdrender.lanes.memory import Memory, peek, poke
+
+NODE_BYTES = 8
+EXTENSION_BYTES = 16
+INDEX_BYTES = 4
+LEAF = 3  # the tag of every node that is not inner; 0, 1 and 2 are the split axes
+EXTENSION = -1  # a leaf's reserved count
+MAX_DEPTH = 64
+
+# No read at a position is longer than this, so confining the position keeps the read inside the file.
+_LONGEST_READ = 48
+
+
+class Tree(NamedTuple):
+    """All that traversal needs. Positions count bytes from the start of the file."""
+
+    file: Memory
+    root: int
+    low: tuple[float, float, float]
+    high: tuple[float, float, float]
+
+
+class Node(NamedTuple):
+    tag: Any
+    second: Any  # the split position's bits, or the count of triangles
+    target: Any  # the position of the children, the index array or the extension's record
+
+
+@kernel
+def last_position(file: Memory) -> int:
+    return file.size - _LONGEST_READ
+
+
+@kernel
+def read_node(file: Memory, position: int) -> Node:
+    first, second = peek(np.int32, file.address + position), peek(np.int32, file.address + position + 4)
+    return Node(first & 3, np.int64(second), confine(position + (first & -4), last_position(file)))
+
+
+@kernel
+def read_extension(file: Memory, position: int) -> Node:
+    """The inner node or leaf that a record stands for."""
+    first, second = peek(np.int64, file.address + position), peek(np.int32, file.address + position + 8)
+    return Node(first & 3, np.int64(second), confine(position + (first & -4), last_position(file)))
+
+
+@entry
+def node_at(file: Memory, position: int) -> tuple[Node, int]:
+    """For Python: the node at a position, seen through its extension, and that record's position or 0."""
+    node = read_node(file, confine(position, last_position(file)))
+    return (read_extension(file, node.target), node.target) if node.tag == LEAF and node.second < 0 else (node, 0)
+
+
+@kernel
+def decode(file: Memory, position: Long, words: Long) -> Node:
+    """`read_node` for a vector of nodes that are already loaded."""
+    first, second = halves(words)
+    return Node(first & 3, second, confine(position + Long(first & Int(-4)), last_position(file)))
+
+
+@kernel
+def encode(tag: int, second: int, offset: int) -> int:
+    """A node's eight bytes as one number."""
+    return second << 32 | (offset & 0xFFFFFFFF) | tag
+
+
+@kernel
+def second_word(words: int) -> int:
+    return words >> 32
+
+
+@kernel
+def write_node(address: int, position: int, node: Node, reach: int, spare: int) -> int:
+    """Write a node. If its target is out of reach, write a record at `spare` too. Returns the next spare position."""
+    offset = 0 if node.tag == LEAF and node.second == 0 else node.target - position
+    if -reach <= offset < reach:
+        poke(address + position, encode(node.tag, node.second, offset))
+        return spare
+    poke(address + position, encode(LEAF, EXTENSION, spare - position))
+    poke(address + spare, (node.target - spare) | node.tag)
+    poke(address + spare + 8, node.second & 0xFFFFFFFF)
+    return spare + EXTENSION_BYTES
+
+
+@kernel
+def most_steps(file: Memory) -> int:
+    """More than any ray takes in a sound tree, where it meets each node and index once. A damaged one may loop."""
+    return min(file.size // INDEX_BYTES, 1 << 25)

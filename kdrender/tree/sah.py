@@ -1,0 +1,101 @@
+"""Where to split: the surface area heuristic, tried on a vector of planes an axis at once.
+
+Each plane's cost comes from two integer counts. Most planes are the bounds of boxes picked evenly from the
+node, so they gather where the triangles are and land exactly on walls.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from kdrender.lanes import (INFINITY, LANES, Float, Int, Long, Vec3, broadcast, first_lane, floor, fma, kernel, lane_numbers, minimum, select, smallest)
+from kdrender.lanes.memory import Memory, fetch
+from kdrender.tree.box import BOX_BYTES, Box, half_area, read_box, union
+from kdrender.tree.node import LEAF
+from kdrender.tree.ray import Axes
+from kdrender.tree.triangle import read_vec3
+from kdrender.tree.slots import BLOCK
+import os
+def _e(n,d): return float(os.environ.get(n,d))
+
+# Costs are in steps through an inner node. The stream pays by the block, and a packet by the triangle.
+BLOCK_COST = _e("BC",1.5)
+TRIANGLE_COST = _e("TC",0.0625)
+_LONG_LEAF = _e("LL",1.15)  # splitting a long leaf usually opens the way to better splits than this greedy look can see
+R2,R3,R4=_e("R2",16),_e("R3",256),_e("R4",2048)
+UNI=_e("UNI",1)
+
+class Split(NamedTuple):
+    cost: Any
+    axis: int  # or LEAF
+    plane: Any
+    lower: int  # how many boxes reach each side
+    upper: int
+
+
+class _Bounds(NamedTuple):
+    low: Vec3
+    triangle: Int
+    high: Vec3
+    unused: Int
+
+
+@kernel
+def leaf_cost(count: Float) -> Float:
+    return fma(floor((count + (BLOCK - 1)) * (1 / BLOCK)), BLOCK_COST, count * TRIANGLE_COST)
+
+
+@kernel
+def _planes(boxes: Memory, count: int, tight: Box, attempt: int) -> Vec3:
+    lane, low, high = lane_numbers(), broadcast(tight.low), broadcast(tight.high)
+    if attempt == UNI:
+        return fma(high - low, (Float(lane) + 1) * (1 / (LANES + 1)), low)
+    # With eight boxes or fewer, the first attempt has both bounds of every one.
+    spread = Float(lane >> 1) * 2 if count <= LANES // 2 else Float(lane) + 0.38 * attempt % 1
+    picked = fetch(_Bounds, boxes, Long(Int(spread * (count / LANES))) * BOX_BYTES)
+    planes = select((lane + attempt) & 1 == 0, picked.low, picked.high)
+    if attempt == 0 and count > LANES // 2:
+        planes = select(lane == 0, low, select(lane == LANES - 1, high, planes))
+    return planes
+
+
+@kernel
+def _tally(counts: Axes, a: Vec3, b: Vec3) -> Axes:
+    """Count the lanes where a < b, axis by axis."""
+    x, y, z = counts
+    return Axes(select(a.x < b.x, x + 1, x), select(a.y < b.y, y + 1, y), select(a.z < b.z, z + 1, z))
+
+
+@kernel
+def _best_on_axis(best: Split, axis: int, cell: Box, planes: Float, lower: Int, upper: Int, most: int) -> Split:
+    size, scale = cell.high - cell.low, np.float32(1) / half_area(cell)
+    width, depth = size[(axis + 1) % 3], size[(axis + 2) % 3]
+    cap, rim = width * depth * scale, (width + depth) * scale
+    below, above = planes - cell.low[axis], cell.high[axis] - planes
+    cost = 1 + (below * rim + cap) * leaf_cost(Float(lower)) + (above * rim + cap) * leaf_cost(Float(upper))
+    cost = select((minimum(below, above) >= 0) & (lower + upper <= most), minimum(cost, INFINITY), INFINITY)
+    least = smallest(cost)
+    lane = first_lane(cost == least)
+    found = Split(least, np.int64(axis), planes[lane], np.int64(lower[lane]), np.int64(upper[lane]))
+    return select(least < best.cost, found, best)
+
+
+@kernel
+def best_split(first: int, count: int, cell: Box, most: int) -> Split:
+    """The best split of the `count` boxes at address `first` that leaves at most `most` boxes on both sides together."""
+    boxes, tight = Memory(first, count * BOX_BYTES), read_box(first)
+    for k in range(1, count):
+        tight = union(tight, read_box(first + k * BOX_BYTES))
+
+    as_leaf = leaf_cost(Float(count))[0] * np.float32(_LONG_LEAF if count > BLOCK else 1)
+    best = Split(as_leaf, np.int64(LEAF), np.float32(0), count, count)
+    for attempt in range(1 + (count > R2) + (count > R3) + 2 * (count > R4)):
+        planes = _planes(boxes, count, tight, attempt)
+        lower = upper = Axes(Int(0), Int(0), Int(0))
+        for box in range(first, first + count * BOX_BYTES, BOX_BYTES):
+            lower = _tally(lower, read_vec3(box), planes)
+            upper = _tally(upper, planes, read_vec3(box + 16))
+        best = _best_on_axis(best, 0, cell, planes.x, lower.x, upper.x, most)
+        best = _best_on_axis(best, 1, cell, planes.y, lower.y, upper.y, most)
+        best = _best_on_axis(best, 2, cell, planes.z, lower.z, upper.z, most)
+    return best

@@ -1,0 +1,119 @@
+"""The ray-triangle test, in two parts: a quick filter that never misses, and an exact verdict on what passes it.
+
+Both look along the ray after the shear of Woop, Benthin and Wald, "Watertight Ray/Triangle Intersection" (2013).
+A corner shears to the same point in every triangle that shares it, so no ray passes between neighbours.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from kdrender.lanes import (Double, Float, Int, Mask, Vec2, Vec3, bits, cross, dot, fma, kernel, largest_component, select, smallest_component, sqrt)
+from kdrender.lanes.functions import rotate_triples
+from kdrender.lanes.memory import peek
+from kdrender.tree.ray import Turned
+
+TRIANGLE_BYTES = 40
+AXIS_BYTES = 12
+FACE_OFFSET = 36
+
+
+class Triangle(NamedTuple):
+    """As the file holds it. Each field has one coordinate of all three corners, so turning costs only an address."""
+
+    x: Vec3
+    y: Vec3
+    z: Vec3
+
+
+class Stored(NamedTuple):
+    triangle: Triangle
+    face: Int
+
+
+@kernel
+def read_vec3(address: int) -> Vec3:
+    return Vec3(peek(np.float32, address), peek(np.float32, address + 4), peek(np.float32, address + 8))
+
+
+@kernel
+def coordinates(address: int, axes: Any) -> Triangle:
+    """One stored triangle, as plain numbers, on a ray's turned axes."""
+    return Triangle(
+        read_vec3(address + AXIS_BYTES * axes.x), read_vec3(address + AXIS_BYTES * axes.y), read_vec3(address + AXIS_BYTES * axes.z)
+    )
+
+
+@kernel
+def corners(triangle: Triangle) -> tuple[Vec3, Vec3, Vec3]:
+    x, y, z = triangle
+    return Vec3(x.x, y.x, z.x), Vec3(x.y, y.y, z.y), Vec3(x.z, y.z, z.z)
+
+
+@kernel
+def _sheared(triangle: Triangle, origin: Vec3, shear: Vec2) -> Triangle:
+    z = triangle.z - origin.z
+    return Triangle(fma(z, shear.x, triangle.x - origin.x), fma(z, shear.y, triangle.y - origin.y), z)
+
+
+@kernel
+def _same_sign(areas: Vec3) -> Mask:
+    return (smallest_component(areas) >= 0) | (largest_component(areas) <= 0)
+
+
+@kernel
+def may_hit(triangle: Triangle, origin: Vec3, shear: Vec2) -> Mask:
+    """Whether the ray's line may pass through. Unfused products round an edge's side to zero at worst."""
+    x, y, _ = _sheared(triangle, origin, shear)
+    return _same_sign(cross(x, y))
+
+
+@kernel
+def edge_sides(x: Float, y: Float, z: Float, origin: Vec3, shear: Vec2) -> tuple[int, int]:
+    """`may_hit` for one ray and four triangles, each with its corners in three of four lanes.
+
+    Returns a bit for each edge that has the ray on its left, and for each that has it on its right.
+    """
+    z -= origin.z
+    x, y = fma(z, shear.x, x - origin.x), fma(z, shear.y, y - origin.y)
+    ahead, behind = x * rotate_triples(y), y * rotate_triples(x)
+    return bits(ahead > behind), bits(ahead < behind)
+
+
+@kernel
+def widened(v: Vec3) -> Any:
+    return Vec3(Double(v.x), Double(v.y), Double(v.z))  # type: ignore[arg-type]
+
+
+@kernel
+def narrowed(v: Vec3) -> Vec3:
+    return Vec3(Float(v.x), Float(v.y), Float(v.z))
+
+
+@kernel
+def normal(triangle: Triangle) -> Vec3:
+    """The unit normal of the counter-clockwise side, true even for a sliver. Zero where there is no area."""
+    a, b, c = corners(Triangle(widened(triangle.x), widened(triangle.y), widened(triangle.z)))
+    across = cross(b - a, c - a)
+    length = sqrt(dot(across, across))
+    return narrowed(across * select(length > 0, 1 / length, 0))
+
+
+@kernel
+def intersect(triangle: Triangle, ray: Turned) -> tuple[Mask, Float, Vec2]:
+    """Whether the ray hits beyond its least distance, how far along, and the weights of the last two corners."""
+    x, y, z = _sheared(triangle, ray.origin, ray.shear)
+    areas = cross(widened(x), widened(y))  # products of float32 are exact in float64, and so are these signs
+    total = areas.x + areas.y + areas.z
+    weights = narrowed(areas * (1 / total))
+
+    # The plane's own equation puts coplanar faces at equal distances, and an origin on the plane at exactly 0.
+    a, b, c = corners(Triangle(widened(triangle.x), widened(triangle.y), widened(triangle.z)))
+    across = cross(b - a, c - a)
+    distance = Float(dot(across, a - widened(ray.origin)) / dot(across, widened(ray.direction)))
+
+    # Seen edge on, the plane may be met far from the triangle. The weights always give a point on it.
+    depth = dot(weights, z)
+    agrees = abs(distance * ray.direction.z - depth) <= largest_component(abs(z)) * 2.0**-12
+    distance = select(agrees, distance, depth / ray.direction.z)
+    return (smallest_component(weights) >= 0) & (abs(total) > 0) & (distance > ray.least), distance, Vec2(weights.y, weights.z)
