@@ -50,6 +50,9 @@ def baked(model: "Model", path: Path | None, options: BuildOptions) -> MappedSce
             bake(model, file, options)
             written = duplicate(file)
         return MappedScene(written, str(path))
-    with explaining(tempfile.gettempdir(), "write a tree there", "free some room"), tempfile.TemporaryFile() as nameless:
+    with (
+        explaining(tempfile.gettempdir(), "write a tree there", "free some room"),
+        tempfile.TemporaryFile() as nameless,
+    ):
         bake(model, nameless, options)
         return MappedScene(duplicate(nameless), model.name)

@@ -38,7 +38,13 @@ class _QueryJob:
 
 
 def ask(
-    scene: MappedScene, origins: ArrayLike, directions: ArrayLike, least: ArrayLike, greatest: ArrayLike, workers: int | None, any_hit: bool
+    scene: MappedScene,
+    origins: ArrayLike,
+    directions: ArrayLike,
+    least: ArrayLike,
+    greatest: ArrayLike,
+    workers: int | None,
+    any_hit: bool,
 ) -> tuple[Any, tuple[int, ...]]:
     """The answer's flat columns, and the shape that the rays had."""
     rays, shape = _flattened(origins, directions, least, greatest)
@@ -55,13 +61,18 @@ def ask(
 
 def _flattened(origins: Any, directions: Any, least: Any, greatest: Any) -> tuple[Rays, tuple[int, ...]]:
     try:
-        vectors = [v if v.dtype == np.float32 else v.astype(float, casting="same_kind", copy=False) for v in map(np.asarray, (origins, directions))]
+        vectors = [
+            v if v.dtype == np.float32 else v.astype(float, casting="same_kind", copy=False)
+            for v in map(np.asarray, (origins, directions))
+        ]
         limits = [np.asarray(limit, float) for limit in (least, greatest)]
         if any(v.shape[-1:] != (3,) for v in vectors):
             raise ValueError(f"their shapes are {vectors[0].shape} and {vectors[1].shape}")
         shape = np.broadcast_shapes(*(v.shape[:-1] for v in vectors), *(limit.shape for limit in limits))
     except (ValueError, TypeError) as error:
-        raise UsageError(f"origins and directions must be numbers that broadcast as (..., 3), and limits as (...): {error}") from None
+        raise UsageError(
+            f"origins and directions must be numbers that broadcast as (..., 3), and limits as (...): {error}"
+        ) from None
     rows = [np.broadcast_to(v, (*shape, 3)).reshape(-1, 3) for v in vectors]
     columns = [limit.flatten() if limit.size == 1 else np.broadcast_to(limit, shape).ravel() for limit in limits]
     return Rays(*rows, *columns), shape

@@ -1,7 +1,6 @@
 """`kdrender.render`."""
 
 import os
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -31,7 +30,10 @@ def render(source: Any, **options: Any) -> Frame:
     camera, _ = frame(scene.hull, setting.up, chosen)
     samples = camera.resolution[0] * camera.resolution[1] * chosen.spp
     workers = worker_count(chosen.workers, small=samples < _SMALL)
-    with running(RenderJob(scene.name, setting, CHANNELS), workers, scene.file) as executor, phase("rendering", samples, "samples") as advance:
+    with (
+        running(RenderJob(scene.name, setting, CHANNELS), workers, scene.file) as executor,
+        phase("rendering", samples, "samples") as advance,
+    ):
         film = expose(executor, View(camera), chosen.spp, workers, advance)
     if not film.sees_model:
         warn(f"{scene.name}: no pixel sees the model; check the camera, or leave its options out to frame the model")

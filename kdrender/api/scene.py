@@ -41,7 +41,11 @@ class Hits:
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A pickle holds the four arrays, and not the scene."""
-        return object.__new__, (Hits,), {name: getattr(self, name) for name in ("distance", "face", "barycentric", "normal")}
+        return (
+            object.__new__,
+            (Hits,),
+            {name: getattr(self, name) for name in ("distance", "face", "barycentric", "normal")},
+        )
 
 
 class Scene:
@@ -58,7 +62,13 @@ class Scene:
         return self._mapped.describe()
 
     def intersect(
-        self, origins: ArrayLike, directions: ArrayLike, *, min_distance: ArrayLike = 0, max_distance: ArrayLike = np.inf, workers: int | None = 1
+        self,
+        origins: ArrayLike,
+        directions: ArrayLike,
+        *,
+        min_distance: ArrayLike = 0,
+        max_distance: ArrayLike = np.inf,
+        workers: int | None = 1,
     ) -> Hits:
         """The nearest hit of each ray with min_distance < distance < max_distance, on either side of a triangle.
 
@@ -67,10 +77,18 @@ class Scene:
         """
         from kdrender.api.queries import ask
 
-        return Hits(self._mapped, *ask(self._mapped, origins, directions, min_distance, max_distance, workers, any_hit=False))
+        return Hits(
+            self._mapped, *ask(self._mapped, origins, directions, min_distance, max_distance, workers, any_hit=False)
+        )
 
     def occluded(
-        self, origins: ArrayLike, directions: ArrayLike, *, min_distance: ArrayLike = 0, max_distance: ArrayLike = np.inf, workers: int | None = 1
+        self,
+        origins: ArrayLike,
+        directions: ArrayLike,
+        *,
+        min_distance: ArrayLike = 0,
+        max_distance: ArrayLike = np.inf,
+        workers: int | None = 1,
     ) -> NDArray[np.bool_]:
         """Whether `intersect` would find a hit. It is quicker, since any hit will do."""
         from kdrender.api.queries import ask

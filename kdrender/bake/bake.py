@@ -34,7 +34,9 @@ def bake(model: Model, file: BinaryIO, options: BuildOptions) -> None:
         workers = worker_count(options.workers, small=survey.triangles < _SMALL)
         with running(job, workers if len(top.sites) > 1 else 1) as executor:
             facts = _write_tree(writer, top, yard, job, executor, window=workers + 1, triangles=survey.triangles)
-    facts["report"] = {"triangles": survey.triangles, "bounds": survey.bounds.tolist(), "area": survey.area} | facts["report"]
+    facts["report"] = {"triangles": survey.triangles, "bounds": survey.bounds.tolist(), "area": survey.area} | facts[
+        "report"
+    ]
     facts |= {"origin": survey.origin.tolist(), "scale": survey.scale, "cell": survey.cell.tolist()}
     writer.add("look", model.look.to_json())
     writer.add("facts", json.dumps(facts, separators=(",", ":")).encode())
@@ -63,10 +65,15 @@ def _border_normals(sites: list[Site], yard: Yard, executor: Executor, window: i
     return settle(borders)
 
 
-def _write_tree(writer: Writer, top: Top, yard: Yard, job: BakeJob, executor: Executor, window: int, triangles: int) -> dict[str, Any]:
+def _write_tree(
+    writer: Writer, top: Top, yard: Yard, job: BakeJob, executor: Executor, window: int, triangles: int
+) -> dict[str, Any]:
     sites = [site for site in top.sites if site.pile.count]
     normals = _border_normals(sites, yard, executor, window)
-    tasks = (RegionTask(yard.read(site.pile), site.cell, site.depth, known) for site, known in zip(sites, normals, strict=True))
+    tasks = (
+        RegionTask(yard.read(site.pile), site.cell, site.depth, known)
+        for site, known in zip(sites, normals, strict=True)
+    )
     regions, tally, grafts, table, extremes = in_order(executor, tasks, window), Tally(), [], [], None
     with phase("building", sum(site.pile.count for site in sites), "triangles") as advance:
         for site in top.sites:

@@ -6,8 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kdrender.lanes import INFINITY, LANES, Float, Int, dot, entry, maximum, select
-from kdrender.lanes.layout import FloatRows, Floats, Ints
-from kdrender.lanes.memory import address_of, peek, peek_triples, poke
+from kdrender.lanes.layout import FloatRows, Ints
+from kdrender.lanes.memory import address_of, peek_triples, poke
 from kdrender.tree.triangle import read_vec3
 
 DIRECTIONS = 256

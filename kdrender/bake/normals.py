@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kdrender.bake.records import CREASED, NORMALS, SMOOTH, Rows
-from kdrender.lanes import Vec3, entry, kernel
+from kdrender.lanes import entry, kernel
 from kdrender.lanes.layout import Bytes, DoubleRows, FloatRows, IntRows, Ints
 from kdrender.scene.octahedron import encode
 from kdrender.scene.regions import FLAT
@@ -58,7 +58,11 @@ def _link(words: IntRows, wanted: Bytes, fans: _Fans, opening: bool) -> None:
 
 @kernel
 def _point(rows: FloatRows, triangle: int, k: int) -> tuple[float, float, float]:
-    return np.float64(rows[triangle, 3 * k]), np.float64(rows[triangle, 3 * k + 1]), np.float64(rows[triangle, 3 * k + 2])
+    return (
+        np.float64(rows[triangle, 3 * k]),
+        np.float64(rows[triangle, 3 * k + 1]),
+        np.float64(rows[triangle, 3 * k + 2]),
+    )
 
 
 @kernel

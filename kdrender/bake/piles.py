@@ -43,7 +43,11 @@ class Yard(ExitStack):
             self.spill()
 
     def spill(self) -> None:
-        with explaining(self._folder or tempfile.gettempdir(), "write scratch data there", "free some room, or choose another --tmp-dir"):
+        with explaining(
+            self._folder or tempfile.gettempdir(),
+            "write scratch data there",
+            "free some room, or choose another --tmp-dir",
+        ):
             self._scratch = self._scratch or self.enter_context(tempfile.TemporaryFile(dir=self._folder, buffering=0))
             for pile in self._holding:
                 pile.spilled.append((self._scratch.seek(0, 2), sum(map(len, pile.held))))
@@ -59,7 +63,9 @@ class Yard(ExitStack):
             for first in range(0, count, CHUNK):
                 assert self._scratch is not None
                 self._scratch.seek(offset + 4 * self._width * first)
-                yield np.fromfile(self._scratch, np.float32, min(CHUNK, count - first) * self._width).reshape(-1, self._width)
+                yield np.fromfile(self._scratch, np.float32, min(CHUNK, count - first) * self._width).reshape(
+                    -1, self._width
+                )
         yield from _joined(held)
 
     def read(self, pile: Pile) -> Rows:

@@ -45,7 +45,9 @@ def records(model: Model, survey: Survey) -> Iterator[Rows]:
         words[:, FACE] = np.arange(first, first + len(chunk)) if chunk.faces is None else chunk.faces
         for name, column in columns.items():
             values = _attribute(chunk, name)
-            words[:, column] = values[:, order].reshape(len(chunk), -1) if np.ndim(values) > 1 else np.reshape(values, (-1, 1))
+            words[:, column] = (
+                values[:, order].reshape(len(chunk), -1) if np.ndim(values) > 1 else np.reshape(values, (-1, 1))
+            )
         first += len(chunk)
         yield rows if np.isfinite(corners).all() else rows[np.isfinite(corners).all((1, 2))]
 
@@ -59,7 +61,9 @@ def _attribute(chunk: Mesh, name: str) -> Any:
         return WHITE if channel is None else np.ascontiguousarray(channel.corners()).view(np.int32)
     if name != "normals":
         with np.errstate(over="ignore"):
-            return 0 if channel is None else np.nan_to_num(channel.corners().astype("f4"), posinf=0, neginf=0).view("i4")
+            return (
+                0 if channel is None else np.nan_to_num(channel.corners().astype("f4"), posinf=0, neginf=0).view("i4")
+            )
     if channel is None or chunk.shading != "auto":
         return _PENDING[chunk.shading]
     normals = channel.corners()

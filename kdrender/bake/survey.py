@@ -106,7 +106,9 @@ def _check(name: str, faces: int, kept: int, bounds: NDArray[np.float64]) -> Non
     if kept == 0:
         raise KdrenderError(f"{name}: it has no triangles{' that are finite' if faces else ''}; export it as a mesh")
     if abs(bounds).max() > LARGEST or 0 < (bounds[1] - bounds[0]).max() < 1 / LARGEST:
-        raise KdrenderError(f"{name}: its size lies outside {1 / LARGEST:g} to {LARGEST:g}; rescale it, or remove stray vertices")
+        raise KdrenderError(
+            f"{name}: its size lies outside {1 / LARGEST:g} to {LARGEST:g}; rescale it, or remove stray vertices"
+        )
     if kept < faces:
         count = f"{faces - kept:,} triangles that are" if faces - kept > 1 else "1 triangle that is"
         warn(f"{name}: dropped {count} not finite")

@@ -30,7 +30,9 @@ class Tally:
         tally = cls(int(inner.sum()), extensions, float(outline.area[inner].sum(dtype=float)))
         if with_leaves:
             sizes = outline.second[~inner]
-            tally.cost += float((outline.area[~inner] * (-(-sizes // BLOCK) * BLOCK_COST + sizes * TRIANGLE_COST)).sum())
+            tally.cost += float(
+                (outline.area[~inner] * (-(-sizes // BLOCK) * BLOCK_COST + sizes * TRIANGLE_COST)).sum()
+            )
             tally.leaf_sizes, tally.leaf_depths = _counted(sizes), _counted(outline.depth[~inner])
         return tally
 
@@ -42,7 +44,12 @@ class Tally:
         leaves, references = self.leaf_sizes.total(), sum(size * count for size, count in self.leaf_sizes.items())
         mean_depth = sum(depth * count for depth, count in self.leaf_depths.items()) / leaves
         return {
-            "nodes": {"inner": self.inner, "leaves": leaves, "empty_leaves": self.leaf_sizes[0], "extensions": self.extensions},
+            "nodes": {
+                "inner": self.inner,
+                "leaves": leaves,
+                "empty_leaves": self.leaf_sizes[0],
+                "extensions": self.extensions,
+            },
             "depth": {"max": max(self.leaf_depths), "mean": mean_depth},
             "leaf_sizes": {str(size): count for size, count in sorted(self.leaf_sizes.items())},
             "references_per_triangle": references / triangles,

@@ -37,12 +37,24 @@ class Top:
     @property
     def outline(self) -> Outline:
         tag, second, depth, area = zip(*self._nodes, strict=True)
-        return Outline(np.array(tag, "i4"), np.array(second, "i4"), np.array(depth, "i4"), np.array(area, "f4"), np.empty(0, "i4"))
+        return Outline(
+            np.array(tag, "i4"), np.array(second, "i4"), np.array(depth, "i4"), np.array(area, "f4"), np.empty(0, "i4")
+        )
 
-    def divide(self, site: Site, chunks: Iterable[Rows], count: int, sample: Rows, advance: Advance, copies: float = MOST_COPIES) -> None:
+    def divide(
+        self,
+        site: Site,
+        chunks: Iterable[Rows],
+        count: int,
+        sample: Rows,
+        advance: Advance,
+        copies: float = MOST_COPIES,
+    ) -> None:
         """Plan the splits below `site`, and sort its `count` triangles into the new leaves' piles."""
         enough = max(len(sample) * REGION // count, _FEWEST_SAMPLES) if count > 2 * REGION else len(sample)
-        plan = grow(sample, site.cell, depth=site.depth, most_references=int(len(sample) * max(copies, 1)), enough=enough)
+        plan = grow(
+            sample, site.cell, depth=site.depth, most_references=int(len(sample) * max(copies, 1)), enough=enough
+        )
         del sample
         router = Router(plan, site.cell)
         leaves = {node: Site(cell, int(plan.depth[node])) for node, cell in router.cells.items()}
@@ -63,5 +75,8 @@ class Top:
     def _divide_again(self, site: Site, copies: float) -> None:
         count = site.pile.count
         # The first sample chose by the same hash, so turn the faces' numbers to get a fresh one.
-        parts = [rows[sampled(rows.view("u4")[:, FACE] ^ site.depth << 20, count), : FACE + 1] for rows in self._yard.chunks(site.pile)]
+        parts = [
+            rows[sampled(rows.view("u4")[:, FACE] ^ site.depth << 20, count), : FACE + 1]
+            for rows in self._yard.chunks(site.pile)
+        ]
         self.divide(site, self._yard.chunks(site.pile), count, np.concatenate(parts), lambda _: None, copies)

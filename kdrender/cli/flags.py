@@ -36,11 +36,23 @@ def flag(spelling: str, metavar: str | tuple[str, ...], help: str, parse: Callab
     name = next(name for name in names if name.startswith("--"))[2:].replace("-", "_")
     default = getattr(RenderOptions if hasattr(RenderOptions, name) else BuildOptions, name, None)
     if default:
-        shown = "x".join(map(str, default)) if isinstance(default, tuple) else f"{default:g}" if isinstance(default, float) else default
+        shown = (
+            "x".join(map(str, default))
+            if isinstance(default, tuple)
+            else f"{default:g}"
+            if isinstance(default, float)
+            else default
+        )
         help = f"{help} [default: {shown}]"
     if isinstance(metavar, tuple):
         choices = metavar
-        return click.option(*names, name, metavar="|".join(choices), help=help, shell_complete=lambda _, __, typed: [c for c in choices if c.startswith(typed)])
+        return click.option(
+            *names,
+            name,
+            metavar="|".join(choices),
+            help=help,
+            shell_complete=lambda _, __, typed: [c for c in choices if c.startswith(typed)],
+        )
     kind = click.Path() if metavar in ("FILE", "DIR") else parse
     return click.option(*names, name, metavar=metavar, type=kind, help=help)
 

@@ -28,7 +28,15 @@ def _table(title: str, rows: dict[str, str]) -> list[str]:
 
 def _model(facts: dict[str, Any]) -> list[str]:
     low, high = (", ".join(f"{x:.9g}" for x in corner) for corner in facts["bounds"])
-    return _table("Model", {"triangles": f"{facts['triangles']:,}", "bounds": f"({low}) to ({high})", "area": f"{facts['area']:.6g}", "up": facts["up"]})
+    return _table(
+        "Model",
+        {
+            "triangles": f"{facts['triangles']:,}",
+            "bounds": f"({low}) to ({high})",
+            "area": f"{facts['area']:.6g}",
+            "up": facts["up"],
+        },
+    )
 
 
 def _sizes(facts: dict[str, Any]) -> list[str]:
@@ -37,7 +45,10 @@ def _sizes(facts: dict[str, Any]) -> list[str]:
         sizes[name] = size
         sizes |= {f"  {part}": size for part, size in facts["region_bytes"].items()} if name == "region" else {}
     sizes["whole file"] = facts["bytes"]
-    return _table("Sections", {name: f"{size_text(size):>10} {size / facts['triangles']:8.1f} B a triangle" for name, size in sizes.items()})
+    return _table(
+        "Sections",
+        {name: f"{size_text(size):>10} {size / facts['triangles']:8.1f} B a triangle" for name, size in sizes.items()},
+    )
 
 
 def _tree(facts: dict[str, Any]) -> list[str]:
@@ -63,13 +74,20 @@ def _histogram(sizes: dict[str, int]) -> list[str]:
         for low, high in _BINS
     }
     most = max(counts.values())
-    return _table("Leaves by their count of triangles", {name: f"{n:>11,} {'#' * -(-n * _BAR // most)}" for name, n in counts.items() if n})
+    return _table(
+        "Leaves by their count of triangles",
+        {name: f"{n:>11,} {'#' * -(-n * _BAR // most)}" for name, n in counts.items() if n},
+    )
 
 
 def _node(node: dict[str, Any]) -> str:
     if node["kind"] == "inner":
         text = f"inner  {node['axis']} = {node['split']:<14.9g} children at {node['target']}"
     else:
-        text = f"leaf   {node['triangles']} triangles, indices at {node['target']}" if node["triangles"] else "leaf   empty"
+        text = (
+            f"leaf   {node['triangles']} triangles, indices at {node['target']}"
+            if node["triangles"]
+            else "leaf   empty"
+        )
     extension = f", through an extension at {node['extension']}" if "extension" in node else ""
     return f"  {node['position']:>12}  depth {node['depth']:<3} {text}{extension}"

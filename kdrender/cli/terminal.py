@@ -28,7 +28,15 @@ def _bar(name: str, total: int, unit: str) -> Iterator[progress.Advance]:
     """A log file gets a line now and then, and nothing for a phase that is soon over."""
     live = sys.stderr.isatty()
     spaced = unit if unit == "B" else f" {unit}"
-    with tqdm(desc=name, total=total, unit=spaced, unit_scale=True, leave=not live, delay=0.3 if live else 1, mininterval=0.1 if live else 5) as bar:
+    with tqdm(
+        desc=name,
+        total=total,
+        unit=spaced,
+        unit_scale=True,
+        leave=not live,
+        delay=0.3 if live else 1,
+        mininterval=0.1 if live else 5,
+    ) as bar:
         yield bar.update
 
 

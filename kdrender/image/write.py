@@ -1,6 +1,5 @@
 """Image files."""
 
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -8,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kdrender.errors import KdrenderError
-from kdrender.files import check_writable, replacing
+from kdrender.files import replacing
 from kdrender.image.tonemap import Finish, Image
 
 _PILLOW: dict[str, dict[str, Any]] = {

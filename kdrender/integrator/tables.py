@@ -19,7 +19,10 @@ def kind_of(material: Material) -> int:
 
 
 def coatings_of(setting: Setting) -> Table[Coating]:
-    rows = [{"kind": kind_of(m), "color": m.color, "metallic": 0, "roughness": 1, "ior": 1.5, "smooth": setting.smooth} for m in setting.materials]
+    rows = [
+        {"kind": kind_of(m), "color": m.color, "metallic": 0, "roughness": 1, "ior": 1.5, "smooth": setting.smooth}
+        for m in setting.materials
+    ]
     return Table.of(Coating, rows)
 
 
@@ -36,5 +39,9 @@ def lightings_of(scene: MappedScene, setting: Setting) -> list[Lighting]:
     if suns := [light for light in setting.lights if light.type == "sun" and any(light.power)]:
         towards = [-np.divide(light.direction, np.linalg.norm(light.direction)) for light in suns]
         table = sun.table(towards, [light.power for light in suns], [light.angle for light in suns])
-        kinds.append(Lighting(table, lighting.sample_suns, lighting.escape_to_suns if any(light.angle for light in suns) else None))
+        kinds.append(
+            Lighting(
+                table, lighting.sample_suns, lighting.escape_to_suns if any(light.angle for light in suns) else None
+            )
+        )
     return kinds

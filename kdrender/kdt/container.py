@@ -88,11 +88,15 @@ class Container:
             raise damaged(name, "it is truncated inside its header")
         _, version, count, start, size, crc = _HEADER.unpack_from(header)
         if version > VERSION:
-            raise KdrenderError(f"{name}: format version {version} is newer than this kdrender's {VERSION}; upgrade kdrender")
+            raise KdrenderError(
+                f"{name}: format version {version} is newer than this kdrender's {VERSION}; upgrade kdrender"
+            )
         if struct.pack("<I", zlib.crc32(header[:-4])) != header[-4:]:
             raise damaged(name, "its header fails its checksum")
         if size != self.size:
-            raise damaged(name, f"it is {'truncated' if self.size < size else 'too long'}: {self.size:,} bytes of {size:,}")
+            raise damaged(
+                name, f"it is {'truncated' if self.size < size else 'too long'}: {self.size:,} bytes of {size:,}"
+            )
         if count == 0 or start + count * _ENTRY.size != size or zlib.crc32(self.bytes[start:].data) != crc:
             raise damaged(name, "its directory fails its checksum")
         return version, start, crc

@@ -7,7 +7,7 @@ from llvmlite import ir
 from numba import types
 
 from kdrender.lanes.primitive import I32, I64, Emitter, common_type, is_real, lane_by_lane, primitive
-from kdrender.lanes.vectors import LANES, Float, FloatX4, Int, IntX8, Long, Mask, Vector, VectorType
+from kdrender.lanes.vectors import LANES, Double, Float, FloatX4, Int, IntX8, Long, Mask, Vector, VectorType
 
 T = TypeVar("T")
 
@@ -47,6 +47,21 @@ def confine(index: T, last: T | int) -> T:
 @primitive(common_type, _intrinsic("fmuladd"))
 def fma(a: T, b: T | Float | float, c: T | float) -> T:
     """a * b + c, with one rounding where the CPU can."""
+
+
+def _product_difference(emitter: Emitter, a: Any, b: Any, c: Any, d: Any) -> Any:
+    builder = emitter.builder
+    if emitter.has_feature("fma") or emitter.has_feature("neon"):  # Kahan's algorithm
+        rounded = builder.fmul(c, d)
+        error = emitter.intrinsic("fma", builder.fneg(c), d, rounded)
+        return builder.fadd(emitter.intrinsic("fma", a, b, builder.fneg(rounded)), error)
+    a, b, c, d = (builder.fpext(factor, Double.numba_type.llvm) for factor in (a, b, c, d))
+    return builder.fptrunc(builder.fsub(builder.fmul(a, b), builder.fmul(c, d)), Float.numba_type.llvm)
+
+
+@primitive(common_type, lane_by_lane(_product_difference))
+def product_difference(a: T, b: T, c: T, d: T) -> T:
+    """a * b - c * d with the right sign and all but the last bit, however much cancels."""
 
 
 @primitive(common_type, _intrinsic("sqrt"))
@@ -133,6 +148,11 @@ def _first_lane(emitter: Emitter, mask: Any) -> Any:
 @primitive(lambda _: types.int64, _first_lane)
 def first_lane(mask: Mask) -> int:
     """The lowest lane that is set, or 0 if none is."""
+
+
+@primitive(lambda _: types.int64, lambda e, word: e.builder.cttz(word, ir.IntType(1)(1)))
+def lowest_bit(word: int) -> int:
+    """The number of the lowest bit that is set, in a word that is not 0."""
 
 
 def _across(combine: Callable[..., Any]) -> Callable[..., Any]:

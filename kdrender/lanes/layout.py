@@ -9,6 +9,7 @@ from numba import from_dtype, types
 from kdrender.lanes.primitive import fields
 from kdrender.lanes.vectors import Vector
 
+_CACHE_LINE = 64
 _PLAIN = {int: types.int64, float: types.float64, bool: types.boolean}
 
 # A kernel's arrays are C-contiguous, and their annotation gives the number of dimensions.
@@ -54,6 +55,11 @@ def named_type(kind: Any) -> Any:
 def short_name(kind: Any) -> str:
     """A record's full name lists every field, and would be mangled into every symbol."""
     return kind.instance_class.__name__ if isinstance(kind, types.BaseNamedTuple) else str(kind)
+
+
+def aligned_zeros(size: int) -> Bytes:
+    storage = np.zeros(size + _CACHE_LINE, np.uint8)
+    return storage[-storage.ctypes.data % _CACHE_LINE :]
 
 
 def element(kind: Any) -> Any:

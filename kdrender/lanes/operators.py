@@ -7,7 +7,20 @@ from typing import Any
 from numba import types
 
 from kdrender.lanes.primitive import Emitter, common_type, define, is_real, lane_by_lane
-from kdrender.lanes.vectors import Double, Float, FloatX4, FloatX8, Int, IntX8, Long, LongX8, Mask, Vec3, VectorType
+from kdrender.lanes.vectors import (
+    Double,
+    Float,
+    FloatX4,
+    FloatX8,
+    Int,
+    IntX8,
+    Long,
+    LongX8,
+    Mask,
+    Vec3,
+    VectorType,
+    WideFloat,
+)
 
 _OURS = (VectorType, types.BaseNamedTuple)
 _UNARY = [(kind,) for kind in _OURS]
@@ -86,5 +99,5 @@ def _conversion(vector: Any) -> None:
     define(vector, result, _convert)
 
 
-for _vector in (Mask, Float, Double, Int, Long, FloatX4, FloatX8, IntX8, LongX8):
+for _vector in (Mask, Float, Double, Int, Long, FloatX4, FloatX8, WideFloat, IntX8, LongX8):
     _conversion(_vector)

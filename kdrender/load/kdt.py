@@ -29,7 +29,9 @@ def _meshes(scene: MappedScene) -> Iterator[Mesh]:
 
         indices = 3 * fresh[:, None] + np.arange(3)
         corners = triangles[:, :9].view(np.float32).reshape(-1, 3, 3).swapaxes(1, 2).reshape(-1, 3)
-        stored = {name: _array(scene, region, region[name], words) for name, words in ATTRIBUTES.items() if region[name]}
+        stored = {
+            name: _array(scene, region, region[name], words) for name, words in ATTRIBUTES.items() if region[name]
+        }
         if "colors" not in stored and region["color"] != WHITE:
             stored["colors"] = np.full((len(faces), 3), region["color"], np.int32)
         channels: dict[str, Any] = {

@@ -21,7 +21,9 @@ class Channel(NamedTuple):
     indices: NDArray[Any]
 
     def corners(self) -> NDArray[Any]:
-        return np.take(self.values, self.indices, axis=0) if self.values.flags.c_contiguous else self.values[self.indices]
+        return (
+            np.take(self.values, self.indices, axis=0) if self.values.flags.c_contiguous else self.values[self.indices]
+        )
 
 
 @dataclass(frozen=True)
@@ -78,4 +80,6 @@ class Model:
 def check_indices(name: str, indices: NDArray[Any], count: int, what: str = "vertex") -> None:
     """Indices here count from 0, whatever the file does."""
     if indices.size and not 0 <= indices.min() <= indices.max() < count:
-        raise KdrenderError(f"{name}: a face has a {what} index out of range (there are {count:,}); export the file again")
+        raise KdrenderError(
+            f"{name}: a face has a {what} index out of range (there are {count:,}); export the file again"
+        )

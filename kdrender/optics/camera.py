@@ -44,7 +44,11 @@ def _matrix(value: Any, size: int) -> NDArray[np.float64]:
         matrix = np.array(value, float)
     except (ValueError, TypeError):
         matrix = np.empty(0)
-    if matrix.shape != (size, size) or not np.isfinite(matrix).all() or not np.allclose(matrix[-1], np.eye(size)[-1], atol=1e-6):
+    if (
+        matrix.shape != (size, size)
+        or not np.isfinite(matrix).all()
+        or not np.allclose(matrix[-1], np.eye(size)[-1], atol=1e-6)
+    ):
         raise ValueError(f"must be {size} x {size} finite numbers, with a last row of {'0, ' * (size - 1)}1")
     return matrix
 

@@ -31,7 +31,9 @@ class Lens(NamedTuple):
     convergence: Float  # one over the distance in focus
 
 
-def lens_for(camera: Camera, origin: NDArray[np.float64], scale: float, aperture: float = 0, focus: float = 1) -> Table[Lens]:
+def lens_for(
+    camera: Camera, origin: NDArray[np.float64], scale: float, aperture: float = 0, focus: float = 1
+) -> Table[Lens]:
     """In the coordinates (x - origin) * scale."""
     to_world = np.linalg.inv(camera.world_to_camera[:3, :3])
     eye = (-to_world @ camera.world_to_camera[:3, 3] - origin) * scale
@@ -43,7 +45,13 @@ def lens_for(camera: Camera, origin: NDArray[np.float64], scale: float, aperture
     else:
         directions += across
     opening = np.array([zero, *to_world.T[:2]]) * aperture * scale
-    row = {"middle": middle, "origin": starts, "direction": directions, "opening": opening, "convergence": 1 / (focus * scale)}
+    row = {
+        "middle": middle,
+        "origin": starts,
+        "direction": directions,
+        "opening": opening,
+        "convergence": 1 / (focus * scale),
+    }
     return Table.of(Lens, [row])
 
 

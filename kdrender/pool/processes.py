@@ -124,10 +124,10 @@ def worker_count(asked: int | None, small: bool = False) -> int:
 @contextmanager
 def running(job: Job, workers: int, file: BinaryIO | None = None) -> Iterator[Executor]:
     """One worker means this process."""
+    job.compile(file and duplicate(file))
     if workers == 1:
         yield InPlace(job, file and duplicate(file))
         return
-    job.compile(file and duplicate(file))
     pool, ended_well = Processes(job, file, workers), False
     try:
         yield pool

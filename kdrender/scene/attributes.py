@@ -71,7 +71,9 @@ def material_at(geometry: Geometry, place: Place) -> Int:
     region = place.region
     if not any_lane(region.materials != 0):
         return region.material
-    return select(region.materials != 0, fetch(Int, geometry.file, position_of(place, region.materials, 1)), region.material)
+    return select(
+        region.materials != 0, fetch(Int, geometry.file, position_of(place, region.materials, 1)), region.material
+    )
 
 
 @kernel

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from kdrender.lanes import BATCH, LANES, Double, Queue, allocate
 from kdrender.scene.geometry import tree_of
 from kdrender.scene.mapped import MappedScene
-from kdrender.tree.arrays import Found, Points, collect, enqueue, normals_of
+from kdrender.tree.arrays import Found, Given, Points, collect, enqueue, normals_of
 from kdrender.tree.ray import MISS
 from kdrender.tree.tracer import Tracer
 
@@ -40,25 +40,24 @@ class Queries:
     def intersect(self, rays: Rays) -> Found:
         total = len(rays.origins)
         found = Found(*(np.empty(total + LANES, kind) for kind in ("f4", "i8", "i8", "f4", "f4")))
-        for first in range(0, total, BATCH):
-            count = self._trace(rays.part(first, BATCH), any_hit=False)
+        for first, count in self._trace(rays, any_hit=False):
             collect(self._tracer.hits, self._stretch, count, found, first)
         return Found(*(column[:total] for column in found))
 
     def occluded(self, rays: Rays) -> NDArray[np.bool_]:
         blocked, faces = np.empty(len(rays.origins), bool), self._tracer.hits.face.to_numpy()
-        for first in range(0, len(blocked), BATCH):
-            count = self._trace(rays.part(first, BATCH), any_hit=True)
+        for first, count in self._trace(rays, any_hit=True):
             np.not_equal(faces[:count], MISS, out=blocked[first : first + count])
         return blocked
 
-    def _trace(self, rays: Rays, any_hit: bool) -> int:
-        count = len(rays.origins)
-        origins, directions = _points(rays.origins), _points(rays.directions)
-        least, greatest = _padded(rays.least), _padded(rays.greatest)
-        enqueue(origins, directions, least, greatest, count, self._centre, self._scale, self._tracer.rays, self._stretch)
-        self._tracer.trace(count, any_hit)
-        return count
+    def _trace(self, rays: Rays, any_hit: bool) -> Iterator[tuple[int, int]]:
+        """Each batch's first ray and its size, once its hits are ready."""
+        given = Given(_points(rays.origins), _points(rays.directions), _padded(rays.least), _padded(rays.greatest))
+        for first in range(0, len(rays.origins), BATCH):
+            count = min(BATCH, len(rays.origins) - first)
+            enqueue(given, first, count, self._centre, self._scale, self._tracer.rays, self._stretch)
+            self._tracer.trace(count, any_hit)
+            yield first, count
 
 
 _spare: WeakKeyDictionary[MappedScene, list[Queries]] = WeakKeyDictionary()

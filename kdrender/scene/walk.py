@@ -21,7 +21,10 @@ def explain(scene: MappedScene, position: int, depth: int) -> dict[str, Any]:
     if tag == LEAF:
         node["triangles"] = second
     else:
-        node |= {"axis": "xyz"[tag], "split": float(np.int32(second).view(np.float32)) / scene.scale + float(scene.origin[tag])}
+        node |= {
+            "axis": "xyz"[tag],
+            "split": float(np.int32(second).view(np.float32)) / scene.scale + float(scene.origin[tag]),
+        }
     return node | ({"extension": record} if record else {})
 
 

@@ -14,7 +14,9 @@ _TILES_A_WORKER = 16
 
 def cut(resolution: tuple[int, int], workers: int) -> list[Tile]:
     width, height = resolution
-    side = next((side for side in (64, 32) if workers == 1 or width * height >= side * side * _TILES_A_WORKER * workers), 16)
+    side = next(
+        (side for side in (64, 32) if workers == 1 or width * height >= side * side * _TILES_A_WORKER * workers), 16
+    )
     return [
         Tile(left, top, min(side, width - left), min(side, height - top))
         for top in range(0, height, side)
@@ -30,7 +32,9 @@ def expose(executor: Executor, view: View, spp: int, workers: int, advance: Adva
         while waiting or running:
             while waiting and executor.has_room:
                 tile = waiting.popleft()
-                executor.submit(tile, Sampling(view, tile, samples, film.sums[:, *tile.window] if samples.start else None))
+                executor.submit(
+                    tile, Sampling(view, tile, samples, film.sums[:, *tile.window] if samples.start else None)
+                )
                 running += 1
             tile, sums = executor.collect()
             film.sums[:, *tile.window] = sums

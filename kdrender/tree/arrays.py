@@ -4,18 +4,43 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kdrender.lanes import (INFINITY, LANES, Double, Float, Int, Long, Queue, Vec3, as_float, as_int, entry, in_use, kernel, largest_component, load, select, store)
+from kdrender.lanes import (
+    INFINITY,
+    LANES,
+    Double,
+    Float,
+    Int,
+    Long,
+    Queue,
+    Vec3,
+    as_float,
+    as_int,
+    entry,
+    kernel,
+    largest_component,
+    load,
+    select,
+    store,
+)
 from kdrender.lanes.layout import Bytes, Doubles, FloatRows, Floats, Longs
-from kdrender.lanes.memory import Memory, address_of, fetch, peek, peek_triples, poke
+from kdrender.lanes.memory import Memory, address_of, fetch, peek, peek_triples, poke, prefetch
 from kdrender.tree.ray import MISS, Hit, Ray
 from kdrender.tree.triangle import Triangle, narrowed, normal, widened
 
+_AHEAD = 3072  # bytes; the CPU does not prefetch across pages by itself
 _EXPONENT = 0x7F800000
 
 
 class Points(NamedTuple):
     data: Bytes  # rows of three numbers
     wide: bool  # float64 rather than float32
+
+
+class Given(NamedTuple):
+    origins: Points
+    directions: Points
+    least: Doubles
+    greatest: Doubles
 
 
 class Found(NamedTuple):
@@ -30,9 +55,12 @@ class Found(NamedTuple):
 
 @kernel
 def _read(points: Points, at: int, count: int) -> Vec3:
+    ahead = address_of(points.data) + (12 << points.wide) * at + _AHEAD
+    for line in range(3):
+        prefetch(ahead + 64 * line)
     if points.wide:
-        return peek_triples(Double, address_of(points.data) + 24 * at, count - at)
-    return widened(peek_triples(Float, address_of(points.data) + 12 * at, count - at))
+        return peek_triples(Double, address_of(points.data) + 24 * at, count)
+    return widened(peek_triples(Float, address_of(points.data) + 12 * at, count))
 
 
 @kernel
@@ -50,18 +78,29 @@ def _rounded_down(x: Double) -> Float:
 
 @entry
 def enqueue(
-    origins: Points, directions: Points, least: Doubles, greatest: Doubles, count: int,
-    centre: tuple[float, float, float], scale: float, rays: Queue[Ray], stretch: Queue[Double],
+    given: Given,
+    first: int,
+    count: int,
+    centre: tuple[float, float, float],
+    scale: float,
+    rays: Queue[Ray],
+    stretch: Queue[Double],
 ) -> None:
     """Lengths change by powers of two alone, and limits round outwards, so users' comparisons stay exact."""
     for at in range(0, count, LANES):
-        origin, direction = _read(origins, at, count), _read(directions, at, count)
+        origin, direction = (
+            _read(given.origins, first + at, count - at),
+            _read(given.directions, first + at, count - at),
+        )
         origin = narrowed(Vec3(origin.x - centre[0], origin.y - centre[1], origin.z - centre[2]) * scale)
         length = as_float(as_int(Float(largest_component(abs(direction)))) & _EXPONENT)
         direction, factor = narrowed(direction * Double(1 / length)), Double(length) * scale
         total = abs(origin) + abs(direction)
         sound = total.x + total.y + total.z < INFINITY
-        low, high = _rounded_down(_limit(least, at) * factor), -_rounded_down(-_limit(greatest, at) * factor)
+        low, high = (
+            _rounded_down(_limit(given.least, first + at) * factor),
+            -_rounded_down(-_limit(given.greatest, first + at) * factor),
+        )
         store(rays, at, Ray(origin, direction, select(sound, low, np.nan), high))
         store(stretch, at, Double(1 / length) * (1 / scale))
 
@@ -71,7 +110,10 @@ def collect(hits: Queue[Hit], stretch: Queue[Double], count: int, found: Found, 
     for at in range(0, count, LANES):
         hit, out = load(hits, at), first + at
         missed = hit.face == MISS
-        poke(address_of(found.distance) + 4 * out, select(missed, Float(INFINITY), Float(Double(hit.distance) * load(stretch, at))))
+        poke(
+            address_of(found.distance) + 4 * out,
+            select(missed, Float(INFINITY), Float(Double(hit.distance) * load(stretch, at))),
+        )
         poke(address_of(found.face) + 8 * out, Long(hit.face))
         poke(address_of(found.triangle) + 8 * out, select(missed, Long(0), hit.triangle))
         poke(address_of(found.second_weight) + 4 * out, select(missed, Float(0), hit.weights.x))

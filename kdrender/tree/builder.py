@@ -6,10 +6,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kdrender.lanes import as_int, entry, kernel, maximum, minimum
-from kdrender.lanes.layout import FloatRows, Floats, IntRows, Ints, Longs
+from kdrender.lanes.layout import FloatRows, Floats, IntRows, Ints
 from kdrender.lanes.memory import address_of, peek, poke
 from kdrender.lanes.vectors import FloatX8
-from kdrender.tree.box import (BOX_BYTES, Box, cut, divide, exists, half_area, read_box, triangle_box, write_box)
+from kdrender.tree.box import BOX_BYTES, Box, cut, divide, exists, half_area, read_box, triangle_box, write_box
 from kdrender.tree.node import LEAF, MAX_DEPTH
 from kdrender.tree.sah import best_split
 
@@ -81,7 +81,13 @@ def _partition(triangles: FloatRows, start: int, end: int, axis: int, plane: Any
 
 @entry
 def _grow(
-    triangles: FloatRows, cells: FloatRows, depth: int, enough: int, outline: Outline, boxes: FloatRows, pending: IntRows
+    triangles: FloatRows,
+    cells: FloatRows,
+    depth: int,
+    enough: int,
+    outline: Outline,
+    boxes: FloatRows,
+    pending: IntRows,
 ) -> tuple[int, int]:
     """Returns the counts of nodes and references. The boxes of all pending nodes form one stack."""
     bottom, cell = address_of(boxes), read_box(address_of(cells))
@@ -121,16 +127,26 @@ def _grow(
         depth, allowed = pending[top, 1], pending[top, 2]
 
 
-def grow(triangles: NDArray[np.float32], cell: NDArray[np.float32], *, depth: int, most_references: int, enough: int = 0) -> Outline:
+def grow(
+    triangles: NDArray[np.float32], cell: NDArray[np.float32], *, depth: int, most_references: int, enough: int = 0
+) -> Outline:
     """Each row of `triangles` starts with three corners and has at least one more word. `cell` is (low, high).
 
     The subtree's root lies at `depth`, and a node with `enough` triangles or fewer is not split. The buffers are
     sized for the worst case, but only the pages that get used take memory.
     """
     most_nodes = most_references + 2 * MAX_DEPTH
-    outline = Outline(*(np.empty(most_nodes, kind) for kind in ("i4", "i4", "i4", "f4")), np.empty(most_references, "i4"))  # type: ignore[call-arg]
+    outline = Outline(
+        *(np.empty(most_nodes, kind) for kind in ("i4", "i4", "i4", "f4")), np.empty(most_references, "i4")
+    )  # type: ignore[call-arg]
     cells, pending = np.zeros((MAX_DEPTH, 8), np.float32), np.empty((MAX_DEPTH, 3), np.int32)
     cells[0].reshape(2, 4)[:, :3] = cell
     boxes = np.empty((most_references + 2 * len(triangles) + 4, 8), np.float32)
     nodes, references = _grow(triangles, cells, depth, enough, outline, boxes, pending)
-    return Outline(outline.tag[:nodes], outline.second[:nodes], outline.depth[:nodes], outline.area[:nodes], outline.references[:references])
+    return Outline(
+        outline.tag[:nodes],
+        outline.second[:nodes],
+        outline.depth[:nodes],
+        outline.area[:nodes],
+        outline.references[:references],
+    )

@@ -4,8 +4,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from kdrender.lanes import Int, Long, confine, entry, halves, kernel
+from kdrender.lanes import Int, Long, confine, entry, halves, kernel, select
+from kdrender.lanes.functions import eight_lane_numbers
 from kdrender.lanes.memory import Memory, peek, poke
+from kdrender.lanes.vectors import IntX8, LongX8
 
 NODE_BYTES = 8
 EXTENSION_BYTES = 16
@@ -63,6 +65,13 @@ def decode(file: Memory, position: Long, words: Long) -> Node:
     """`read_node` for a vector of nodes that are already loaded."""
     first, second = halves(words)
     return Node(first & 3, second, confine(position + Long(first & Int(-4)), last_position(file)))
+
+
+@kernel
+def block_at(file: Memory, indices: int, count: int) -> LongX8:
+    """The positions of the first triangles in an index array. Lanes from `count` on repeat the first."""
+    words, lane = peek(IntX8, file.address + indices), eight_lane_numbers()
+    return confine(LongX8(select(lane < count, words + lane, words[0])) * INDEX_BYTES + indices, last_position(file))
 
 
 @kernel

@@ -1,31 +1,83 @@
 """Traversal for rays that travel together: one walk of the tree serves a whole vector of them.
 
 The rays share the signs and the longest axis of their directions. Each lane keeps its own stretch of each
-cell, an empty one where it has no business there, so it meets the same triangles as it would in the stream.
+cell, an empty one where it has no business there.
 """
 
 from typing import Annotated, NamedTuple
 
 import numpy as np
 
-from kdrender.lanes import (INFINITY, LANES, Float, Int, Long, Mask, Queue, any_lane, as_float, confine, broadcast, count_lanes, kernel, load, maximum, minimum, select, store)
-from kdrender.lanes.memory import peek
-from kdrender.tree.node import (INDEX_BYTES, LEAF, MAX_DEPTH, NODE_BYTES, Node, Tree, last_position, most_steps, read_extension, read_node)
-from kdrender.tree.ray import Flight, Hit, crossing
-from kdrender.tree.triangle import FACE_OFFSET, Triangle, coordinates, intersect, may_hit
+from kdrender.lanes import (
+    INFINITY,
+    LANES,
+    Float,
+    Int,
+    Long,
+    Queue,
+    any_lane,
+    as_float,
+    bits,
+    broadcast,
+    confine,
+    count_lanes,
+    fma,
+    kernel,
+    load,
+    maximum,
+    minimum,
+    select,
+    store,
+)
+from kdrender.lanes.functions import lowest_bit
+from kdrender.lanes.memory import peek, prefetch
+from kdrender.lanes.queue import load_wide
+from kdrender.lanes.vectors import WIDE, LongX8, WideFloat
+from kdrender.tree.beam import Beam, beam_around, dismissed
+from kdrender.tree.node import (
+    INDEX_BYTES,
+    LEAF,
+    MAX_DEPTH,
+    NODE_BYTES,
+    Node,
+    Tree,
+    block_at,
+    last_position,
+    most_steps,
+    read_extension,
+    read_node,
+)
+from kdrender.tree.ray import Aim, Axes, Course, Hit
+from kdrender.tree.slots import BLOCK
+from kdrender.tree.triangle import FACE_OFFSET, Triangle, coordinates, four_triangles, intersect, may_hit
+
+PACKET = WIDE
+_MAILBOXES = 64
 
 
-class Level(NamedTuple):
-    """A vector's worth of this is one level of the stack, or one axis of the rays."""
+class Pace(NamedTuple):
+    """Along one axis, the rays enter a thick plane at plane * inverse + enters, and likewise leave it."""
 
-    near: Float
-    far: Float
-    origin: Float
     inverse: Float
-    node: Long  # one entry a level
+    enters: Float
+    exits: Float
 
 
-PacketStack = Annotated[Queue[Level], LANES * (MAX_DEPTH + 1)]
+class Notes(NamedTuple):
+    course: Course
+    aim: Aim
+    heading: Int  # equal for rays with the same signs and longest axis; negative for one that misses the tree
+    near: Float  # the stack, a packet a level
+    far: Float
+    node: Long  # the stack, an entry a level
+    pace: Pace  # a packet an axis
+    tested: Long  # a triangle lies in several leaves, and is tested once for all rays
+    block: LongX8  # the triangles being tried
+    passed: Long  # those that passed the filter
+    rays: Int  # and where the vector of rays starts that each passed for
+
+
+Notebook = Annotated[Queue[Notes], PACKET * (MAX_DEPTH + 1)]
 
 
 class Effort(NamedTuple):
@@ -35,67 +87,118 @@ class Effort(NamedTuple):
     leaf_lanes: int  # the lanes that had business in those leaves
 
 
+class Packet(NamedTuple):
+    hits: Queue[Hit]
+    first: int
+    heading: int
+    axes: Axes
+    beam: Beam
+
+
 @kernel
-def _test_leaf(tree: Tree, flights: Queue[Flight], at: int, leaf: Node, active: Mask, any_hit: bool) -> None:
-    axes, ray, last = flights.axes[at], load(flights.turned, at), last_position(tree.file)
-    for k in range(leaf.second):
-        index = confine(leaf.target + INDEX_BYTES * k, last)
-        position = confine(index + INDEX_BYTES * peek(np.int32, tree.file.address + index), last)
-        x, y, z = coordinates(tree.file.address + position, axes)
-        triangle = Triangle(broadcast(x), broadcast(y), broadcast(z))
-        if any_lane(active & may_hit(triangle, ray.origin, ray.shear)):
-            hit, distance, weights = intersect(triangle, ray)
-            face, best = Int(peek(np.int32, tree.file.address + position + FACE_OFFSET)), load(flights.hit, at)
+def _filter(tree: Tree, packet: Packet, notes: Notebook, indices: int, count: int) -> int:
+    """Try a block of a leaf. Returns how many pairs of a triangle and a vector of rays passed."""
+    store(notes.block, 0, block_at(tree.file, indices, count))
+    x, y, z = four_triangles(tree.file, notes.block, 0, packet.axes)
+    gone = dismissed(packet.beam, x, y, z)
+    x, y, z = four_triangles(tree.file, notes.block, 4, packet.axes)
+    left = ~(gone | dismissed(packet.beam, x, y, z) << 16) & 0x88888888 >> 4 * (BLOCK - count)
+
+    ray, passed = load_wide(notes.aim.ray, 0), 0
+    while left:
+        position, left = notes.block[lowest_bit(left) >> 2], left & left - 1
+        mailbox = position >> 3 & _MAILBOXES - 1
+        if notes.tested[mailbox] != position:
+            notes.tested[mailbox] = position
+            lanes = bits(may_hit(coordinates(tree.file.address + position, packet.axes), ray.origin, ray.shear))
+            for at in range(0, PACKET, LANES):
+                notes.passed[passed], notes.rays[passed] = position, at
+                passed += lanes >> at & (1 << LANES) - 1 != 0
+    return passed
+
+
+@kernel
+def _test_leaf(tree: Tree, packet: Packet, notes: Notebook, leaf: Node, any_hit: bool) -> None:
+    for done in range(0, leaf.second, BLOCK):
+        indices = confine(leaf.target + INDEX_BYTES * done, last_position(tree.file))
+        for k in range(_filter(tree, packet, notes, indices, min(leaf.second - done, BLOCK))):
+            position, at = notes.passed[k], notes.rays[k]
+            x, y, z = coordinates(tree.file.address + position, packet.axes)
+            hit, distance, weights = intersect(
+                Triangle(broadcast(x), broadcast(y), broadcast(z)), load(notes.aim.ray, at)
+            )
+            face, best = (
+                Int(peek(np.int32, tree.file.address + position + FACE_OFFSET)),
+                load(packet.hits, packet.first + at),
+            )
             nearer = (distance < best.distance) | ((distance == best.distance) & (face < best.face))
             found = Hit(select(any_hit, Float(-INFINITY), distance), face, Long(position), weights)
-            store(flights.hit, at, select(active & hit & nearer, found, best))
+            store(
+                packet.hits,
+                packet.first + at,
+                select(hit & nearer & (load(notes.heading, at) == packet.heading), found, best),
+            )
 
 
 @kernel
-def trace_packet(tree: Tree, flights: Queue[Flight], at: int, any_hit: bool, stack: PacketStack) -> Effort:
-    origin, inverse, margin, near, far = load(flights.course, at)
-    store(stack.origin, 0, origin.x)
-    store(stack.origin, LANES, origin.y)
-    store(stack.origin, 2 * LANES, origin.z)
-    store(stack.inverse, 0, inverse.x)
-    store(stack.inverse, LANES, inverse.y)
-    store(stack.inverse, 2 * LANES, inverse.z)
+def _pace(origin: Float, inverse: Float, margin: Float) -> Pace:
+    slack = margin * abs(inverse)
+    return Pace(inverse, fma(-origin, inverse, -slack), fma(-origin, inverse, slack))
+
+
+@kernel
+def trace_packet(tree: Tree, hits: Queue[Hit], at: int, leader: int, any_hit: bool, notes: Notebook) -> Effort:
+    """Trace the rays in `notes` that head as the one in lane `leader` does. Their hits lie from `at` on."""
+    origin, inverse, margin, near, far = load_wide(notes.course, 0)
+    heading = notes.heading[leader]
+    members = load_wide(notes.heading, 0) == heading
+    near, far = select(members, near, INFINITY), select(members, far, -INFINITY)
+    beam = beam_around(load_wide(notes.aim.ray, 0), notes.aim.ray.origin[leader], margin, members)
+    packet = Packet(hits, at, heading, notes.aim.axes[leader], beam)
+    store(notes.pace, 0, _pace(origin.x, inverse.x, margin))
+    store(notes.pace, PACKET, _pace(origin.y, inverse.y, margin))
+    store(notes.pace, 2 * PACKET, _pace(origin.z, inverse.z, margin))
+    for mailbox in range(0, _MAILBOXES, LANES):
+        store(notes.tested, mailbox, Long(-1))
+    backwards = NODE_BYTES * heading
 
     node, top, patience = read_node(tree.file, tree.root), 0, most_steps(tree.file)
     nodes = triangles = leaves = leaf_lanes = 0
-    while nodes + triangles < patience:
+    while nodes < patience:
         nodes += 1
         if node.tag != LEAF:
-            axis = LANES * node.tag
-            enters, exits = crossing(as_float(node.second), load(stack.origin, axis), load(stack.inverse, axis), margin)
-            side = NODE_BYTES * (stack.inverse[axis] < 0)
-            first, second = node.target + side, node.target + NODE_BYTES - side
-            before, beyond = minimum(exits, far), maximum(enters, near)
+            plane, pace = WideFloat(as_float(node.second)), load_wide(notes.pace, PACKET * node.tag)
+            before = minimum(fma(plane, pace.inverse, pace.exits), far)
+            beyond = maximum(fma(plane, pace.inverse, pace.enters), near)
+            # Whichever way the rays go, the next level is on its way.
+            prefetch(tree.file.address + read_node(tree.file, node.target).target)
+            prefetch(tree.file.address + read_node(tree.file, node.target + NODE_BYTES).target)
+            side = backwards >> node.tag & NODE_BYTES
             if not any_lane(near <= before):
-                node, near = read_node(tree.file, second), beyond
+                node = read_node(tree.file, node.target + (side ^ NODE_BYTES))
                 continue
-            stack.node[top] = second
-            store(stack.near, LANES * top, beyond)
-            store(stack.far, LANES * top, far)
-            top = minimum(top + any_lane(beyond <= far), MAX_DEPTH)
-            node, far = read_node(tree.file, first), before
+            notes.node[top] = node.target + (side ^ NODE_BYTES)
+            store(notes.near, PACKET * top, beyond)
+            store(notes.far, PACKET * top, far)
+            top, far = minimum(top + any_lane(beyond <= far), MAX_DEPTH), before
+            node = read_node(tree.file, node.target + side)
             continue
         if node.second < 0:
             node = read_extension(tree.file, node.target)
             continue
 
-        triangles += node.second
-        leaves += 1
-        leaf_lanes += count_lanes(near <= far)
-        if node.second > 0 and triangles < patience:
-            _test_leaf(tree, flights, at, node, near <= far, any_hit)
-        nearest = load(flights.hit.distance, at)
+        if node.second > 0:
+            triangles, leaves, leaf_lanes = triangles + node.second, leaves + 1, leaf_lanes + count_lanes(near <= far)
+            patience -= node.second
+            if patience > 0:
+                _test_leaf(tree, packet, notes, node, any_hit)
+        nearest = load_wide(hits.distance, at)
         while True:
             if top == 0:
-                return Effort(nodes if triangles < patience else -1, triangles, leaves, leaf_lanes)
+                return Effort(nodes, triangles, leaves, leaf_lanes)
             top -= 1
-            near, far = load(stack.near, LANES * top), minimum(nearest, load(stack.far, LANES * top))
+            near, far = load_wide(notes.near, PACKET * top), minimum(nearest, load_wide(notes.far, PACKET * top))
             if any_lane(near <= far):
                 break
-        node = read_node(tree.file, stack.node[top])
+        node = read_node(tree.file, notes.node[top])
     return Effort(-1, triangles, leaves, leaf_lanes)

@@ -2,7 +2,21 @@
 
 from typing import Any, NamedTuple
 
-from kdrender.lanes import (Float, Int, Long, Mask, Vec2, Vec3, broadcast, kernel, largest_component, maximum, minimum, select, smallest_component)
+from kdrender.lanes import (
+    Float,
+    Int,
+    Long,
+    Mask,
+    Vec2,
+    Vec3,
+    broadcast,
+    kernel,
+    largest_component,
+    maximum,
+    minimum,
+    select,
+    smallest_component,
+)
 from kdrender.tree.node import Tree
 
 MISS = -1
@@ -53,14 +67,19 @@ class Course(NamedTuple):
     far: Float
 
 
+class Aim(NamedTuple):
+    """All that the triangle test needs of a ray."""
+
+    ray: Turned
+    axes: Axes  # which of the tree's axes each turned one is
+
+
 class Flight(NamedTuple):
     """One ray's entry in a batch."""
 
     ray: Ray
     hit: Hit
     course: Course
-    axes: Axes  # which of the tree's axes each turned one is
-    turned: Turned
     waiting: Int  # a list of the rays that are left for the stream
 
 
@@ -90,15 +109,19 @@ def plot_course(tree: Tree, ray: Ray) -> Course:
 
 
 @kernel
-def _rotated(v: Any, along_x: Mask, along_y: Mask) -> Any:
+def rotated(v: Any, along_x: Mask, along_y: Mask) -> Any:
     return select(along_x, Vec3(v.y, v.z, v.x), select(along_y, Vec3(v.z, v.x, v.y), v))
 
 
 @kernel
-def turn(ray: Ray) -> tuple[Axes, Turned]:
+def turn(ray: Ray) -> Aim:
     size = abs(ray.direction)
     along_x, along_y = size.x >= maximum(size.y, size.z), size.y >= size.z
-    axes = select(along_x, Axes(Int(1), Int(2), Int(0)), select(along_y, Axes(Int(2), Int(0), Int(1)), Axes(Int(0), Int(1), Int(2))))
-    direction = _rotated(ray.direction, along_x, along_y)
+    axes = select(
+        along_x,
+        Axes(Int(1), Int(2), Int(0)),
+        select(along_y, Axes(Int(2), Int(0), Int(1)), Axes(Int(0), Int(1), Int(2))),
+    )
+    direction = rotated(ray.direction, along_x, along_y)
     shear = Vec2(-direction.x / direction.z, -direction.y / direction.z)
-    return axes, Turned(_rotated(ray.origin, along_x, along_y), direction, shear, ray.least)
+    return Aim(Turned(rotated(ray.origin, along_x, along_y), direction, shear, ray.least), axes)

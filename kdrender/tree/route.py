@@ -15,7 +15,13 @@ from kdrender.tree.node import LEAF, MAX_DEPTH
 
 @entry
 def _route(
-    triangles: FloatRows, first: int, outline: Outline, upper_child: Ints, pairs: IntRows, boxes: FloatRows, pending: Ints
+    triangles: FloatRows,
+    first: int,
+    outline: Outline,
+    upper_child: Ints,
+    pairs: IntRows,
+    boxes: FloatRows,
+    pending: Ints,
 ) -> tuple[int, int]:
     """Fill `pairs` with leaves and triangles while it has room. Returns its length and the next triangle."""
     count = 0

@@ -8,22 +8,35 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from kdrender.lanes import (INFINITY, LANES, Float, Int, Long, Vec3, broadcast, first_lane, floor, fma, kernel, lane_numbers, minimum, select, smallest)
+from kdrender.lanes import (
+    INFINITY,
+    LANES,
+    Float,
+    Int,
+    Long,
+    Vec3,
+    broadcast,
+    first_lane,
+    floor,
+    fma,
+    kernel,
+    lane_numbers,
+    minimum,
+    select,
+    smallest,
+)
 from kdrender.lanes.memory import Memory, fetch
 from kdrender.tree.box import BOX_BYTES, Box, half_area, read_box, union
 from kdrender.tree.node import LEAF
 from kdrender.tree.ray import Axes
-from kdrender.tree.triangle import read_vec3
 from kdrender.tree.slots import BLOCK
-import os
-def _e(n,d): return float(os.environ.get(n,d))
+from kdrender.tree.triangle import read_vec3
 
 # Costs are in steps through an inner node. The stream pays by the block, and a packet by the triangle.
-BLOCK_COST = _e("BC",1.5)
-TRIANGLE_COST = _e("TC",0.0625)
-_LONG_LEAF = _e("LL",1.15)  # splitting a long leaf usually opens the way to better splits than this greedy look can see
-R2,R3,R4=_e("R2",16),_e("R3",256),_e("R4",2048)
-UNI=_e("UNI",1)
+BLOCK_COST = 1.5
+TRIANGLE_COST = 0.0625
+_LONG_LEAF = 1.15  # splitting a long leaf usually opens the way to better splits than this greedy look can see
+
 
 class Split(NamedTuple):
     cost: Any
@@ -48,7 +61,7 @@ def leaf_cost(count: Float) -> Float:
 @kernel
 def _planes(boxes: Memory, count: int, tight: Box, attempt: int) -> Vec3:
     lane, low, high = lane_numbers(), broadcast(tight.low), broadcast(tight.high)
-    if attempt == UNI:
+    if attempt == 1:
         return fma(high - low, (Float(lane) + 1) * (1 / (LANES + 1)), low)
     # With eight boxes or fewer, the first attempt has both bounds of every one.
     spread = Float(lane >> 1) * 2 if count <= LANES // 2 else Float(lane) + 0.38 * attempt % 1
@@ -82,14 +95,14 @@ def _best_on_axis(best: Split, axis: int, cell: Box, planes: Float, lower: Int, 
 
 @kernel
 def best_split(first: int, count: int, cell: Box, most: int) -> Split:
-    """The best split of the `count` boxes at address `first` that leaves at most `most` boxes on both sides together."""
+    """The best split of the `count` boxes at address `first` that leaves at most `most` on its two sides."""
     boxes, tight = Memory(first, count * BOX_BYTES), read_box(first)
     for k in range(1, count):
         tight = union(tight, read_box(first + k * BOX_BYTES))
 
     as_leaf = leaf_cost(Float(count))[0] * np.float32(_LONG_LEAF if count > BLOCK else 1)
     best = Split(as_leaf, np.int64(LEAF), np.float32(0), count, count)
-    for attempt in range(1 + (count > R2) + (count > R3) + 2 * (count > R4)):
+    for attempt in range(1 + (count > 16) + (count > 256) + 2 * (count > 2048)):
         planes = _planes(boxes, count, tight, attempt)
         lower = upper = Axes(Int(0), Int(0), Int(0))
         for box in range(first, first + count * BOX_BYTES, BOX_BYTES):

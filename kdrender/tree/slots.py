@@ -1,14 +1,14 @@
 """The stream's state: a slot for each ray in flight, and the lists that a round sorts the slots into."""
 
-from typing import Annotated, NamedTuple, get_type_hints
+from typing import Annotated, NamedTuple
 
-from kdrender.lanes import LANES, Float, Int, Long, Queue, Vec2, allocate
+from kdrender.lanes import LANES, Float, Int, Long, Queue, allocate
+from kdrender.lanes.rows import Rows
 from kdrender.lanes.vectors import LongX8
 from kdrender.tree.node import MAX_DEPTH
-from kdrender.tree.ray import Course, Turned
-from kdrender.tree.triangle import Triangle
+from kdrender.tree.ray import Aim, Course, Hit
 
-SLOTS = 256
+SLOTS = 512
 BLOCK = 8  # how many of a leaf's triangles are tested in one round
 DEEPEST = (MAX_DEPTH + 2) * SLOTS - 1
 
@@ -56,23 +56,25 @@ class BlockLane(NamedTuple):
 class Candidate(NamedTuple):
     """A ray and a triangle that passed the filter, side by side with others for the exact test."""
 
-    ray: Turned
-    triangle: Triangle
-    distance: Float
-    weights: Vec2
+    slot: Int
+    ray: Int
+    hit: Hit
     hits: Int
 
 
 Slots = Annotated[Queue[Slot], SLOTS]
-Stack = Annotated[Queue[Cell], DEEPEST + 1]
+Stack = Annotated[Rows[Cell], DEEPEST + 1]
+Blocks = Annotated[Queue[BlockLane], SLOTS * BLOCK]
+Candidates = Annotated[Queue[Candidate], LANES]
 
 
 class Workspace(NamedTuple):
+    aims: Rows[Aim]  # by ray
     slots: Slots
     stack: Stack
-    blocks: Annotated[Queue[BlockLane], SLOTS * BLOCK]
-    candidates: Annotated[Queue[Candidate], LANES]
+    blocks: Blocks
+    candidates: Candidates
 
 
 def new_workspace() -> Workspace:
-    return Workspace(*map(allocate, get_type_hints(Workspace, include_extras=True).values()))
+    return Workspace(Rows(Rows[Aim]), allocate(Slots), Rows(Stack), allocate(Blocks), allocate(Candidates))

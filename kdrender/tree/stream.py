@@ -7,10 +7,26 @@ predictable and cache misses overlap. `leaves.py` has the loops for the leaves.
 
 import numpy as np
 
-from kdrender.lanes import LANES, Float, confine, in_use, Long, Queue, append, as_float, entry, kernel, lane_numbers, load, maximum, minimum, select, store
-from kdrender.lanes.memory import address_of, copy_from_each, peek
+from kdrender.lanes import (
+    LANES,
+    Long,
+    Queue,
+    append,
+    as_float,
+    confine,
+    entry,
+    in_use,
+    kernel,
+    lane_numbers,
+    load,
+    maximum,
+    minimum,
+    select,
+    store,
+)
+from kdrender.lanes.memory import address_of, copy_from_each, peek, prefetch_eight
 from kdrender.tree.leaves import hold_unusual, test_leaves
-from kdrender.tree.node import LEAF, MAX_DEPTH, NODE_BYTES, Tree, decode, most_steps
+from kdrender.tree.node import LEAF, NODE_BYTES, Tree, decode, most_steps
 from kdrender.tree.ray import Flight, crossing
 from kdrender.tree.slots import BLOCK, DEEPEST, SLOTS, Cell, Slots, Stack, Workspace
 
@@ -31,7 +47,11 @@ def _retire(slots: Slots, first: int, done: int, busy: int) -> int:
     for k in range(done - 1, first - 1, -1):
         busy -= 1
         slot = slots.done[k]
-        slots.ray[slot], slots.course[slot], slots.nearest[slot] = slots.ray[busy], slots.course[busy], slots.nearest[busy]
+        slots.ray[slot], slots.course[slot], slots.nearest[slot] = (
+            slots.ray[busy],
+            slots.course[busy],
+            slots.nearest[busy],
+        )
         slots.node[slot], slots.words[slot], slots.top[slot] = slots.node[busy], slots.words[busy], slots.top[busy]
     return busy
 
@@ -75,6 +95,8 @@ def _step(tree: Tree, slots: Slots, busy: int) -> tuple[int, int, int, int, int]
         unusual = append(slots.unusual, unusual, slot, stopped & ~short)
         pops = append(slots.pops, pops, slot, short)
         done = append(slots.done, done, slot, in_use(at, busy) & ~live)
+        prefetch_eight(tree.file.address, address_of(slots.node) + 8 * at)
+        prefetch_eight(tree.file.address, address_of(slots.node) + 8 * at + 64)
     return pushes, leaves, unusual, pops, done
 
 
@@ -84,7 +106,7 @@ def _push(slots: Slots, stack: Stack, pushes: int) -> None:
         slot = slots.pushes[k]
         top, cell = slots.top[slot], slots.deferred[slot]
         # Thick planes overlap. With no cell nearer than the one above it, the top one tells when a ray is done.
-        stack[top - SLOTS] = Cell(cell.node, minimum(stack.near[top - 2 * SLOTS], cell.near), cell.far)
+        stack[top - SLOTS] = Cell(cell.node, minimum(stack[top - 2 * SLOTS].near, cell.near), cell.far)
 
 
 @kernel
@@ -101,8 +123,9 @@ def trace_stream(tree: Tree, flights: Queue[Flight], count: int, any_hit: bool, 
     for at in range(0, SLOTS, LANES):
         store(slots.done, at, lane_numbers() + at)
         store(slots.node, at, Long(0))
-        store(stack.near, at, Float(np.nan))  # the bottom of each stack, which no hit lies beyond
     started = busy = min(count, SLOTS)
+    for slot in range(busy):
+        stack[slot] = Cell(0, np.nan, 0)  # the bottom of each stack, which no hit lies beyond
     _start(tree, flights, slots, busy, 0)
     patience = most_steps(tree.file)
     while busy > 0 and patience > 0:

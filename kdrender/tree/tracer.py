@@ -1,48 +1,80 @@
 """Traces a batch of rays, as packets where that pays and through the stream where it does not."""
 
 from kdrender.errors import KdrenderError
-from kdrender.lanes import LANES, Int, Queue, allocate, any_lane, append, entry, in_use, kernel, lane_numbers, load, select, store, INFINITY
+from kdrender.lanes import (
+    LANES,
+    Int,
+    Queue,
+    allocate,
+    any_lane,
+    append,
+    entry,
+    first_lane,
+    in_use,
+    kernel,
+    lane_numbers,
+    load,
+    select,
+    store,
+)
+from kdrender.lanes.queue import load_wide
+from kdrender.lanes.rows import Rows, store_rows
 from kdrender.tree.node import Tree
-from kdrender.tree.packet import PacketStack, trace_packet
-from kdrender.tree.ray import MISS, Flight, Hit, Ray, plot_course, turn
+from kdrender.tree.packet import PACKET, Notebook, trace_packet
+from kdrender.tree.ray import MISS, Aim, Flight, Hit, Ray, plot_course, turn
 from kdrender.tree.slots import new_workspace
 from kdrender.tree.stream import trace_stream
 
-_BREAK_EVEN = 5  # a packet beats the stream while its leaves serve this many lanes on average
+_BREAK_EVEN = 3  # a packet beats the stream while its leaves serve this many lanes on average
 _LONGEST_PAUSE = 16
 
 
+@kernel
+def _prepare(tree: Tree, flights: Queue[Flight], at: int, count: int, notes: Notebook) -> None:
+    ray = load(flights.ray, at)
+    course = plot_course(tree, ray)
+    aimed = in_use(at, count) & (course.near <= course.far)
+    store(flights.hit.distance, at, ray.greatest)
+    store(flights.hit.face, at, Int(MISS))
+    lane = at % PACKET
+    store(notes.heading, lane, Int(-1))
+    if any_lane(aimed):
+        aim, (x, y, z) = turn(ray), course.inverse
+        store(notes.course, lane, course)
+        store(notes.aim, lane, aim)
+        store(notes.heading, lane, select(aimed, aim.axes.z << 3 | Int(z < 0) << 2 | Int(y < 0) << 1 | Int(x < 0), -1))
+
+
 @entry
-def _launch(tree: Tree, flights: Queue[Flight], count: int, any_hit: bool, stack: PacketStack) -> int:
+def _launch(tree: Tree, flights: Queue[Flight], count: int, any_hit: bool, notes: Notebook, aims: Rows[Aim]) -> int:
     """Prepare every ray and trace those that form packets. Returns how many wait for the stream, or -1 for damage.
 
     Whether rays travel together is learnt by trying: after a packet that fell apart, ever more are passed over.
     """
     waiting = pause = passed_over = 0
-    for at in range(0, count, LANES):
-        ray = load(flights.ray, at)
-        store(flights.hit.distance, at, ray.greatest)
-        store(flights.hit.face, at, Int(MISS))
-        course = plot_course(tree, ray)
-        aimed = in_use(at, count) & (course.near <= course.far)
-        if not any_lane(aimed):
+    for first in range(0, count, PACKET):
+        for at in range(first, first + PACKET, LANES):
+            _prepare(tree, flights, at, count, notes)
+        headings = load_wide(notes.heading, 0)
+        if not any_lane(headings >= 0):
             continue
-        axes, turned = turn(ray)
-        store(flights.course, at, course)
-        store(flights.course.near, at, select(aimed, course.near, INFINITY))
-        store(flights.course.far, at, select(aimed, course.far, -INFINITY))
-        store(flights.axes, at, axes)
-        store(flights.turned, at, turned)
-
-        heading = axes.z << 3 | Int(course.inverse.x < 0) << 2 | Int(course.inverse.y < 0) << 1 | Int(course.inverse.z < 0)
-        if any_lane(aimed & (heading != heading[0])) or passed_over < pause:
-            waiting = append(flights.waiting, waiting, lane_numbers() + at, aimed)
+        leader = first_lane(headings >= 0)
+        others = (headings >= 0) & (headings != notes.heading[leader])
+        second = first_lane(others)
+        if passed_over < pause or any_lane(others & (headings != notes.heading[second])):
+            for lane in range(0, PACKET, LANES):
+                store(flights.course, first + lane, load(notes.course, lane))
+                store_rows(aims, first + lane, load(notes.aim, lane))
+                waiting = append(
+                    flights.waiting, waiting, lane_numbers() + first + lane, load(notes.heading, lane) >= 0
+                )
             passed_over += 1
             continue
-        effort = trace_packet(tree, flights, at, any_hit, stack)
-        if effort.nodes < 0:
-            return -1
-        fell_apart = effort.leaf_lanes < _BREAK_EVEN * effort.leaves
+        for group in range(1 + any_lane(others)):
+            effort = trace_packet(tree, flights.hit, first, second if group else leader, any_hit, notes)
+            if effort.nodes < 0:
+                return -1
+        fell_apart = effort.leaf_lanes < _BREAK_EVEN * effort.leaves and not any_lane(others)
         pause, passed_over = min(2 * pause + 1, _LONGEST_PAUSE) if fell_apart else 0, 0
     return waiting
 
@@ -54,12 +86,12 @@ class Tracer:
 
     def __init__(self, tree: Tree, name: str) -> None:
         self._tree, self._name = tree, name
-        self._flights, self._stack, self._workspace = allocate(Queue[Flight]), allocate(PacketStack), new_workspace()
+        self._flights, self._notes, self._workspace = allocate(Queue[Flight]), allocate(Notebook), new_workspace()
         self.rays: Queue[Ray] = self._flights.ray
         self.hits: Queue[Hit] = self._flights.hit
 
     def trace(self, count: int, any_hit: bool = False) -> None:
         """With `any_hit`, a ray stops at the first triangle it finds, and only `face != MISS` has meaning."""
-        waiting = _launch(self._tree, self._flights, count, any_hit, self._stack)
-        if waiting < 0 or not trace_stream(self._tree, self._flights, waiting, any_hit, self._workspace):
+        waiting = _launch(self._tree, self._flights, count, any_hit, self._notes, self._workspace.aims)
+        if waiting < 0 or (waiting and not trace_stream(self._tree, self._flights, waiting, any_hit, self._workspace)):
             raise KdrenderError(f"{self._name}: the tree is damaged (its nodes form a loop); build the file again")

@@ -8,9 +8,27 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from kdrender.lanes import (Double, Float, Int, Mask, Vec2, Vec3, bits, cross, dot, fma, kernel, largest_component, select, smallest_component, sqrt)
-from kdrender.lanes.functions import rotate_triples
-from kdrender.lanes.memory import peek
+from kdrender.lanes import (
+    TINY,
+    Double,
+    Float,
+    Int,
+    Mask,
+    Queue,
+    Vec2,
+    Vec3,
+    bits,
+    cross,
+    dot,
+    fma,
+    kernel,
+    largest_component,
+    select,
+    smallest_component,
+    sqrt,
+)
+from kdrender.lanes.functions import product_difference, rotate_triples
+from kdrender.lanes.memory import Memory, peek, quads
 from kdrender.tree.ray import Turned
 
 TRIANGLE_BYTES = 40
@@ -40,7 +58,20 @@ def read_vec3(address: int) -> Vec3:
 def coordinates(address: int, axes: Any) -> Triangle:
     """One stored triangle, as plain numbers, on a ray's turned axes."""
     return Triangle(
-        read_vec3(address + AXIS_BYTES * axes.x), read_vec3(address + AXIS_BYTES * axes.y), read_vec3(address + AXIS_BYTES * axes.z)
+        read_vec3(address + AXIS_BYTES * axes.x),
+        read_vec3(address + AXIS_BYTES * axes.y),
+        read_vec3(address + AXIS_BYTES * axes.z),
+    )
+
+
+@kernel
+def four_triangles(file: Memory, positions: Queue[Any], at: int, axes: Any) -> tuple[Float, Float, Float]:
+    """The turned coordinates of four stored triangles, each with its corners in three of four lanes."""
+    four = (positions[at], positions[at + 1], positions[at + 2], positions[at + 3])
+    return (
+        quads(file.address + AXIS_BYTES * axes.x, four),
+        quads(file.address + AXIS_BYTES * axes.y, four),
+        quads(file.address + AXIS_BYTES * axes.z, four),
     )
 
 
@@ -103,9 +134,9 @@ def normal(triangle: Triangle) -> Vec3:
 def intersect(triangle: Triangle, ray: Turned) -> tuple[Mask, Float, Vec2]:
     """Whether the ray hits beyond its least distance, how far along, and the weights of the last two corners."""
     x, y, z = _sheared(triangle, ray.origin, ray.shear)
-    areas = cross(widened(x), widened(y))  # products of float32 are exact in float64, and so are these signs
+    areas = product_difference(Vec3(x.y, x.z, x.x), Vec3(y.z, y.x, y.y), Vec3(x.z, x.x, x.y), Vec3(y.y, y.z, y.x))
     total = areas.x + areas.y + areas.z
-    weights = narrowed(areas * (1 / total))
+    weights = areas * (1 / total)
 
     # The plane's own equation puts coplanar faces at equal distances, and an origin on the plane at exactly 0.
     a, b, c = corners(Triangle(widened(triangle.x), widened(triangle.y), widened(triangle.z)))
@@ -116,4 +147,8 @@ def intersect(triangle: Triangle, ray: Turned) -> tuple[Mask, Float, Vec2]:
     depth = dot(weights, z)
     agrees = abs(distance * ray.direction.z - depth) <= largest_component(abs(z)) * 2.0**-12
     distance = select(agrees, distance, depth / ray.direction.z)
-    return (smallest_component(weights) >= 0) & (abs(total) > 0) & (distance > ray.least), distance, Vec2(weights.y, weights.z)
+    return (
+        _same_sign(areas) & (abs(total) > TINY) & (distance > ray.least),
+        distance,
+        Vec2(weights.y, weights.z),
+    )

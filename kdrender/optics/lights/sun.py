@@ -27,7 +27,15 @@ def table(towards: Sequence[Any], irradiances: Sequence[Any], diameters: Sequenc
     for axis, irradiance, diameter, share in zip(towards, irradiances, diameters, shares, strict=True):
         height = 2 * math.sin(math.radians(diameter) / 4) ** 2
         weight = np.divide(irradiance, (1 - height / 2) * share)  # 1 - height / 2 is the mean cosine over the cap
-        rows.append({"towards": axis, "height": height * (height > _NARROWEST), "weight": weight, "first": shares[: len(rows)].sum(), "share": share})
+        rows.append(
+            {
+                "towards": axis,
+                "height": height * (height > _NARROWEST),
+                "weight": weight,
+                "first": shares[: len(rows)].sum(),
+                "share": share,
+            }
+        )
     return Table.of(Sun, rows)
 
 

@@ -1,0 +1,67 @@
+"""A reader of `.kdt` files, written from `docs/kdt-format.md` alone. It shares no code with the package."""
+
+import json
+import struct
+import zlib
+from collections import Counter
+
+import numpy as np
+
+
+class Stranger:
+    def __init__(self, path):
+        self.data = data = bytearray(path.read_bytes())
+        magic, version, count, self.directory, size, crc = struct.unpack_from("<8sIIQQI", data)
+        assert (magic, version, size) == (b"\x89KDT\r\n\x1a\n", 1, len(data))
+        assert zlib.crc32(data[:60]) == struct.unpack_from("<I", data, 60)[0]
+        assert zlib.crc32(data[self.directory :]) == crc
+        self.sections = []
+        for k in range(count):
+            name, offset, size, crc = struct.unpack_from("<16sQQI", data, self.directory + 64 * k)
+            assert zlib.crc32(data[offset : offset + size + -size % 64]) == crc
+            self.sections.append((name.rstrip(b"\0").decode(), offset, size))
+        self.facts = json.loads(self.section("facts"))
+        self.extended = Counter()
+
+    def section(self, wanted):
+        return next(bytes(self.data[offset : offset + size]) for name, offset, size in self.sections if name == wanted)
+
+    def node(self, position):
+        """The tag, the position of the second word, and the target."""
+        first, second = struct.unpack_from("<ii", self.data, position)
+        if first & 3 != 3 or second >= 0:
+            return first & 3, position + 4, position + (first & ~3)
+        record = position + (first & ~3)
+        (first,) = struct.unpack_from("<q", self.data, record)
+        self.extended["leaf" if first & 3 == 3 else "inner"] += 1
+        return first & 3, record + 8, record + (first & ~3)
+
+    def leaves(self, position=None, cell=None):
+        """Each leaf's cell, and its triangles' faces and corners, in the user's coordinates."""
+        origin, scale = np.array(self.facts["origin"]), self.facts["scale"]
+        cell = np.array(self.facts["cell"]) if cell is None else cell
+        tag, second, target = self.node(position or self.facts["root"])
+        if tag != 3:
+            lower, upper = cell.copy(), cell.copy()
+            lower[1, tag] = upper[0, tag] = struct.unpack_from("<f", self.data, second)[0]
+            yield from self.leaves(target, lower)
+            yield from self.leaves(target + 8, upper)
+            return
+        triangles = {}
+        for entry in range(target, target + 4 * struct.unpack_from("<i", self.data, second)[0], 4):
+            *numbers, face = struct.unpack_from(
+                "<9fi", self.data, entry + 4 * struct.unpack_from("<i", self.data, entry)[0]
+            )
+            triangles[face] = np.reshape(numbers, (3, 3)).T / scale + origin
+        yield cell / scale + origin, triangles
+
+    def save(self, path):
+        """With every checksum made right for what `data` now holds."""
+        data = self.data
+        for k, (_, offset, size) in enumerate(self.sections):
+            struct.pack_into(
+                "<I", data, self.directory + 64 * k + 32, zlib.crc32(data[offset : offset + size + -size % 64])
+            )
+        struct.pack_into("<I", data, 32, zlib.crc32(data[self.directory :]))
+        struct.pack_into("<I", data, 60, zlib.crc32(data[:60]))
+        path.write_bytes(data)
