@@ -8,12 +8,23 @@ from kdrender.errors import KdrenderError, KdrenderWarning
 if TYPE_CHECKING:
     from kdrender.api.building import build
     from kdrender.api.frame import Frame
-    from kdrender.api.rendering import render
+    from kdrender.api.rendering import render, render_views
     from kdrender.api.scene import Hits, Scene, open
     from kdrender.optics.camera import Camera
 
 __version__ = "0.1.0"
-__all__ = ["Camera", "Frame", "Hits", "KdrenderError", "KdrenderWarning", "Scene", "build", "open", "render"]
+__all__ = [
+    "Camera",
+    "Frame",
+    "Hits",
+    "KdrenderError",
+    "KdrenderWarning",
+    "Scene",
+    "build",
+    "open",
+    "render",
+    "render_views",
+]
 
 # Each name is imported on first use, so that `--help` and `inspect` never wait for Numba.
 _HOMES = {
@@ -24,6 +35,7 @@ _HOMES = {
     "build": "api.building",
     "open": "api.scene",
     "render": "api.rendering",
+    "render_views": "api.rendering",
 }
 
 

@@ -20,6 +20,8 @@ AOVS = ("albedo", "normal", "depth", "distance", "mask", "face", "steps", "tests
 
 LONGEST_SIDE = 32768
 MOST_PIXELS = 1 << 27
+MOST_SAMPLES = 1 << 24
+MOST_FRAMES = 1_000_000
 LARGEST = 1e30  # of any number that ends up as a float32
 
 # The studio's view and colours.
@@ -149,24 +151,36 @@ def _option(default: Any, check: Callable[[Any], Any]) -> Any:
     return field(default=default, metadata={"check": check})
 
 
+def camera_name(value: Any) -> str | int:
+    return value if isinstance(value, str) else whole(0, 1 << 31)(value)
+
+
 @dataclass(frozen=True)
-class BuildOptions:
+class CommonOptions:
     workers: int | None = _option(None, whole(1, 4096))
     up: str | None = _option(None, up_axis)
+    asset_root: str | None = _option(None, path)
+    max_memory: float | None = _option(None, size)
+    tmp_dir: str | None = _option(None, path)
+
+
+@dataclass(frozen=True)
+class BuildOptions(CommonOptions):
     offset_bits: int = _option(32, whole(12, 32))
 
 
 @dataclass(frozen=True)
-class RenderOptions:
+class RenderOptions(CommonOptions):
     """None leaves the choice to the scene, or to the studio."""
 
-    workers: int | None = _option(None, whole(1, 4096))
-    up: str | None = _option(None, up_axis)
-
     resolution: tuple[int, int] = _option((800, 600), resolution)
-    spp: int = _option(64, whole(1, 1 << 24))
+    spp: int = _option(64, whole(0, MOST_SAMPLES))
     bounces: int = _option(12, whole(0, 1024))
     seed: int = _option(0, whole(0, (1 << 64) - 1))
+    filter: str = _option("gaussian", one_of("box", "gaussian"))
+    clamp: float | None = _option(None, positive)
+    time_limit: float | None = _option(None, duration)
+    stats: bool = _option(False, switch)
 
     eye: Triple | None = _option(None, triple)
     target: Triple | None = _option(None, triple)
@@ -175,15 +189,34 @@ class RenderOptions:
     elevation: float | None = _option(None, number(-90, 90))
     zoom: float = _option(1.0, number(1e-6, 1e6))
     ortho: float | str | None = _option(None, ortho)
+    aperture: float = _option(0.0, number(0))
+    focus: float | None = _option(None, positive)
+    file_camera: str | int | None = _option(None, camera_name)
 
+    hdri: str | None = _option(None, path)
+    hdri_rotation: float | None = _option(None, number())
+    hdri_strength: float | None = _option(None, number(0))
+    file_lights: bool = _option(False, switch)
     background: Triple | str | None = _option(None, background)
     ground: bool | None = _option(None, switch)
+    material: str | None = _option(None, one_of(*LOOKS))
     color: Triple | None = _option(None, reflectance)
     shading: str = _option("auto", one_of(*SHADINGS))
+    wireframe: bool = _option(False, switch)
     exposure: float = _option(0.0, number(-60, 60))
-    filter: str = _option("gaussian", one_of("box", "gaussian"))
-    clamp: float | None = _option(None, positive)
     tonemap: str = _option("neutral", one_of("neutral", "agx", "none"))
+    denoise: bool = _option(False, switch)
+
+    aov: tuple[str, ...] = _option((), aov_names)
+    turntable: int | None = _option(None, whole(1, MOST_FRAMES))
+    views: int | None = _option(None, whole(1, MOST_FRAMES))
+    normalize: bool = _option(False, switch)
+
+    checkpoint: str | None = _option(None, path)
+
+    @property
+    def building(self) -> BuildOptions:
+        return BuildOptions(**{name: getattr(self, name) for name in checks_of(CommonOptions)})
 
 
 def checks_of(options: type) -> dict[str, Callable[[Any], Any]]:

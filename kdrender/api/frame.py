@@ -1,16 +1,19 @@
 """A rendered image."""
 
 import os
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from kdrender.image.tonemap import Finish
-from kdrender.image.write import write_image
+from kdrender.image.write import encoded, write_image
 from kdrender.optics.camera import Camera
 
 
+@dataclass(eq=False, repr=False)
 class Frame:
     """What `kdrender.render` returns. Row 0 is the top."""
 
@@ -18,11 +21,20 @@ class Frame:
     """(height, width, 3): linear and premultiplied, before exposure, tone mapping and a background colour."""
     alpha: NDArray[np.float32]
     """(height, width): the model's coverage, and the ground's shadow."""
+    aovs: dict[str, NDArray[Any]]
     camera: Camera
+    spp: int
+    """The samples that every pixel has."""
+    stats: dict[str, Any] | None
+    """With `stats=True`: rays a second, nodes and triangles a ray, and seconds by stage."""
+    _finish: Finish
 
-    def __init__(self, color: NDArray[np.float32], alpha: NDArray[np.float32], camera: Camera, finish: Finish) -> None:
-        self.color, self.alpha, self.camera, self._finish = color, alpha, camera, finish
+    def __repr__(self) -> str:
+        return "<kdrender.Frame {} x {}, {} spp>".format(*self.camera.resolution, self.spp)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a PNG, JPEG, WebP or EXR, as the name's ending says."""
         write_image(Path(path), self.color, self.alpha, self._finish)
+
+    def _repr_png_(self) -> bytes:
+        return encoded(self._finish.picture(self.color, self.alpha), ".png")

@@ -23,11 +23,9 @@ class _QueryJob:
     name: str
     any_hit: bool
 
-    def compile(self, file: BinaryIO | None) -> None:
+    def start(self, file: BinaryIO | None) -> Work:
         for stage in Queries.entries:
             stage.compile()
-
-    def start(self, file: BinaryIO | None) -> Work:
         assert file is not None
         scene = MappedScene(file, self.name)
         return lambda rays: self.answer(scene, rays)

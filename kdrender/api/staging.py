@@ -1,31 +1,71 @@
 """From a scene and the options to what the integrator needs. A flag beats the scene, which beats the studio."""
 
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
 
 from kdrender import settings
+from kdrender.api.request import Request
+from kdrender.errors import KdrenderError, UsageError, warn
 from kdrender.image.tonemap import Finish
-from kdrender.integrator.setting import Setting
-from kdrender.scene.look import Look
-from kdrender.settings import RenderOptions
+from kdrender.integrator.setting import Setting, View
+from kdrender.scene.look import Bitmap, Environment, FileCamera, Look, Material
+from kdrender.scene.mapped import MappedScene
+from kdrender.settings import RenderOptions, Triple
+from kdrender.studio import framing
 from kdrender.studio.lights import SKY, soft_lights
+from kdrender.studio.looks import MATERIALS
 
 
-def setting_for(look: Look, options: RenderOptions) -> Setting:
-    up, materials = options.up or look.up, look.materials
-    if options.color is not None:
-        materials = [replace(material, color=options.color) for material in materials]
+def _environment(scene: MappedScene, options: RenderOptions) -> Environment | None:
+    environment = scene.look.environment
+    if options.hdri:
+        from kdrender.image.read import read_hdri
+
+        environment = Environment(hdri=Bitmap.of(read_hdri(Path(options.hdri))))
+    changes = {
+        name: value for name in ("rotation", "strength") if (value := getattr(options, f"hdri_{name}")) is not None
+    }
+    if changes and not (environment and environment.hdri):
+        raise UsageError(f"{scene.name}: it has no HDRI for hdri_{min(changes)} to act on; give one with hdri")
+    return environment and replace(environment, **changes)
+
+
+def _materials(look: Look, options: RenderOptions) -> tuple[Material, ...]:
+    materials = [MATERIALS[options.material]] if options.material else look.materials
+    if options.color is None:
+        return tuple(materials)
+    return tuple(
+        replace(m, color=options.color, maps={name: use for name, use in m.maps.items() if name != "color"})
+        for m in materials
+    )
+
+
+def setting_for(scene: MappedScene, options: RenderOptions) -> Setting:
+    look, environment = scene.look, _environment(scene, options)
+    up, lights = options.up or look.up, (*look.lights, *(look.file_lights if options.file_lights else ()))
+    if options.file_lights and not look.file_lights:
+        warn(f"{scene.name}: it has no lights of its own, so file_lights changes nothing")
+    in_studio = not environment and not lights
     return Setting(
         up=up,
-        materials=tuple(materials),
-        environment=SKY,
-        lights=soft_lights(up),
-        shows_sky=options.background == "sky",
+        materials=_materials(look, options),
+        environment=SKY if in_studio else environment or Environment(),
+        lights=soft_lights(up) if in_studio else lights,
+        shows_sky=options.background == "sky" if options.background else environment is not None,
         ground=options.ground is not False,
         smooth=options.shading != "flat",
         bounces=options.bounces,
         seed=options.seed,
         filter=options.filter,
         clamp=options.clamp,
+        own_materials=options.material is None,
+        vertex_colors=options.material is None and options.color is None,
+        wireframe=options.wireframe,
+        guides=options.denoise,
+        stats=options.stats,
     )
 
 
@@ -33,3 +73,50 @@ def finish_for(options: RenderOptions) -> Finish:
     background = options.background or settings.color(settings.BACKDROP)
     backdrop = None if background == "transparent" else (0.0, 0.0, 0.0) if isinstance(background, str) else background
     return Finish(options.exposure, options.tonemap, backdrop)
+
+
+def space_for(scene: MappedScene, options: RenderOptions) -> tuple[Triple, float]:
+    """The centre and the unit of the space that cameras and depths are in."""
+    low, high = scene.bounds
+    return (
+        (settings.triple((low + high) / 2), float((high - low).max()) or 1.0)
+        if options.normalize
+        else ((0.0, 0.0, 0.0), 1.0)
+    )
+
+
+def views_for(scene: MappedScene, request: Request, options: RenderOptions) -> Iterator[View]:
+    (centre, unit), up = space_for(scene, options), options.up or scene.look.up
+    hull = (scene.hull - centre) / unit
+    shots: Iterable[framing.Shot]
+    if request.cameras:
+        shots = (framing.through(camera, hull) for camera in request.cameras)
+    elif options.file_camera is not None:
+        own = _file_camera(scene, options.file_camera)
+        if not request.given.keys() & {"fov", "ortho"}:
+            options = replace(options, fov=own.fov or options.fov, ortho=own.ortho and own.ortho / unit)
+        shots = [
+            framing.from_file(replace(own, eye=settings.triple(np.subtract(own.eye, centre) / unit)), hull, options)
+        ]
+    elif options.views:
+        unit_cube = np.array([[-0.5] * 3, [0.5] * 3])  # every normalised model gets the same cameras
+        shots = framing.all_around(unit_cube if options.normalize else hull, up, options, options.views)
+    else:
+        shots = framing.turntable(hull, up, options, options.turntable or 1)
+    return (View(camera, options.aperture, options.focus or distance, centre, unit) for camera, distance in shots)
+
+
+def _file_camera(scene: MappedScene, wanted: str | int) -> FileCamera:
+    cameras = scene.look.file_cameras
+    known = {str(index): camera for index, camera in enumerate(cameras)} | {
+        camera.name: camera for camera in reversed(cameras) if camera.name
+    }
+    if isinstance(wanted, int) and wanted < len(cameras):
+        return cameras[wanted]
+    if str(wanted) not in known:
+        listed = ", ".join(f"{index} ({camera.name or 'no name'})" for index, camera in enumerate(cameras[:8]))
+        raise KdrenderError(
+            f"{scene.name}: it has no camera {wanted}; "
+            + (f"choose one of {listed}" if cameras else "leave out file_camera")
+        )
+    return known[str(wanted)]

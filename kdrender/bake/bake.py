@@ -1,10 +1,12 @@
 """The steps of a build. The file depends on the model alone: not on the workers, and not on what spills to disk."""
 
 import json
+from functools import partial
 from typing import Any, BinaryIO
 
 import numpy as np
 
+from kdrender.bake.emitters import emitter_table
 from kdrender.bake.hull import directions_for, farthest
 from kdrender.bake.piles import Yard
 from kdrender.bake.records import columns_for, records, width_of
@@ -17,6 +19,7 @@ from kdrender.load.model import Model
 from kdrender.pool.executor import Executor, in_order
 from kdrender.pool.processes import running, worker_count
 from kdrender.progress import phase
+from kdrender.scene.look import Bitmap
 from kdrender.scene.regions import REGION_ROW
 from kdrender.settings import BuildOptions
 from kdrender.tree.layout import lay_out
@@ -27,7 +30,8 @@ _SMALL = 2_000_000  # triangles that build in about the time that workers take t
 
 def bake(model: Model, file: BinaryIO, options: BuildOptions) -> None:
     survey = take_survey(model)
-    job = BakeJob(model.name, columns_for(survey.attributes), directions_for(survey.cell), options.offset_bits)
+    powers = np.array([material.power for material in model.look.materials])
+    job = BakeJob(model.name, columns_for(survey.attributes), directions_for(survey.cell), options.offset_bits, powers)
     writer = Writer(file)
     with Yard(width_of(job.columns), float("inf"), None) as yard:
         top = _sort(model, survey, yard)
@@ -38,9 +42,14 @@ def bake(model: Model, file: BinaryIO, options: BuildOptions) -> None:
         "report"
     ]
     facts |= {"origin": survey.origin.tolist(), "scale": survey.scale, "cell": survey.cell.tolist()}
-    writer.add("look", model.look.to_json())
+    writer.add("look", model.look.with_bitmaps(partial(_write_bitmap, writer)).to_json())
     writer.add("facts", json.dumps(facts, separators=(",", ":")).encode())
     writer.finish()
+
+
+def _write_bitmap(writer: Writer, bitmap: Bitmap, section: str) -> Bitmap:
+    assert bitmap.pixels is not None
+    return Bitmap(bitmap.width, bitmap.height, writer.add(section, bitmap.pixels))
 
 
 def _sort(model: Model, survey: Survey, yard: Yard) -> Top:
@@ -75,6 +84,7 @@ def _write_tree(
         for site, known in zip(sites, normals, strict=True)
     )
     regions, tally, grafts, table, extremes = in_order(executor, tasks, window), Tally(), [], [], None
+    emitters = []
     with phase("building", sum(site.pile.count for site in sites), "triangles") as advance:
         for site in top.sites:
             if site.pile.count == 0:
@@ -85,6 +95,8 @@ def _write_tree(
             region = next(regions)
             region.row["start"] = start = writer.add("region", *region.parts)
             table.append(region.row)
+            region.emitters["triangle"] += start
+            emitters.append(region.emitters)
             grafts.append((region.root.tag, region.root.second, start + region.root.target))
             tally.add(region.tally)
             rivals = [region.extremes] if extremes is None else [extremes, region.extremes]
@@ -99,4 +111,8 @@ def _write_tree(
     writer.add("hull", np.unique(np.asarray(extremes), axis=0))
     tally.add(Tally.of(outline, laid.extensions, with_leaves=False))
     report = {"regions": len(table), "offset_bits": job.offset_bits} | tally.report(triangles, float(outline.area[0]))
-    return {"root": laid.root_position, "report": report}
+    facts: dict[str, Any] = {"root": laid.root_position, "report": report}
+    if any(map(len, emitters)):
+        rows, facts["emitted"] = emitter_table(np.concatenate(emitters))
+        writer.add("emitters", rows)
+    return facts

@@ -1,6 +1,6 @@
 """Shading normals for corners that came without: smooth where the surface curves, and sharp at creases.
 
-A corner's normal is the mean of the faces around its vertex that lie within the crease angle of its own face.
+A corner's normal is the mean of the faces around its vertex that its own face reaches in steps under the crease angle.
 They are weighted by area and by angle, so that a large face stays flat up to a small fillet, and so that it
 does not matter how a quad was cut. Corners are one vertex if their positions are equal.
 """
@@ -13,13 +13,14 @@ from numpy.typing import NDArray
 
 from kdrender.bake.records import CREASED, NORMALS, SMOOTH, Rows
 from kdrender.lanes import entry, kernel
+from kdrender.lanes.functions import lowest_bit
 from kdrender.lanes.layout import Bytes, DoubleRows, FloatRows, IntRows, Ints
 from kdrender.scene.octahedron import encode
 from kdrender.scene.regions import FLAT
 from kdrender.settings import CREASE_ANGLE
 
 _CREASE = math.cos(math.radians(CREASE_ANGLE))
-_LARGEST_FAN = 64  # a larger fan is judged by this many of its faces, which keeps the work linear
+_LARGEST_FAN = 32  # a larger fan is judged by this many of its faces, which keeps the work linear
 _END, _FREE = -1, -2
 
 
@@ -43,7 +44,7 @@ def _slot(table: IntRows, x: int, y: int, z: int) -> int:
 
 
 @kernel
-def _link(words: IntRows, wanted: Bytes, fans: _Fans, opening: bool) -> None:
+def _link(words: IntRows, wanted: Bytes, fans: _Fans, opening: np.bool_) -> None:
     """One pass opens a list for each wanted corner's vertex, and another adds the remaining corners to those."""
     for triangle in range(len(words)):
         for k in range(3):
@@ -80,14 +81,37 @@ def _face(rows: FloatRows, corner: int) -> tuple[float, float, float, float]:
 
 
 @kernel
-def _mean(fan: DoubleRows, size: int, x: float, y: float, z: float, least: float) -> int:
+def _near(fan: DoubleRows, size: int, x: float, y: float, z: float, least: float) -> int:
+    """A bit for each face whose cosine with (x, y, z) is above `least`."""
+    near = 0
+    for k in range(size):
+        near |= (fan[k, 0] * x + fan[k, 1] * y + fan[k, 2] * z > least) << k
+    return near
+
+
+@kernel
+def _mean(fan: DoubleRows, size: int, members: int, x: float, y: float, z: float) -> tuple[int, float]:
+    """The members' normal, and its cosine with (x, y, z)."""
     sum_x = sum_y = sum_z = 0.0
     for k in range(size):
-        weight = fan[k, 3] * (fan[k, 0] * x + fan[k, 1] * y + fan[k, 2] * z > least)
+        weight = fan[k, 3] * (members >> k & 1)
         sum_x, sum_y, sum_z = sum_x + weight * fan[k, 0], sum_y + weight * fan[k, 1], sum_z + weight * fan[k, 2]
-    along = sum_x * x + sum_y * y + sum_z * z
-    leans = 0 < along * abs(along) < (1 - 1e-8) * (sum_x * sum_x + sum_y * sum_y + sum_z * sum_z)
-    return encode(sum_x, sum_y, sum_z) if leans else FLAT
+    cosine = (sum_x * x + sum_y * y + sum_z * z) / math.sqrt(sum_x * sum_x + sum_y * sum_y + sum_z * sum_z)
+    return encode(sum_x, sum_y, sum_z) if 0 < cosine < 1 - 5e-9 else FLAT, cosine
+
+
+@kernel
+def _normal(fan: DoubleRows, size: int, x: float, y: float, z: float, creased: bool) -> int:
+    reached = near = _near(fan, size, x, y, z, _CREASE if creased else -0.99)  # never the face's own back
+    if creased and near != (1 << size) - 1:
+        waiting = near
+        while waiting:
+            k = lowest_bit(waiting)
+            found = _near(fan, size, fan[k, 0], fan[k, 1], fan[k, 2], _CREASE) & ~reached
+            reached, waiting = reached | found, waiting & waiting - 1 | found
+    code, cosine = _mean(fan, size, reached, x, y, z)
+    # At a cone's tip the faces reach all the way round, and their mean suits none of them.
+    return code if reached == near or cosine > _CREASE else _mean(fan, size, near, x, y, z)[0]
 
 
 @entry
@@ -113,8 +137,8 @@ def _smooth(rows: FloatRows, words: IntRows, wanted: Bytes, fans: _Fans, fan: Do
             corner = head
             for place in range(count):
                 own = (fan[place, 0], fan[place, 1], fan[place, 2], 0.0) if count == size else _face(rows, corner)
-                least = _CREASE if words[corner >> 2, NORMALS + (corner & 3)] == CREASED else -0.99  # not its own back
-                words[corner >> 2, NORMALS + (corner & 3)] = _mean(fan, size, own[0], own[1], own[2], least)
+                creased = words[corner >> 2, NORMALS + (corner & 3)] == CREASED
+                words[corner >> 2, NORMALS + (corner & 3)] = _normal(fan, size, own[0], own[1], own[2], creased)
                 corner = fans.following[corner]
 
 

@@ -48,7 +48,8 @@ class Yard(ExitStack):
             "write scratch data there",
             "free some room, or choose another --tmp-dir",
         ):
-            self._scratch = self._scratch or self.enter_context(tempfile.TemporaryFile(dir=self._folder, buffering=0))
+            if self._scratch is None:
+                self._scratch = self.enter_context(tempfile.TemporaryFile(dir=self._folder, buffering=0))  # noqa: SIM115
             for pile in self._holding:
                 pile.spilled.append((self._scratch.seek(0, 2), sum(map(len, pile.held))))
                 for rows in _joined(pile.held):

@@ -93,11 +93,19 @@ camera = together(
     flag("--fov", "DEGREES", "The vertical field of view."),
     flag("--azimuth", "DEGREES", f"Around the model; 0 is its front. [default: {settings.AZIMUTH:g}]"),
     flag("--elevation", "DEGREES", f"Above the horizon. [default: {settings.ELEVATION:g}]"),
+    flag("--aperture", "RADIUS", "The lens's radius in model units, for depth of field."),
+    flag("--focus", "DISTANCE", "The distance that is sharp. [default: the target's]"),
+    flag("--file-camera", "NAME|INDEX", "Look through one of the mesh file's own cameras.", str),
     flag("--zoom", "FACTOR", "Magnify without moving the eye."),
     flag("--ortho", "HEIGHT|auto", "An orthographic view, this high in model units."),
 )
 
 look = together(
+    flag("--hdri", "FILE", "Light the scene with a .hdr or .exr panorama."),
+    flag("--hdri-rotation", "DEGREES", "Turn the panorama about the up axis."),
+    flag("--hdri-strength", "FACTOR", "Scale its light."),
+    switch("--file-lights", "Use the mesh file's own lights."),
+    flag("--material", settings.LOOKS, "Replace the materials."),
     flag("--background", "COLOR|transparent|sky", "A colour is '#rrggbb' or linear R,G,B."),
     switch("--ground/--no-ground", "A ground that only catches shadows."),
     flag("--color", "COLOR", "Replace the base colours."),

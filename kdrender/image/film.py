@@ -1,38 +1,60 @@
 """The film: each pixel's sums over its samples, and the picture that they make."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 
-LIGHT, COVERED, SKY, FALLING, BLOCKED = slice(0, 3), 3, slice(4, 7), 7, 8
-CHANNELS = 9
+LIGHT, COVERED, SKY, FALLING, BLOCKED, ALBEDO, NORMAL = slice(0, 3), 3, slice(4, 7), 7, 8, slice(9, 12), slice(12, 15)
+_CHANNELS = 15
 _BRIGHTEST = np.finfo(np.float32).max
+
+
+def channels_for(*, sky: bool, ground: bool, guides: bool) -> tuple[int, ...]:
+    """A film keeps only the channels that its render fills."""
+    return (0, 1, 2, COVERED) + (4, 5, 6) * sky + (FALLING, BLOCKED) * ground + tuple(range(9, _CHANNELS)) * guides
 
 
 @dataclass
 class Film:
+    channels: tuple[int, ...]
     sums: NDArray[np.float64]  # channel, row, column
-    samples: int = 0  # in every pixel
+    side: int  # of its tiles
+    samples: NDArray[np.int32]  # that each tile's pixels have, by the tile's row and column
 
     @classmethod
-    def blank(cls, resolution: tuple[int, int]) -> "Film":
-        return cls(np.zeros((CHANNELS, *resolution[::-1])))
+    def blank(cls, channels: tuple[int, ...], resolution: tuple[int, int], side: int) -> "Film":
+        width, height = resolution
+        return cls(
+            channels,
+            np.zeros((len(channels), height, width)),
+            side,
+            np.zeros((-(-height // side), -(-width // side)), np.int32),
+        )
 
     @property
     def sees_model(self) -> bool:
         return bool(self.sums[COVERED].any())
 
-    def develop(self, shows_sky: bool) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
+    def means(self) -> Iterator[tuple[slice, NDArray[np.float64]]]:
+        """Band by band, with every channel in its usual place."""
+        _, height, width = self.sums.shape
+        for rows in bands(height, width):
+            counts = self.samples[np.arange(height)[rows] // self.side].repeat(self.side, axis=1)[:, :width]
+            mean = np.zeros((_CHANNELS, *counts.shape))
+            mean[list(self.channels)] = self.sums[:, rows] / np.maximum(counts, 1)
+            yield rows, mean
+
+    def develop(self) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
         """Premultiplied colour, and alpha. The ground's shadow is black with an alpha, or else darkens the sky."""
         _, height, width = self.sums.shape
         color, alpha = np.empty((height, width, 3), np.float32), np.ones((height, width), np.float32)
-        for rows in bands(height, width):
-            mean = self.sums[:, rows] / max(self.samples, 1)
+        for rows, mean in self.means():
             shadow = np.divide(mean[BLOCKED], mean[FALLING], out=np.zeros_like(mean[BLOCKED]), where=mean[FALLING] > 0)
             shadow = np.fmin(shadow, 1)
             color[rows] = np.moveaxis(np.fmin(mean[LIGHT] + mean[SKY] * (1 - shadow), _BRIGHTEST), 0, -1)
-            if not shows_sky:
+            if SKY.start not in self.channels:
                 alpha[rows] = mean[COVERED] + (1 - mean[COVERED]) * shadow
         return color, alpha
 

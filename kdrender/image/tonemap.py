@@ -28,7 +28,22 @@ def neutral(color: Image) -> Image:
     return mapped
 
 
-TONE_MAPS: dict[str, Callable[[Image], Image]] = {"neutral": neutral, "none": lambda color: color}
+_INSET = np.array(
+    [[0.842479, 0.0784336, 0.0792237], [0.0423282, 0.878469, 0.0791661], [0.0423757, 0.0784336, 0.879143]]
+)
+_STOPS = (-12.47393, 4.026069)
+_SIGMOID = (15.5, -40.14, 31.96, -6.868, 0.4298, 0.1191, -0.00232)
+
+
+def agx(color: Image) -> Image:
+    """Sobotka's AgX, with Wrensch's polynomial for its curve."""
+    stops = np.log2(np.maximum(color @ _INSET.T, 1e-10))
+    shown = np.polyval(_SIGMOID, np.interp(stops, _STOPS, (0, 1))) @ np.linalg.inv(_INSET).T
+    mapped: Image = np.maximum(shown, 0) ** 2.2
+    return mapped
+
+
+TONE_MAPS: dict[str, Callable[[Image], Image]] = {"neutral": neutral, "agx": agx, "none": lambda color: color}
 
 
 def srgb(linear: Image) -> Image:

@@ -39,12 +39,15 @@ def write_image(path: Path, color: Image, alpha: Image, finish: Finish) -> None:
         write_pixels(path, finish.picture(color, alpha))
 
 
-def write_pixels(path: Path, pixels: NDArray[Any]) -> None:
+def encoded(pixels: NDArray[Any], suffix: str) -> bytes:
     import imageio.v3 as imageio
 
-    suffix = path.suffix.lower()
+    return imageio.imwrite("<bytes>", pixels, plugin="pillow", extension=suffix, **_PILLOW[suffix])
+
+
+def write_pixels(path: Path, pixels: NDArray[Any]) -> None:
     with replacing(path) as file:
-        imageio.imwrite(file, pixels, plugin="pillow", extension=suffix, **_PILLOW[suffix])
+        file.write(encoded(pixels, path.suffix.lower()))
 
 
 def write_exr(path: Path, channels: dict[str, NDArray[Any]]) -> None:

@@ -2,8 +2,10 @@
 
 from dataclasses import dataclass
 
+from kdrender.image.film import channels_for
 from kdrender.optics.camera import Camera
 from kdrender.scene.look import Environment, Light, Material
+from kdrender.settings import Triple
 
 
 @dataclass(frozen=True)
@@ -21,7 +23,16 @@ class Setting:
     seed: int
     filter: str
     clamp: float | None
+    own_materials: bool = True  # those of the file, whose emitters it lists
+    vertex_colors: bool = True
+    wireframe: bool = False
+    guides: bool = False  # for the denoiser
+    stats: bool = False
     favour: float = 1.0  # scales the BSDFs' densities in the weights; tests use it to try one technique alone
+
+    @property
+    def channels(self) -> tuple[int, ...]:
+        return channels_for(sky=self.shows_sky, ground=self.ground, guides=self.guides)
 
 
 @dataclass(frozen=True)
@@ -29,6 +40,8 @@ class View:
     camera: Camera
     aperture: float = 0.0
     focus: float = 1.0
+    centre: Triple = (0.0, 0.0, 0.0)  # the view's own space is the user's, less this and over `unit`
+    unit: float = 1.0
 
 
 @dataclass(frozen=True)

@@ -1,29 +1,63 @@
 """A setting's materials and lights, as the tables that the stages read."""
 
+import math
+from typing import Any
+
 import numpy as np
+from numpy.typing import NDArray
 
 from kdrender.integrator import lighting
+from kdrender.integrator.emitters import Emitters, sample_emitters
 from kdrender.integrator.ground import Ground
 from kdrender.integrator.lighting import Lighting
 from kdrender.integrator.setting import Setting
 from kdrender.integrator.surfaces import CLEARANCE, Coating
 from kdrender.lanes import Table
-from kdrender.optics.bsdfs import KINDS
-from kdrender.optics.lights import sky, sun
-from kdrender.scene.look import Material, upright_axes
+from kdrender.optics.bsdfs import KINDS, ROUGH_GLASS
+from kdrender.optics.lights import area, hdri, lamp, sky, sun
+from kdrender.optics.texture import Texture
+from kdrender.scene.attributes import Geometry
+from kdrender.scene.look import MAPS, WRAPS, Bitmap, Light, Map, Material, upright_axes
 from kdrender.scene.mapped import MappedScene
+from kdrender.scene.regions import EMITTER_ROW
+from kdrender.settings import LARGEST, Triple
+
+_NO_MAP = Map(Bitmap(0, 0))
 
 
 def kind_of(material: Material) -> int:
+    """Glass with an index of 1 bends nothing, however rough it is."""
+    if (
+        material.type == "glass"
+        and (material.roughness > 0.03 or "roughness" in material.maps)
+        and abs(material.ior - 1) > 0.01
+    ):
+        return ROUGH_GLASS
     return KINDS.index(material.type)
 
 
 def coatings_of(setting: Setting) -> Table[Coating]:
-    rows = [
-        {"kind": kind_of(m), "color": m.color, "metallic": 0, "roughness": 1, "ior": 1.5, "smooth": setting.smooth}
-        for m in setting.materials
-    ]
-    return Table.of(Coating, rows)
+    def row(material: Material) -> dict[str, Any]:
+        cutoff = {"opaque": 0, "mask": material.cutoff, "blend": -1}[material.alpha]
+        return vars(material) | {"kind": kind_of(material), "smooth": setting.smooth, "cutoff": cutoff}
+
+    return Table.of(Coating, map(row, setting.materials))
+
+
+def textures_of(setting: Setting) -> Table[Texture]:
+    def row(use: Map) -> dict[str, Any]:
+        wrap_x, wrap_y = map(WRAPS.index, use.wrap)
+        place = {"start": use.bitmap.offset, "to_x": use.transform[:3], "to_y": use.transform[3:]}
+        return vars(use) | vars(use.bitmap) | place | {"wrap_x": wrap_x, "wrap_y": wrap_y}
+
+    mapped = any(material.maps for material in setting.materials)
+    return Table.of(Texture, (row(m.maps.get(name, _NO_MAP)) for m in setting.materials if mapped for name in MAPS))
+
+
+def glows_of(scene: MappedScene, setting: Setting) -> Table[area.Glow]:
+    total = scene.emitted or math.inf
+    rows = ({"radiance": m.emission, "both_sides": m.both_sides, "density": m.power / total} for m in setting.materials)
+    return Table.of(area.Glow, rows)
 
 
 def ground_of(scene: MappedScene, setting: Setting) -> Table[Ground]:
@@ -31,17 +65,40 @@ def ground_of(scene: MappedScene, setting: Setting) -> Table[Ground]:
     return Table.of(Ground, [{"up": up, "height": (scene.cell @ up).min() - CLEARANCE}])
 
 
-def lightings_of(scene: MappedScene, setting: Setting) -> list[Lighting]:
-    kinds = []
-    if any(setting.environment.color):
-        skies = Table.of(sky.Sky, [{"radiance": setting.environment.color}])
+def _unit(vector: Triple) -> NDArray[np.float64]:
+    return np.divide(vector, math.hypot(*vector) or 1)
+
+
+def _lamp(scene: MappedScene, light: Light) -> dict[str, Any]:
+    """Intensity goes with the square of the unit of length."""
+    angle = light.angle if light.type == "spot" else 180
+    row = {
+        "position": scene.to_local(light.position),
+        "intensity": np.multiply(light.power, scene.scale**2),
+        "axis": _unit(light.direction),
+    }
+    return {name: np.clip(value, -LARGEST, LARGEST) for name, value in row.items()} | lamp.cone(
+        angle, angle if light.inner_angle is None else light.inner_angle
+    )
+
+
+def lightings_of(scene: MappedScene, setting: Setting, geometry: Geometry, glows: Table[area.Glow]) -> list[Lighting]:
+    kinds, environment, lights = [], setting.environment, [light for light in setting.lights if any(light.power)]
+    if environment.hdri:
+        pixels = scene.pixels(environment.hdri, "hdri")
+        panorama = hdri.prepare(pixels, upright_axes(setting.up), environment.rotation, environment.strength)
+        kinds.append(Lighting(panorama, lighting.sample_hdri, lighting.escape_to_hdri))
+    elif any(environment.color):
+        skies = Table.of(sky.Sky, [{"radiance": environment.color}])
         kinds.append(Lighting(skies, lighting.sample_sky, lighting.escape_to_sky))
-    if suns := [light for light in setting.lights if light.type == "sun" and any(light.power)]:
-        towards = [-np.divide(light.direction, np.linalg.norm(light.direction)) for light in suns]
-        table = sun.table(towards, [light.power for light in suns], [light.angle for light in suns])
+    if suns := [light for light in lights if light.type == "sun"]:
+        table = sun.table([-_unit(s.direction) for s in suns], [s.power for s in suns], [s.angle for s in suns])
         kinds.append(
-            Lighting(
-                table, lighting.sample_suns, lighting.escape_to_suns if any(light.angle for light in suns) else None
-            )
+            Lighting(table, lighting.sample_suns, lighting.escape_to_suns if any(s.angle for s in suns) else None)
         )
+    if lamps := [_lamp(scene, light) for light in lights if light.type != "sun"]:
+        kinds.append(Lighting(Table.of(lamp.Lamp, lamps), lighting.sample_lamps))
+    if scene.emitted and setting.own_materials:
+        triangles = Table(area.Emitter, scene.container.section("emitters", EMITTER_ROW))
+        kinds.append(Lighting(Emitters(geometry, triangles, glows), sample_emitters, on_the_model=True))
     return kinds

@@ -169,5 +169,9 @@ def _across(combine: Callable[..., Any]) -> Callable[..., Any]:
 def smallest(vector: Vector) -> Any: ...
 
 
+@primitive(lambda vector: vector.element, _across(lambda emitter, a, b: emitter.builder.fadd(a, b)))
+def total(vector: Float) -> Any: ...
+
+
 @primitive(lambda vector: vector.element, _across(_greater))
 def largest(vector: Vector) -> Any: ...

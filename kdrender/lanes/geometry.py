@@ -1,10 +1,12 @@
 """Vector algebra over lanes."""
 
-from typing import Any
+from typing import Any, TypeVar
 
 from kdrender.lanes.compile import kernel
 from kdrender.lanes.functions import fma, lane_numbers, maximum, minimum, select, sqrt
-from kdrender.lanes.vectors import Float, Mask, Vec3
+from kdrender.lanes.vectors import Float, Mask, Vec2, Vec3
+
+T = TypeVar("T", Float, Vec3)
 
 INFINITY = float("inf")
 TINY = 1e-37  # near the least normal float32: a floor for divisors
@@ -31,6 +33,17 @@ def broadcast(v: Any) -> Vec3:
 def clamp(x: Float, low: Float | float, high: Float | float) -> Float:
     """A NaN becomes `low`."""
     return minimum(maximum(x, low), high)
+
+
+@kernel
+def lerp(a: T, b: T, share: Float) -> T:
+    return fma(b - a, share, a)
+
+
+@kernel
+def blend(a: T, b: T, c: T, weights: Vec2) -> T:
+    """Across a triangle, by the weights of its second and third corners."""
+    return a + (b - a) * weights.x + (c - a) * weights.y
 
 
 @kernel

@@ -8,13 +8,15 @@ from numpy.typing import NDArray
 
 from kdrender.kdt.container import damaged
 from kdrender.load.model import Channel, Mesh, Model
+from kdrender.scene.look import Bitmap
 from kdrender.scene.mapped import MappedScene
 from kdrender.scene.regions import ATTRIBUTES, WHITE
 
 
 def model_of(scene: MappedScene) -> Model:
     """Its triangles keep their faces' numbers and all their attributes, except for the normals."""
-    return Model(scene.name, lambda: _meshes(scene), scene.report["triangles"], scene.look)
+    look = scene.look.with_bitmaps(lambda bitmap, section: Bitmap.of(scene.pixels(bitmap, section)))
+    return Model(scene.name, lambda: _meshes(scene), scene.report["triangles"], look)
 
 
 def _meshes(scene: MappedScene) -> Iterator[Mesh]:

@@ -8,6 +8,7 @@ import trimesh
 
 from kdrender.errors import KdrenderError, explaining
 from kdrender.load.model import Channel, Mesh, Model, check_indices
+from kdrender.load.scene_file import SceneFile
 from kdrender.scene.look import Look, Material
 
 SUFFIXES = (".obj", ".ply", ".stl", ".glb", ".gltf", ".off")
@@ -17,6 +18,8 @@ def load(source: Any) -> Model:
     if isinstance(source, trimesh.Trimesh | trimesh.Scene):
         return _from_scene("the mesh", trimesh.Scene(source) if isinstance(source, trimesh.Trimesh) else source, "+Y")
     path = Path(source)
+    if path.suffix.lower() == ".toml":
+        return SceneFile(path, load).read()
     with explaining(path, "read it", "check the path"), path.open("rb") as file:
         if path.suffix.lower() not in SUFFIXES:
             raise KdrenderError(f"{path}: this kind of file cannot be read; use one of {', '.join(SUFFIXES)}")
@@ -37,5 +40,12 @@ def _from_scene(name: str, scene: Any, up: str) -> Model:
             faces = np.asarray(geometry.faces)
             check_indices(name, faces, len(geometry.vertices))
             placed = None if np.array_equal(transform, np.eye(4)) else transform
-            meshes.append(Mesh(Channel(np.asarray(geometry.vertices), faces), transform=placed))
+            uv = getattr(geometry.visual, "uv", None)
+            meshes.append(
+                Mesh(
+                    Channel(np.asarray(geometry.vertices), faces),
+                    transform=placed,
+                    uvs=None if uv is None else Channel(uv * (1, -1) + (0, 1), faces),
+                )
+            )
     return Model.of(name, meshes, Look(up, [Material()]))

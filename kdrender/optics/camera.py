@@ -1,6 +1,6 @@
 """The camera, as users give and get it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -66,3 +66,10 @@ def _rigid(value: Any) -> NDArray[np.float64]:
     if not np.allclose(rotation @ rotation.T, np.eye(3), atol=1e-3) or np.linalg.det(rotation) < 0:
         raise ValueError("must be a rotation and a translation, with no scale or mirror")
     return matrix
+
+
+def resized(camera: Camera, resolution: tuple[int, int]) -> Camera:
+    """The same view in other pixels. Another shape of picture keeps the height, and sees more or less at the sides."""
+    scale = resolution[1] / camera.resolution[1]
+    change = np.array([[scale, 0, (resolution[0] - scale * camera.resolution[0]) / 2], [0, scale, 0], [0, 0, 1]])
+    return replace(camera, intrinsics=change @ camera.intrinsics, resolution=resolution)

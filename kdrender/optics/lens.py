@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from kdrender.lanes import Float, Table, Vec2, Vec3, kernel, normalize
+from kdrender.lanes import Float, Table, Vec2, Vec3, cross, dot, kernel, normalize, sqrt
 from kdrender.optics import warps
 from kdrender.optics.camera import Camera
 
@@ -28,6 +28,7 @@ class Lens(NamedTuple):
     origin: Sweep
     direction: Sweep
     opening: Sweep  # where a point of the unit disk lies on the aperture
+    ahead: Vec3
     convergence: Float  # one over the distance in focus
 
 
@@ -50,6 +51,7 @@ def lens_for(
         "origin": starts,
         "direction": directions,
         "opening": opening,
+        "ahead": to_world[:, 2],
         "convergence": 1 / (focus * scale),
     }
     return Table.of(Lens, [row])
@@ -74,3 +76,14 @@ def ray_through(lens: Lens, film: Vec2, disk: Vec2) -> tuple[Vec3, Vec3]:
     x, y = film.x - lens.middle.x, film.y - lens.middle.y
     shift = _swept(lens.opening, disk.x, disk.y)
     return _swept(lens.origin, x, y) + shift, normalize(_swept(lens.direction, x, y) - shift * lens.convergence)
+
+
+@kernel
+def pixels_from_line(lens: Lens, origin: Vec3, direction: Vec3, a: Vec3, b: Vec3) -> Float:
+    """How far a camera ray's point of the film lies from the picture of the line through `a` and `b`."""
+    edge, direction = b - a, direction / dot(direction, lens.ahead)
+    across, turning = cross(a - origin, edge), cross(edge, direction)
+    by_x = dot(lens.direction.along_x, across) - dot(lens.origin.along_x, turning)
+    by_y = dot(lens.direction.along_y, across) - dot(lens.origin.along_y, turning)
+    scale = 1 / (abs(by_x) + abs(by_y))  # keeps the squares in range
+    return abs(dot(direction, across)) * scale / sqrt((by_x * scale) * (by_x * scale) + (by_y * scale) * (by_y * scale))

@@ -12,14 +12,13 @@ class Job(Protocol):
     @property
     def name(self) -> str: ...
 
-    def compile(self, file: BinaryIO | None) -> None:
-        """Called in the parent before any worker starts, since the compile cache has no lock."""
-
     def start(self, file: BinaryIO | None) -> Work:
-        """`file` is the worker's own handle on the file that the job was opened with."""
+        """Compile what the tasks need. `file` is the worker's own handle on the file that the job was opened with."""
 
 
 class Executor(Protocol):
+    task_seconds: float  # how long a task should take, for handing it out to cost little
+
     @property
     def has_room(self) -> bool:
         """Whether a task submitted now would start soon."""
@@ -31,6 +30,8 @@ class Executor(Protocol):
 
 
 class InPlace:
+    task_seconds = 0.5
+
     def __init__(self, job: Job, file: BinaryIO | None) -> None:
         self._work = job.start(file)
         self._waiting: list[tuple[Any, Any]] = []

@@ -37,6 +37,8 @@ class _Assignment(NamedTuple):
 class Processes:
     """Hands each worker one task at a time. A worker that dies is replaced, and its task is run again."""
 
+    task_seconds = 0.5
+
     def __init__(self, job: Job, file: BinaryIO | None, size: int) -> None:
         self._job, self._file, self._size = job, file, size
         self._free: list[Worker] = []
@@ -124,10 +126,10 @@ def worker_count(asked: int | None, small: bool = False) -> int:
 @contextmanager
 def running(job: Job, workers: int, file: BinaryIO | None = None) -> Iterator[Executor]:
     """One worker means this process."""
-    job.compile(file and duplicate(file))
     if workers == 1:
         yield InPlace(job, file and duplicate(file))
         return
+    job.start(file and duplicate(file))  # here first, since the compile cache has no lock
     pool, ended_well = Processes(job, file, workers), False
     try:
         yield pool

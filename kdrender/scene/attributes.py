@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from kdrender.lanes import Int, Long, Table, Vec2, Vec3, any_lane, kernel, select
+from kdrender.lanes import Int, Long, Mask, Table, Vec2, Vec3, any_lane, kernel, select
 from kdrender.lanes.memory import Memory, fetch
 from kdrender.scene.octahedron import decode
 from kdrender.scene.regions import FLAT
@@ -29,7 +29,7 @@ class Geometry(NamedTuple):
 
 class Place(NamedTuple):
     region: Region
-    index: Int  # of the triangle within it
+    number: Int  # of the triangle within it
 
 
 class CornerWords(NamedTuple):
@@ -63,7 +63,7 @@ def _search(regions: Table[Region], triangle: Long) -> Int:
 
 @kernel
 def position_of(place: Place, array: Int, words: int) -> Long:
-    return place.region.start + Long(array + place.index * (4 * words))
+    return place.region.start + Long(array + place.number * (4 * words))
 
 
 @kernel
@@ -85,3 +85,15 @@ def normal_codes(geometry: Geometry, place: Place) -> CornerWords:
 @kernel
 def corner_normal(code: Int, face_normal: Vec3) -> Vec3:
     return select(code == FLAT, face_normal, decode(code))
+
+
+@kernel
+def corner_uvs(geometry: Geometry, place: Place, second_set: Mask) -> CornerUvs:
+    array = select(second_set, place.region.second_uvs, place.region.uvs)
+    return select(array != 0, fetch(CornerUvs, geometry.file, position_of(place, array, 6)), 0)
+
+
+@kernel
+def corner_colors(geometry: Geometry, place: Place) -> CornerWords:
+    colors = fetch(CornerWords, geometry.file, position_of(place, place.region.colors, 3))
+    return select(place.region.colors != 0, colors, place.region.color)  # type: ignore[arg-type]

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from kdrender.errors import explaining
 from kdrender.kdt.container import Container, damaged
 from kdrender.progress import phase
-from kdrender.scene.look import Look
+from kdrender.scene.look import Bitmap, Look
 from kdrender.scene.regions import REGION_ROW
 
 _CHECKED_WHOLE = 64 << 20
@@ -34,8 +34,9 @@ class MappedScene:
             self.scale, self.root = float(facts["scale"]), int(facts["root"])
             self.report: dict[str, Any] = dict(facts["report"])
             self.bounds: NDArray[np.float64] = np.array(self.report["bounds"], float).reshape(2, 3)
+            self.emitted = float(facts.get("emitted", 0))
             self.look = Look.from_json(container.section("look").tobytes())
-        except (ValueError, KeyError, TypeError, OverflowError, RecursionError) as error:
+        except (ValueError, KeyError, TypeError, AttributeError, OverflowError, RecursionError) as error:
             raise damaged(name, "its description cannot be read") from error
         if not 0 < self.root <= container.size - 64 or not self.scale > 0:
             raise damaged(name, "its root lies outside it")
@@ -52,6 +53,15 @@ class MappedScene:
     def verify(self) -> None:
         with phase("verifying", self.container.size, "B") as advance:
             self.container.verify(self.container.sections, advance)
+
+    def pixels(self, bitmap: Bitmap, section: str) -> NDArray[Any]:
+        if bitmap.pixels is not None:
+            return bitmap.pixels
+        kind, channels = (np.float32, 3) if section == "hdri" else (np.uint8, 4)
+        try:
+            return np.ndarray((bitmap.height, bitmap.width, channels), kind, self.container.mapping, bitmap.offset)
+        except (TypeError, ValueError) as error:
+            raise damaged(self.name, "an image lies outside it") from error
 
     def to_local(self, points: Any) -> NDArray[np.float64]:
         return (np.asarray(points, float) - self.origin) * self.scale

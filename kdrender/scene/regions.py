@@ -17,3 +17,7 @@ REGION_ROW = np.dtype(
 
 FLAT = 0  # the code of a corner that takes its face's own normal
 WHITE = -1  # as RGBA bytes
+
+
+# An emitting triangle, and where its stretch of [0, 1) starts when one is chosen.
+EMITTER_ROW = np.dtype([("triangle", "<i8"), ("first", "<f4"), ("share", "<f4")])

@@ -1,44 +1,37 @@
-"""Takes an image through its passes, handing out tiles as workers free up."""
+"""Hands out tiles as workers free up. Where one image has none to give, the next one starts."""
 
-from collections import deque
+from collections.abc import Iterator
 
-from kdrender.image.film import Film
-from kdrender.integrator.setting import Tile, View
 from kdrender.pool.executor import Executor
 from kdrender.progress import Advance
-from kdrender.schedule.job import Sampling
+from kdrender.schedule.exposure import Exposure
 
-TASK = 1 << 19  # samples: long beside the cost of handing a task out, and short enough to share the work evenly
-_TILES_A_WORKER = 16
+_PIXELS_AT_ONCE = 1 << 23
 
 
-def cut(resolution: tuple[int, int], workers: int) -> list[Tile]:
-    width, height = resolution
-    side = next(
-        (side for side in (64, 32) if workers == 1 or width * height >= side * side * _TILES_A_WORKER * workers), 16
+def expose(executor: Executor, exposures: Iterator[Exposure], advance: Advance) -> Iterator[Exposure]:
+    """Each exposure as it is finished, in order."""
+    active, finished = list[Exposure](), set[Exposure]()
+    while True:
+        for exposure in active:
+            while exposure not in finished and executor.has_room and (taken := exposure.take(executor.task_seconds)):
+                executor.submit((exposure, *taken), taken[1])
+            if executor.has_room and exposure.idle:
+                finished.add(exposure)
+        if executor.has_room and _may_overlap(active) and (following := next(exposures, None)):
+            active.append(following)
+        elif not active:
+            return
+        elif active[0] in finished:
+            finished.remove(active[0])
+            yield active.pop(0)
+        else:
+            (exposure, place, task), result = executor.collect()
+            advance(exposure.receive(place, task, result))
+
+
+def _may_overlap(active: list[Exposure]) -> bool:
+    """An image with a time limit has the workers to itself."""
+    return not active or (
+        not active[0].plan.time_limit and not active[0].idle and sum(e.pixels for e in active) < _PIXELS_AT_ONCE
     )
-    return [
-        Tile(left, top, min(side, width - left), min(side, height - top))
-        for top in range(0, height, side)
-        for left in range(0, width, side)
-    ]
-
-
-def expose(executor: Executor, view: View, spp: int, workers: int, advance: Advance) -> Film:
-    film, tiles = Film.blank(view.camera.resolution), cut(view.camera.resolution, workers)
-    while film.samples < spp:
-        samples = range(film.samples, min(spp, film.samples + TASK // tiles[0].pixels))
-        waiting, running = deque(tiles), 0
-        while waiting or running:
-            while waiting and executor.has_room:
-                tile = waiting.popleft()
-                executor.submit(
-                    tile, Sampling(view, tile, samples, film.sums[:, *tile.window] if samples.start else None)
-                )
-                running += 1
-            tile, sums = executor.collect()
-            film.sums[:, *tile.window] = sums
-            running -= 1
-            advance(tile.pixels * len(samples))
-        film.samples = samples.stop
-    return film

@@ -1,18 +1,21 @@
 """Where the camera stands. Whatever the options leave open is chosen so that the model fills the frame."""
 
 import math
+from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from kdrender.errors import UsageError
 from kdrender.optics.camera import Camera
-from kdrender.scene.look import upright_axes
+from kdrender.scene.look import FileCamera, upright_axes
 from kdrender.settings import AZIMUTH, ELEVATION, RenderOptions
 
 Array = NDArray[np.float64]
 
 _FILL = 0.86  # of the frame, along the side that the model fills first
+_GOLDEN_ANGLE = 180 * (3 - 5**0.5)
 _NEAREST = 0.2  # from the eye to the model, in its radii
 
 
@@ -21,7 +24,8 @@ def orbit(up: str, azimuth: float, elevation: float) -> Array:
     turn, tilt = math.radians(azimuth), math.radians(elevation)
     right = np.array([math.cos(turn), 0, -math.sin(turn)])
     ahead = -np.array([math.sin(turn) * math.cos(tilt), math.sin(tilt), math.cos(turn) * math.cos(tilt)])
-    return np.array([right, np.cross(ahead, right), ahead]) @ upright_axes(up)
+    rotation: Array = np.array([right, np.cross(ahead, right), ahead]) @ upright_axes(up)
+    return rotation
 
 
 def angles_of(up: str, outward: Array) -> tuple[float, float]:
@@ -30,31 +34,78 @@ def angles_of(up: str, outward: Array) -> tuple[float, float]:
     return math.degrees(math.atan2(x + 0.0, z + 0.0)), math.degrees(math.atan2(y, math.hypot(x, z)))
 
 
-def frame(hull: Array, up: str, options: RenderOptions) -> tuple[Camera, float]:
-    """A camera for the model's extreme points, and the distance of what it looks at."""
-    centre = (hull.min(0) + hull.max(0)) / 2
-    target = centre if options.target is None else np.array(options.target)
-    if options.eye is None:
-        azimuth = AZIMUTH if options.azimuth is None else options.azimuth
-        rotation = orbit(up, azimuth, ELEVATION if options.elevation is None else options.elevation)
-    elif np.array_equal(options.eye, target):
-        raise UsageError("eye lies on its target, the model's centre; move it, or give a target")
-    else:
-        rotation = orbit(up, *angles_of(up, options.eye - target))
+class Shot(NamedTuple):
+    camera: Camera
+    distance: float  # of what it looks at
 
-    points = (hull - target) @ rotation.T
-    if options.target is None and options.eye is None:
-        shift = _centring(points, options)
-        points, target = points - shift, target + shift @ rotation
-    distance = standoff(points, options) if options.eye is None else float(np.linalg.norm(options.eye - target))
-    eye = target - rotation[2] * distance if options.eye is None else np.array(options.eye)
-    return camera_at(eye, rotation, points, options), distance
+
+class _Stand(NamedTuple):
+    """What the options fix of a view."""
+
+    target: Array
+    azimuth: float
+    elevation: float
+    distance: float | None
+
+
+def _stand(hull: Array, up: str, options: RenderOptions) -> _Stand:
+    """An azimuth or an elevation carries a scene file's eye around its target."""
+    target = (hull.min(0) + hull.max(0)) / 2 if options.target is None else np.array(options.target)
+    azimuth, elevation, distance = AZIMUTH, ELEVATION, None
+    if options.eye is not None:
+        if np.array_equal(options.eye, target):
+            raise UsageError("eye lies on its target; move it, or give another target")
+        (azimuth, elevation), distance = (
+            angles_of(up, options.eye - target),
+            float(np.linalg.norm(options.eye - target)),
+        )
+    azimuth = azimuth if options.azimuth is None else options.azimuth
+    return _Stand(target, azimuth, elevation if options.elevation is None else options.elevation, distance)
+
+
+def turntable(hull: Array, up: str, options: RenderOptions, count: int) -> Iterator[Shot]:
+    """Once around the model's extreme points, with one framing that suits every side. A count of 1 is a plain view."""
+    target, azimuth, elevation, distance = _stand(hull, up, options)
+    sides = azimuth + np.arange(0, 360, 5 if count > 1 else 360)
+    points, shift = np.concatenate([(hull - target) @ orbit(up, side, elevation).T for side in sides]), np.zeros(3)
+    if options.target is None and distance is None:
+        shift = _centring(points, options) * (count == 1, 1, 0)
+    distance = distance or standoff(points - shift, options)
+    for k in range(count):
+        rotation = orbit(up, azimuth + 360 * k / count, elevation)
+        yield Shot(
+            camera_at(target + (shift - (0, 0, distance)) @ rotation, rotation, points - shift, options), distance
+        )
+
+
+def all_around(hull: Array, up: str, options: RenderOptions, count: int) -> Iterator[Shot]:
+    """A Fibonacci spiral over the whole sphere, from the top down. Every view holds the ball around the model."""
+    target, azimuth, _, distance = _stand(hull, up, options)
+    turns = np.radians(np.arange(360))
+    rim = _radius(hull - target) * np.stack([np.cos(turns), 0 * turns, np.sin(turns)], axis=1)
+    ball = np.concatenate([rim, rim[:, [1, 0, 2]]])
+    distance = distance or standoff(ball, options)
+    for k in range(count):
+        rotation = orbit(up, azimuth + k * _GOLDEN_ANGLE, math.degrees(math.asin(1 - (2 * k + 1) / count)))
+        yield Shot(camera_at(target - rotation[2] * distance, rotation, ball, options), distance)
+
+
+def from_file(camera: FileCamera, hull: Array, options: RenderOptions) -> Shot:
+    right = np.cross(camera.ahead, camera.upward)
+    rotation = np.array([right, np.cross(camera.ahead, right), camera.ahead])
+    rotation /= np.linalg.norm(rotation, axis=1, keepdims=True)
+    return through(camera_at(np.array(camera.eye), rotation, (hull - camera.eye) @ rotation.T, options), hull)
+
+
+def through(camera: Camera, hull: Array) -> Shot:
+    """A camera that is given looks at the middle of the model."""
+    return Shot(camera, abs(float(camera.world_to_camera[2] @ (*(hull.min(0) + hull.max(0)) / 2, 1))) or 1.0)
 
 
 def _slopes(options: RenderOptions) -> Array:
     """Of the sides of the pyramid that the model should fill."""
     width, height = options.resolution
-    return np.array([width / height, 1]) * math.tan(math.radians(options.fov) / 2) * _FILL
+    return np.array([width / height, 1], float) * (math.tan(math.radians(options.fov) / 2) * _FILL)
 
 
 def _centring(points: Array, options: RenderOptions) -> Array:

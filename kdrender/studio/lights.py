@@ -4,7 +4,7 @@ from kdrender.scene.look import Environment, Light
 from kdrender.settings import triple
 from kdrender.studio.framing import orbit
 
-SKY = Environment((0.20, 0.21, 0.23))
+SKY = Environment((0.30, 0.31, 0.33))
 
 # Azimuth, elevation, diameter, irradiance.
 _KEY = (-25, 50, 45, (2.25, 2.14, 1.98))

@@ -1,7 +1,10 @@
 """Traces a batch of rays, as packets where that pays and through the stream where it does not."""
 
+import numpy as np
+
 from kdrender.errors import KdrenderError
 from kdrender.lanes import (
+    BATCH,
     LANES,
     Int,
     Queue,
@@ -17,6 +20,7 @@ from kdrender.lanes import (
     select,
     store,
 )
+from kdrender.lanes.layout import IntRows, Longs
 from kdrender.lanes.queue import load_wide
 from kdrender.lanes.rows import Rows, store_rows
 from kdrender.tree.node import Tree
@@ -79,6 +83,22 @@ def _launch(tree: Tree, flights: Queue[Flight], count: int, any_hit: bool, notes
     return waiting
 
 
+@entry
+def measure_efforts(
+    tree: Tree, flights: Queue[Flight], rays: Longs, any_hit: bool, notes: Notebook, out: IntRows
+) -> None:
+    """Walk each listed ray as a packet of one. This overwrites hits."""
+    for k in range(len(rays)):
+        first, lane = rays[k] & -PACKET, rays[k] % PACKET
+        for at in range(first, first + PACKET, LANES):
+            _prepare(tree, flights, at, BATCH, notes)
+            store(
+                notes.heading, at - first, select(lane_numbers() + at == rays[k], load(notes.heading, at - first), -1)
+            )
+        if notes.heading[lane] >= 0:
+            out[0, k], out[1, k], _, _ = trace_packet(tree, flights.hit, first, lane, any_hit, notes)
+
+
 class Tracer:
     """Fill `rays`, call `trace`, read `hits`. One tracer serves one thread."""
 
@@ -95,3 +115,9 @@ class Tracer:
         waiting = _launch(self._tree, self._flights, count, any_hit, self._notes, self._workspace.aims)
         if waiting < 0 or (waiting and not trace_stream(self._tree, self._flights, waiting, any_hit, self._workspace)):
             raise KdrenderError(f"{self._name}: the tree is damaged (its nodes form a loop); build the file again")
+
+    def efforts(self, rays: Longs, any_hit: bool = False) -> IntRows:
+        """A row for the nodes that each listed ray visits, and one for the triangles in its leaves."""
+        out = np.zeros((2, len(rays)), np.int32)
+        measure_efforts(self._tree, self._flights, rays, any_hit, self._notes, out)
+        return out

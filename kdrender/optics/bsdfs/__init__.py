@@ -8,7 +8,8 @@ from typing import NamedTuple
 
 from kdrender.lanes import Float, Int, Vec3
 
-KINDS = ("diffuse", "pbr", "glass", "rough_glass", "unlit")
+KINDS = ("diffuse", "pbr", "unlit", "glass", "rough_glass", "thin_glass")
+DIFFUSE, PBR, UNLIT, GLASS, ROUGH_GLASS, THIN_GLASS = range(len(KINDS))  # from GLASS on, light passes through
 
 
 class Surface(NamedTuple):

@@ -1,0 +1,83 @@
+"""What a render was asked for, checked before any work starts."""
+
+import os
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from kdrender import settings
+from kdrender.errors import UsageError
+from kdrender.optics.camera import Camera, resized
+from kdrender.scene.look import Look
+from kdrender.settings import MOST_SAMPLES, RenderOptions, checked, checks_of
+
+_AIMING = ("eye", "target", "azimuth", "elevation")
+_LENS = ("fov", "zoom", "ortho")
+_WAYS = ("camera", "cameras", "file_camera", "turntable", "views")
+
+
+def _camera(value: Any) -> Camera:
+    if not isinstance(value, Camera):
+        raise ValueError("must be a kdrender.Camera")
+    return value
+
+
+def _cameras(value: Any) -> tuple[Camera, ...] | str:
+    if isinstance(value, str | os.PathLike):
+        return settings.path(value)
+    if not isinstance(value, Iterable) or not (cameras := tuple(map(_camera, value))):
+        raise ValueError("must be a camera file, or one or more kdrender.Camera")
+    return cameras
+
+
+@dataclass(frozen=True)
+class Request:
+    given: dict[str, Any]  # the options that the user named
+    cameras: tuple[Camera, ...] = ()
+    cluster: Any = None
+
+    @classmethod
+    def of(cls, options: Mapping[str, Any]) -> "Request":
+        given = checked(
+            options, checks_of(RenderOptions) | {"camera": _camera, "cameras": _cameras, "cluster": lambda x: x}
+        )
+        ways = [name for name in _WAYS if name in given]
+        ruled_out = {
+            "camera": _AIMING + _LENS,
+            "cameras": _AIMING + _LENS,
+            "file_camera": _AIMING,
+            "views": ("elevation",),
+        }
+        if clash := ways[1:] + [name for way in ways for name in ruled_out.get(way, ()) if name in given]:
+            raise UsageError(f"{ways[0]} and {clash[0]} both say where the camera is; leave out one of them")
+        if given.get("spp") == 0 and not given.get("aov"):
+            raise UsageError("spp 0 renders only AOVs; name some with aov, or take more samples")
+
+        cameras = (given.pop("camera"),) if "camera" in given else given.pop("cameras", ())
+        if "cameras" in ways or "views" in ways:
+            given.setdefault("ground", None)
+        if isinstance(cameras, str):
+            from kdrender.load.camera_file import read_cameras
+
+            cameras = read_cameras(Path(cameras), given.get("resolution"))
+        if "resolution" in given:
+            cameras = tuple(resized(camera, given["resolution"]) for camera in cameras)
+        return cls({name: value for name, value in given.items() if name != "cluster"}, cameras, given.get("cluster"))
+
+    @property
+    def frames(self) -> int:
+        return len(self.cameras) or self.given.get("turntable") or self.given.get("views") or 1
+
+    def options(self, look: Look | None = None) -> RenderOptions:
+        """A flag beats the scene file, which beats the default."""
+        stored, given = look.options if look else {}, dict(self.given)
+        checks = checks_of(RenderOptions)
+        stored = checked({name: value for name, value in stored.items() if name in checks}, checks)
+        if "eye" in given:
+            stored = {name: value for name, value in stored.items() if name not in ("azimuth", "elevation")}
+        if "fov" in given:
+            stored.pop("ortho", None)
+        if given.get("ground", False) is None:  # for datasets it is off, unless the scene file asks
+            given["ground"] = stored.get("ground", False)
+        return RenderOptions(**({"spp": MOST_SAMPLES} if "time_limit" in given else {}) | stored | given)

@@ -1,0 +1,218 @@
+"""Scene files: TOML that places meshes, and says what they are made of and how they are lit."""
+
+import difflib
+import math
+import os
+import tomllib
+from collections.abc import Callable, Iterable, Mapping
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from kdrender.errors import KdrenderError, UsageError, warn
+from kdrender.image.read import read_hdri, read_texture
+from kdrender.load.assembly import Part, assemble
+from kdrender.load.model import Model
+from kdrender.load.text import decoded, read_bytes
+from kdrender.scene.look import WHITE, Bitmap, Environment, Light, Look, Map, Material
+from kdrender.settings import (
+    SHADINGS,
+    RenderOptions,
+    Triple,
+    checked,
+    checks_of,
+    color,
+    number,
+    one_of,
+    path,
+    reflectance,
+    triple,
+    up_axis,
+)
+
+Checks = Mapping[str, Callable[[Any], Any]]
+
+
+def _options(*names: str) -> Checks:
+    return {name: checks_of(RenderOptions)[name] for name in names}
+
+
+def _name(value: Any) -> str:
+    if not isinstance(value, str):
+        raise ValueError("must be a name in quotes")
+    return value
+
+
+def _direction(value: Any) -> Triple:
+    if not any(direction := triple(value)):
+        raise ValueError("must have a length")
+    return direction
+
+
+def _scale(value: Any) -> Triple:
+    if not all(scale := triple(value if isinstance(value, list) else [number()(value)] * 3)):
+        raise ValueError("must not be 0")
+    return scale
+
+
+def _table(value: Any) -> dict[str, Any]:
+    if not isinstance(value, dict):
+        raise ValueError("must be a table, under a heading in single brackets")
+    return value
+
+
+def _tables(value: Any) -> list[dict[str, Any]]:
+    if not isinstance(value, list) or not all(isinstance(entry, dict) for entry in value):
+        raise ValueError("must be tables, each under a heading in double brackets")
+    return value
+
+
+RENDER = _options(
+    "resolution", "spp", "bounces", "seed", "filter", "clamp", "background", "ground", "exposure", "tonemap", "denoise"
+)
+CAMERA = _options("eye", "target", "fov", "azimuth", "elevation", "zoom", "ortho", "aperture", "focus")
+TOP: Checks = {
+    "up": up_axis,
+    "render": _table,
+    "camera": _table,
+    "environment": _table,
+    "materials": _table,
+    "meshes": _tables,
+    "lights": _tables,
+}
+ENVIRONMENT: Checks = {"color": color, "hdri": path, "rotation": number(), "strength": number(0)}
+MATERIAL: Checks = {
+    "type": one_of("diffuse", "pbr", "glass", "unlit"),
+    "color": reflectance,
+    "texture": path,
+    "metallic": number(0, 1),
+    "roughness": number(0, 1),
+    "ior": number(1, 10),
+    "emission": color,
+}
+MESH: Checks = {
+    "file": path,
+    "material": _name,
+    "shading": one_of(*SHADINGS),
+    "scale": _scale,
+    "rotate": triple,
+    "translate": triple,
+}
+LIGHT: Checks = {
+    "type": one_of("point", "spot", "sun"),
+    "position": triple,
+    "direction": _direction,
+    "intensity": color,
+    "irradiance": color,
+    "angle": number(0, 180),
+}
+
+# The keys that only some types have a use for. A light needs all of its own, but for a sun's angle.
+_MATERIAL_KEYS = {"diffuse": (), "unlit": (), "pbr": ("metallic", "roughness", "ior"), "glass": ("roughness", "ior")}
+_LIGHT_KEYS = {
+    "point": ("position", "intensity"),
+    "spot": ("position", "intensity", "direction", "angle"),
+    "sun": ("direction", "irradiance", "angle"),
+}
+
+
+class SceneFile:
+    def __init__(self, file: Path, load_mesh: Callable[[Path], Model]) -> None:
+        self._file, self._load_mesh = file, cache(load_mesh)
+
+    def _fault(self, table: str, text: str) -> KdrenderError:
+        return KdrenderError(f"{self._file}: {table}: {text}")
+
+    def _checked(self, table: str, given: Any, checks: Checks, needed: Iterable[str] = ()) -> dict[str, Any]:
+        try:
+            values = checked(checked({table: given}, {table: _table})[table], checks)
+        except UsageError as error:
+            raise self._fault(table, str(error) + ("" if "; " in str(error) else "; correct it")) from None
+        if missing := [key for key in needed if key not in values]:
+            raise self._fault(table, f"{missing[0]} is missing; add it")
+        return values
+
+    def _no_use_for(self, table: str, keys: Iterable[str], kind: str) -> None:
+        for key in sorted(keys):
+            warn(f"{self._file}: {table}: {key} means nothing for {kind}, and is ignored")
+
+    def _beside(self, table: str, key: str, name: str) -> Path:
+        found = self._file.parent / name.replace("\\", "/")
+        if not os.path.isfile(found):  # noqa: PTH113 (this one never raises)
+            raise self._fault(table, f"{key} {name} does not exist; give its path from the scene file's folder")
+        return found
+
+    def read(self) -> Model:
+        try:
+            document = tomllib.loads(decoded(read_bytes(self._file)))
+        except (ValueError, RecursionError) as error:
+            raise KdrenderError(
+                f"{self._file}: this is not valid TOML ({error}); correct it, and write paths with /"
+            ) from None
+        top = self._checked("top level", document, TOP)
+        options = self._checked("[render]", top.get("render", {}), RENDER) | self._checked(
+            "[camera]", top.get("camera", {}), CAMERA
+        )
+        look = Look(top.get("up", "+Y"), options={"ground": False} | options)
+        look.lights = [self._light(f"[[lights]] number {n}", given) for n, given in enumerate(top.get("lights", ()), 1)]
+        named = {name: self._material(f"[materials.{name}]", given) for name, given in top.get("materials", {}).items()}
+        if "environment" in top:
+            look.environment = self._environment(top["environment"])
+        if not top.get("meshes"):
+            raise self._fault("[[meshes]]", "there are none, so the scene has no triangles; add one with a file")
+        tables = {f"[[meshes]] number {n}": given for n, given in enumerate(top["meshes"], 1)}
+        entries = [self._entry(table, given, named) for table, given in tables.items()]
+        return assemble(str(self._file), [Part(self._load_mesh(file), *rest) for file, *rest in entries], look)
+
+    def _entry(self, table: str, given: Any, named: dict[str, Material]) -> tuple[Any, ...]:
+        values = self._checked(table, given, MESH, ["file"])
+        name = values.get("material")
+        if name is not None and name not in named:
+            nearest = difflib.get_close_matches(name, named, n=1, cutoff=0)
+            remedy = f"the nearest is {nearest[0]}" if nearest else f"add [materials.{name}]"
+            raise self._fault(table, f"material {name} is not defined; {remedy}")
+        transform = np.diag([*values.get("scale", (1, 1, 1)), 1.0])
+        for axis, degrees in enumerate(values.get("rotate", ())):
+            transform[:3] = _rotation(axis, degrees) @ transform[:3]
+        transform[:3, 3] = values.get("translate", 0)
+        return self._beside(table, "file", values["file"]), transform, named.get(name or ""), values.get("shading")
+
+    def _material(self, table: str, given: Any) -> Material:
+        values = self._checked(table, given, MATERIAL)
+        kind = values.setdefault("type", "pbr" if values.keys() & {"metallic", "roughness"} else "diffuse")
+        self._no_use_for(table, (values.keys() & _MATERIAL_KEYS["pbr"]) - set(_MATERIAL_KEYS[kind]), f"type {kind}")
+        defaults: dict[str, Any] = {"color": WHITE, "roughness": 0.0} if kind == "glass" else {}
+        if "texture" in values:
+            name = values.pop("texture")
+            try:
+                pixels = read_texture(read_bytes(self._beside(table, "texture", name)))
+            except ValueError as error:
+                raise self._fault(table, f"texture {name} cannot be read ({error}); save it again as a PNG") from None
+            defaults |= {"color": WHITE, "maps": {"color": Map(bitmap := Bitmap.of(pixels))}}
+            if pixels[..., 3].min() < 255:
+                defaults |= {"alpha": "blend", "maps": defaults["maps"] | {"opacity": Map(bitmap, channel=3)}}
+        return Material(**defaults | values)
+
+    def _light(self, table: str, given: Any) -> Light:
+        kind = self._checked(table, given, LIGHT, ["type"])["type"]
+        values = self._checked(table, {"angle": 0} | given if kind == "sun" else given, LIGHT, _LIGHT_KEYS[kind])
+        self._no_use_for(table, values.keys() - {"type", *_LIGHT_KEYS[kind]}, f"a {kind} light")
+        return Light(power=values.pop("irradiance" if kind == "sun" else "intensity"), **values)
+
+    def _environment(self, given: Any) -> Environment:
+        table = "[environment]"
+        values = self._checked(table, given, ENVIRONMENT, [] if "hdri" in given else ["color"])
+        if "hdri" not in values:
+            self._no_use_for(table, values.keys() - {"color"}, "an environment without an hdri")
+            return Environment(**values)
+        self._no_use_for(table, values.keys() & {"color"}, "an environment with an hdri")
+        return Environment(**values | {"hdri": Bitmap.of(read_hdri(self._beside(table, "hdri", values["hdri"])))})
+
+
+def _rotation(axis: int, degrees: float) -> NDArray[np.float64]:
+    """Exact for right angles, so that walls stay in their planes."""
+    cosine, sine = np.round([math.cos(math.radians(degrees % 360)), math.sin(math.radians(degrees % 360))], 15)
+    return np.roll([[1, 0, 0], [0, cosine, -sine], [0, sine, cosine]], axis, (0, 1))

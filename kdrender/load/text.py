@@ -1,0 +1,17 @@
+"""From a file to its text."""
+
+import io
+import json
+from pathlib import Path
+
+from kdrender.errors import explaining
+
+
+def read_bytes(path: Path) -> bytes:
+    with explaining(path, "read it", "check the path"):
+        return path.read_bytes()
+
+
+def decoded(data: bytes) -> str:
+    """UTF-8, or what a byte order mark says, with every kind of line ending made one."""
+    return io.TextIOWrapper(io.BytesIO(data), json.detect_encoding(data), errors="replace").read()

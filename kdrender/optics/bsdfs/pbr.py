@@ -1,0 +1,131 @@
+"""glTF's metallic-roughness model: a GGX lobe with Schlick's Fresnel, over a Lambert lobe for what is not metal.
+
+The specification's own mix gains energy at grazing angles, so here the Lambert lobe gets what the other leaves.
+"""
+
+from functools import cache
+from typing import NamedTuple
+
+import numpy as np
+
+from kdrender.lanes import (
+    LANES,
+    Float,
+    Int,
+    Table,
+    Vec2,
+    Vec3,
+    clamp,
+    dot,
+    entry,
+    floor,
+    grey,
+    kernel,
+    lane_numbers,
+    largest_component,
+    lerp,
+    maximum,
+    normalize,
+    select,
+    sqrt,
+    total,
+)
+from kdrender.lanes.layout import FloatRows
+from kdrender.optics.bsdfs import Response, Scatter, Surface
+from kdrender.optics.bsdfs.microfacet import masking_over_cosine, reflect, reflection_pdf, visible_facet, width
+from kdrender.optics.warps import ALMOST_ONE, INV_PI, basis_around, cosine_hemisphere, to_local, to_world
+
+GRID = 32
+
+
+class Albedo(NamedTuple):
+    """The specular lobe reflects f0 * scale + bias."""
+
+    scale: Float
+    bias: Float
+
+
+class Square(NamedTuple):
+    """The corners of one cell in the grid of albedos, which runs over the cosine's root and then the roughness."""
+
+    a: Albedo
+    b: Albedo
+    c: Albedo
+    d: Albedo
+
+
+class Lobes(NamedTuple):
+    """What `evaluate` and `sample` share for one vertex."""
+
+    f0: Vec3
+    diffuse: Vec3
+    specular_chance: Float
+
+
+@kernel
+def _schlick(cosine: Float) -> Float:
+    rest = maximum(1 - cosine, 0)
+    return rest * (rest * rest) * (rest * rest)
+
+
+@entry
+def integrate_albedos(out: FloatRows) -> None:
+    for cell in range(len(out)):
+        cosine, alpha = Float(max(cell % (GRID + 1) / GRID, 0.01) ** 2), width(Float(cell // (GRID + 1) / GRID))
+        outgoing, scale, bias = Vec3(sqrt(1 - cosine * cosine), Float(0), cosine), Float(0), Float(0)
+        for row in range(64):
+            random = Vec2((Float(lane_numbers()) + row * 0.618034 % 1) / LANES, Float((row + 0.5) / 64))
+            facet = visible_facet(outgoing, alpha, random)
+            rise, grazing = maximum(reflect(outgoing, facet).z, 0), _schlick(dot(outgoing, facet))
+            weight = masking_over_cosine(rise, alpha) * rise / (64 * LANES)
+            scale, bias = scale + weight * (1 - grazing), bias + weight * grazing
+        out[cell, 0], out[cell, 1] = total(scale), total(bias)
+
+
+@cache
+def albedo_table() -> Table[Square]:
+    grid = np.empty((GRID + 1, GRID + 1, 2), np.float32)
+    integrate_albedos(grid.reshape(-1, 2))
+    return Table(Square, np.stack([grid[:-1, :-1], grid[:-1, 1:], grid[1:, :-1], grid[1:, 1:]], axis=2))
+
+
+@kernel
+def lobes_of(surface: Surface, albedos: Table[Square]) -> Lobes:
+    x = clamp(sqrt(dot(surface.normal, surface.outgoing)), 0, ALMOST_ONE) * GRID
+    y = clamp(surface.roughness, 0, ALMOST_ONE) * GRID
+    a, b, c, d = albedos[Int(y) * GRID + Int(x)]
+    x, y = x - floor(x), y - floor(y)
+    scale = lerp(lerp(a.scale, b.scale, x), lerp(c.scale, d.scale, x), y)
+    bias = lerp(lerp(a.bias, b.bias, x), lerp(c.bias, d.bias, x), y)
+
+    dielectric = (surface.eta - 1) / (surface.eta + 1)
+    dielectric *= dielectric
+    f0 = lerp(grey(dielectric), surface.color, surface.metallic)
+    diffuse = surface.color * ((1 - surface.metallic) * maximum(1 - dielectric * scale - bias, 0))
+    specular, rest = largest_component(f0) * scale + bias, largest_component(diffuse)
+    # A dim highlight is still a sharp one, so it gets more samples than its energy alone would earn.
+    return Lobes(f0, diffuse, select(rest > 0, clamp(specular / (specular + rest), 0.15, 0.9), 1))
+
+
+@kernel
+def _response(lobes: Lobes, alpha: Float, outgoing: Vec3, incoming: Vec3) -> Response:
+    cosine, mirrored = maximum(incoming.z, 0), reflection_pdf(outgoing, incoming, alpha)
+    reflected = lerp(lobes.f0, grey(1), _schlick(dot(outgoing, normalize(outgoing + incoming))))
+    value = (reflected * (mirrored * masking_over_cosine(cosine, alpha)) + lobes.diffuse * INV_PI) * cosine
+    return Response(value, select(cosine > 0, lerp(cosine * INV_PI, mirrored, lobes.specular_chance), 0))
+
+
+@kernel
+def evaluate(surface: Surface, lobes: Lobes, incoming: Vec3) -> Response:
+    basis = basis_around(surface.normal)
+    return _response(lobes, width(surface.roughness), to_local(basis, surface.outgoing), to_local(basis, incoming))
+
+
+@kernel
+def sample(surface: Surface, lobes: Lobes, random: Vec2, choice: Float) -> Scatter:
+    basis, alpha = basis_around(surface.normal), width(surface.roughness)
+    outgoing = to_local(basis, surface.outgoing)
+    mirrored = reflect(outgoing, visible_facet(outgoing, alpha, random))
+    incoming = select(choice < lobes.specular_chance, mirrored, cosine_hemisphere(random))
+    value, pdf = _response(lobes, alpha, outgoing, incoming)
+    return Scatter(to_world(basis, incoming), value / pdf, pdf)

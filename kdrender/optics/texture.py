@@ -1,0 +1,93 @@
+"""Bilinear lookups in 8-bit texels, straight from the mapped file. Colours are made linear before they are mixed."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from kdrender.lanes import (
+    Float,
+    Int,
+    Long,
+    Mask,
+    Vec2,
+    Vec3,
+    clamp,
+    dot,
+    floor,
+    fma,
+    grey,
+    kernel,
+    minimum,
+    select,
+    sqrt,
+)
+from kdrender.lanes.memory import Memory, fetch
+
+REPEAT, CLAMP, MIRROR = range(3)
+
+# sRGB's power of 2.4 is t * t times the power 0.8 of t's root, which a short polynomial fits to 1e-5.
+_ROOTS = np.linspace(0.3, 1, 64)
+_A, _B, _C, _D, _E, _F = np.polyfit(_ROOTS, _ROOTS**0.8, 5).round(9).tolist()
+
+
+class Texture(NamedTuple):
+    """A row of the texture table. A width of 0 says that the material has no such map."""
+
+    start: Long
+    width: Int
+    height: Int
+    wrap_x: Int
+    wrap_y: Int
+    nearest: Int
+    channel: Int  # or negative, for red, green and blue
+    uv_set: Int
+    to_x: Vec3  # takes (u, v, 1) to the unit square
+    to_y: Vec3
+
+
+@kernel
+def _linear(level: Float) -> Float:
+    t = fma(level, 1 / 1.055, 0.055 / 1.055)
+    s = sqrt(t)
+    curve = t * t * fma(fma(fma(fma(fma(s, _A, _B), s, _C), s, _D), s, _E), s, _F)
+    return select(level <= 0.04045, level * (1 / 12.92), minimum(curve, 1))
+
+
+@kernel
+def unpack(rgba: Int, channel: Int, is_color: bool) -> Vec3:
+    """One channel is given three times."""
+    whole = channel < 0
+    rgba = select(whole, rgba, (rgba >> (channel & 3) * 8 & 255) * 0x010101)
+    x, y, z = Vec3(Float(rgba & 255), Float(rgba >> 8 & 255), Float(rgba >> 16 & 255)) * (1 / 255)
+    return Vec3(_linear(x), _linear(y), _linear(z)) if is_color else Vec3(x, y, z)
+
+
+@kernel
+def placed(texture: Texture, uv: Vec2) -> Vec2:
+    point = Vec3(uv.x, uv.y, Float(1))
+    return Vec2(dot(texture.to_x, point), dot(texture.to_y, point))
+
+
+@kernel
+def _neighbours(t: Float, size: Int, wrap: Int, nearest: Mask) -> tuple[Int, Int, Float]:
+    """The two texels around a coordinate, and the second one's share."""
+    repeats, mirrored = wrap == REPEAT, 1 - abs(1 - (t - 2 * floor(t / 2)))
+    t = clamp(select(repeats, t - floor(t), select(wrap == MIRROR, mirrored, t)), 0, 1) * Float(size) - 0.5
+    first, share = Int(floor(t)), t - floor(t)
+    second = select(first + 1 < size, first + 1, select(repeats, Int(0), size - 1))
+    first = select(first >= 0, first, select(repeats, size - 1, 0))
+    return first, second, select(nearest, Float(share >= 0.5), share)
+
+
+@kernel
+def look_up(file: Memory, texture: Texture, uv: Vec2, is_color: bool) -> Vec3:
+    x, y = placed(texture, uv)
+    left, right, across = _neighbours(x, texture.width, texture.wrap_x, texture.nearest != 0)
+    top, bottom, down = _neighbours(y, texture.height, texture.wrap_y, texture.nearest != 0)
+    value = grey(0)
+    for corner in range(4):
+        column, row = right if corner & 1 else left, bottom if corner & 2 else top
+        rgba = fetch(Int, file, texture.start + (Long(row * texture.width + column) << 2))
+        share = (across if corner & 1 else 1 - across) * (down if corner & 2 else 1 - down)
+        value = fma(unpack(rgba, texture.channel, is_color), share, value)
+    return value

@@ -1,0 +1,112 @@
+"""One image on its way through its passes. How the samples are cut into tasks never changes their sums."""
+
+import heapq
+import time
+from collections import Counter
+from dataclasses import dataclass
+
+import numpy as np
+
+from kdrender.image.film import Film
+from kdrender.integrator.aovs import blank_aovs
+from kdrender.integrator.setting import Tile, View
+from kdrender.schedule.job import Result, Task
+
+_FIRST_PASS = 1 << 25  # samples over the whole image, so that even a huge one soon has some everywhere
+_WHOLE = 32  # a pixel's samples go in multiples of this where they can, which fills the packets
+
+
+@dataclass(frozen=True)
+class Plan:
+    spp: int
+    aovs: tuple[str, ...] = ()
+    time_limit: float | None = None
+
+
+def tile_side(resolution: tuple[int, int]) -> int:
+    """By the resolution alone, so that a checkpoint suits any number of workers."""
+    pixels = resolution[0] * resolution[1]
+    return 64 if pixels > 1 << 18 else 32 if pixels > 1 << 13 else 16
+
+
+class Exposure:
+    """A pass raises the goal for all tiles. The tile with the fewest samples goes first, and none waits for another."""
+
+    def __init__(self, view: View, film: Film, plan: Plan) -> None:
+        self.view, self.film, self.plan = view, film, plan
+        (width, height), side = view.camera.resolution, film.side
+        self.pixels, self.aovs, self.counts = width * height, blank_aovs(plan.aovs, height, width), Counter[str]()
+        self._tiles = [
+            Tile(left, top, min(side, width - left), min(side, height - top))
+            for top in range(0, height, side)
+            for left in range(0, width, side)
+        ]
+        self._have = film.samples.reshape(-1)
+        self._unprobed = set(range(len(self._tiles)) if plan.aovs else ())
+        self._ready = sorted((place not in self._unprobed, int(have), place) for place, have in enumerate(self._have))
+        self._running, self._costs = 0, np.zeros(len(self._tiles))  # each tile's seconds a sample
+        self._step = 1 if plan.time_limit else _rounded(min(2 * _WHOLE, _FIRST_PASS / self.pixels))
+        self._goal = int(self._have.max()) or min(self._step, plan.spp)
+        self.samples = self._resumed = sum(
+            tile.pixels * int(have) for tile, have in zip(self._tiles, self._have, strict=True)
+        )
+        self.started = time.monotonic()
+
+    def take(self, task_seconds: float) -> tuple[int, Task] | None:
+        """The next task and its tile's place, if there is one now."""
+        if not self._ready:
+            return None
+        probed, have, place = self._ready[0]
+        if probed and have >= self._goal:
+            self._begin_pass(task_seconds)
+            if have >= self._goal:
+                return None
+        heapq.heappop(self._ready)
+        self._running += 1
+        tile, samples = self._tiles[place], range(have, min(have + self._step, self._goal))
+        sums = self.film.sums[:, *tile.window] if have and samples else None
+        return place, Task(self.view, tile, samples, sums, () if probed else self.plan.aovs)
+
+    def _begin_pass(self, task_seconds: float) -> None:
+        if self._costs.any():
+            self._step = _rounded(min(task_seconds / self._costs.max(), 4 * self._step))
+        step, done = self._step, self.samples - self._resumed
+        if self.plan.time_limit and done:
+            affordable = (
+                self._resumed + done * self.plan.time_limit / (time.monotonic() - self.started)
+            ) / self.pixels - self._goal
+            step = min(step, _rounded(affordable / 2)) if affordable >= 1 else 0
+        self._goal = max(self._goal, min(self._goal + step, self.plan.spp))
+
+    def receive(self, place: int, task: Task, result: Result) -> int:
+        """Returns how many samples it brought."""
+        try:
+            self._land(place, task, result)
+        except KeyboardInterrupt:
+            self._land(place, task, result)  # the film may yet be saved, so its sums and its counts must agree
+            raise
+        for name, values in result.aovs.items():
+            self.aovs[name][task.tile.window] = values
+        self._costs[place] = result.seconds / max(len(task.samples), 1)
+        self.counts.update(result.counts)
+        self._running -= 1
+        heapq.heappush(self._ready, (True, int(self._have[place]), place))
+        self.samples += task.tile.pixels * len(task.samples)
+        return task.tile.pixels * len(task.samples)
+
+    def _land(self, place: int, task: Task, result: Result) -> None:
+        if result.sums is not None:
+            self.film.sums[:, *task.tile.window], self._have[place] = result.sums, task.samples.stop
+
+    @property
+    def sees_model(self) -> bool:
+        return self.film.sees_model or self.counts["seen"] > 0
+
+    @property
+    def idle(self) -> bool:
+        """It is finished if this holds when `take` has nothing."""
+        return self._running == 0
+
+
+def _rounded(samples: float) -> int:
+    return int(samples // _WHOLE * _WHOLE) or 1 << max(int(samples).bit_length() - 1, 0)
