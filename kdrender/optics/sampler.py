@@ -1,12 +1,17 @@
 """Owen-scrambled Sobol points, after Burley, "Practical Hash-based Owen Scrambling" (2020).
 
-Every pair of dimensions takes Sobol's first two, with an order and a scramble of its own. A value depends only
-on the seed, the pixel, the sample's index and the dimension.
+Every pair of dimensions takes Sobol's first two, with an order and a scramble of its own. The exception is a light
+sample, which is stratified together with the direction that led to its vertex, after Ahmed and others, "SZ Sequences"
+(2025). A value depends only on the seed, the pixel, the sample's index and the dimension.
 """
 
 from typing import NamedTuple
 
 from kdrender.lanes import Float, Int, Vec2, kernel, reverse_bits
+
+# A path has a group of pairs for each of its rays: for the direction, for the lens or for choices, and then one
+# for each kind of light at the ray's end.
+DIRECTION, CHOICE, LIGHTS, GROUP = 0, 1, 4, 8
 
 
 class Sampler(NamedTuple):
@@ -46,6 +51,21 @@ def _pascal(index: Int) -> Int:
 
 
 @kernel
+def _times_root(digits: Int) -> Int:
+    """Each two bits are a number of GF(4). Multiply them all by a root of x * x + x + 1."""
+    return (digits >> 1 & 0x55555555) * 3 ^ (digits & 0x55555555) << 1
+
+
+@kernel
+def _twist(index: Int) -> Int:
+    """Pascal's matrix for that root. Points at an index and at its twist together are Faure's sequence in base 4."""
+    index ^= _times_root(index >> 2 & 0x33333333)
+    index ^= _times_root(_times_root(index >> 4 & 0x0F0F0F0F))
+    index ^= _times_root(index >> 8 & 0x00FF00FF)
+    return index ^ _times_root(_times_root(index >> 16))
+
+
+@kernel
 def unit_interval(word: Int) -> Float:
     return Float(word >> 8) * 2.0**-24
 
@@ -54,6 +74,9 @@ def unit_interval(word: Int) -> Float:
 def draw(sampler: Sampler, dimension: int) -> Vec2:
     """A point in [0, 1) squared."""
     key = mix(sampler.key + dimension * 0x9E3779B9)
-    index = reverse_bits(_scramble(sampler.reversed_index, key))
+    order = mix(sampler.key + (dimension & -GROUP) * 0x9E3779B9) if dimension & LIGHTS else key
+    index = reverse_bits(_scramble(sampler.reversed_index, order))
+    if dimension & LIGHTS:
+        index = _twist(index)
     x, y = _scramble(index, mix(key + 1)), _scramble(_pascal(index), mix(key + 2))
     return Vec2(unit_interval(reverse_bits(x)), unit_interval(reverse_bits(y)))

@@ -2,6 +2,8 @@
 
 A sample descends a pyramid of sums, which keeps its stratification: Clarberg and others, "Wavelet Importance
 Sampling" (2005). The pyramid's cells are equal in latitude and longitude.
+
+As in Mitsuba, the first and last rows lie on the poles, so that the panorama closes there.
 """
 
 import math
@@ -70,10 +72,10 @@ def _resampled(values: NDArray[np.float32], side: int) -> NDArray[np.float64]:
 def prepare(pixels: NDArray[np.float32], upright: NDArray[np.float64], rotation: float, strength: float) -> Hdri:
     height, width, _ = pixels.shape
     side = min(_FINEST, 1 << max(width - 1, 1).bit_length())
-    # Bilinear filtering gives an eighth of each pixel to each neighbour.
+    # The means of the bilinear image: over each column, and between each row and the next.
     bright = np.clip(np.nan_to_num(pixels @ np.full(3, 1 / 3, np.float32)), 0, LARGEST)
     bright = 0.75 * bright + 0.125 * (np.roll(bright, 1, 1) + np.roll(bright, -1, 1))
-    bright = 0.75 * bright + 0.125 * (np.vstack([bright[:1], bright[:-1]]) + np.vstack([bright[1:], bright[-1:]]))
+    bright = (bright[:-1] + bright[1:]) / 2 if height > 1 else bright
     shares = _resampled(_resampled(bright, side).T.astype(np.float32), side).T
     sines = np.sin((np.arange(side) + 0.5) * np.pi / side)[:, None]
     # BSDF samples cover the dim parts well, so lean to the rest: Karlik and others, "MIS Compensation" (2019).
@@ -96,7 +98,7 @@ def prepare(pixels: NDArray[np.float32], upright: NDArray[np.float64], rotation:
 
 @kernel
 def _radiance(hdri: Hdri, u: Float, v: Float) -> Vec3:
-    x, y = u * hdri.width - 0.5, clamp(v * hdri.height - 0.5, 0, hdri.height - 1)
+    x, y = u * hdri.width - 0.5, v * (hdri.height - 1)
     column, top = Int(floor(x)), Int(y) * hdri.width
     left, right = select(column < 0, Int(hdri.width - 1), column), select(column + 1 < hdri.width, column + 1, 0)
     radiance, row, share = grey(0), top, 1 - (y - floor(y))
