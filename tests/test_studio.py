@@ -63,7 +63,7 @@ def test_the_ground_only_catches_a_shadow():
     grounded, bare = (kdrender.render(lumpy_ball(2), ground=ground, **SMALL) for ground in (True, False))
     np.testing.assert_array_equal(grounded.color, bare.color)
     shadow = grounded.alpha - bare.alpha
-    assert shadow.min() >= 0 and shadow[24:].max() > 0.3 and shadow[:8].max() < 0.01
+    assert shadow.min() >= 0 and shadow[24:].max() > 0.3 and shadow[:8].mean() < 0.003
 
 
 @pytest.mark.parametrize("through_a_file", [False, True])

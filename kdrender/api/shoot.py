@@ -12,7 +12,7 @@ from kdrender.api.frame import Frame
 from kdrender.api.request import Request
 from kdrender.api.scene import Scene
 from kdrender.api.staging import finish_for, setting_for, views_for
-from kdrender.errors import warn
+from kdrender.errors import KdrenderError, warn
 from kdrender.image.film import Film
 from kdrender.integrator.meter import summary
 from kdrender.integrator.setting import View
@@ -47,7 +47,10 @@ class Shoot:
         self.request, self.scene = request, scene_for(source, request.options())
         self.options = options = request.options(self.scene.look)
         self._setting, self.finish = setting_for(self.scene, options), finish_for(options)
-        self.views = list(views_for(self.scene, request, options))
+        try:
+            self.views = list(views_for(self.scene, request, options))
+        except ValueError as error:
+            raise KdrenderError(f"{self.scene.name}: {error}") from None
         self._plan = Plan(options.spp, options.aov, options.time_limit)
 
     def frames(self) -> Generator[Frame, None, None]:

@@ -15,7 +15,7 @@ from kdrender.scene.look import Bitmap, Environment, FileCamera, Look, Material
 from kdrender.scene.mapped import MappedScene
 from kdrender.settings import RenderOptions, Triple
 from kdrender.studio import framing
-from kdrender.studio.lights import SKY, soft_lights
+from kdrender.studio.lights import sky_for, soft_lights
 from kdrender.studio.looks import MATERIALS
 
 
@@ -48,11 +48,11 @@ def setting_for(scene: MappedScene, options: RenderOptions) -> Setting:
     up, lights = options.up or look.up, (*look.lights, *(look.file_lights if options.file_lights else ()))
     if options.file_lights and not look.file_lights:
         warn(f"{scene.name}: it has no lights of its own, so file_lights changes nothing")
-    in_studio = not environment and not lights
+    materials, in_studio = _materials(look, options), not environment and not lights
     return Setting(
         up=up,
-        materials=_materials(look, options),
-        environment=SKY if in_studio else environment or Environment(),
+        materials=materials,
+        environment=sky_for(materials) if in_studio else environment or Environment(),
         lights=soft_lights(up) if in_studio else lights,
         shows_sky=options.background == "sky" if options.background else environment is not None,
         ground=options.ground is not False,

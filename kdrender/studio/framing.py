@@ -7,7 +7,6 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from kdrender.errors import UsageError
 from kdrender.optics.camera import Camera
 from kdrender.scene.look import FileCamera, upright_axes
 from kdrender.settings import AZIMUTH, ELEVATION, RenderOptions
@@ -54,7 +53,7 @@ def _stand(hull: Array, up: str, options: RenderOptions) -> _Stand:
     azimuth, elevation, distance = AZIMUTH, ELEVATION, None
     if options.eye is not None:
         if np.array_equal(options.eye, target):
-            raise UsageError("eye lies on its target; move it, or give another target")
+            raise ValueError("the camera's eye lies on its target; move one of them")
         (azimuth, elevation), distance = (
             angles_of(up, options.eye - target),
             float(np.linalg.norm(options.eye - target)),
