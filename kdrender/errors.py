@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from importlib.util import find_spec
 
 
 class KdrenderError(Exception):
@@ -36,3 +37,13 @@ def explaining(path: object, action: str, remedy: str) -> Iterator[None]:
         yield
     except OSError as error:
         raise KdrenderError(f"{path}: cannot {action} ({error.strerror or error}); {remedy}") from error
+
+
+def require(module: str, extra: str, purpose: str) -> None:
+    if find_spec(module) is None:
+        raise KdrenderError(f"{purpose} needs the extra '{extra}'; run: pip install 'kdrender[{extra}]'")
+
+
+def size_text(count: float) -> str:
+    unit = next((power for power in range(4) if abs(count) < 1024 ** (power + 1)), 4)
+    return f"{count / 1024**unit:.1f} {' KMGT'[unit]}iB" if unit else f"{count:.0f} B"

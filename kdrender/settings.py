@@ -18,6 +18,8 @@ SHADINGS = ("auto", "flat", "smooth")
 LOOKS = ("clay", "plastic", "metal", "gold", "glass")
 AOVS = ("albedo", "normal", "depth", "distance", "mask", "face", "steps", "tests")
 
+MESH_SUFFIXES = (".obj", ".ply", ".stl", ".off", ".gltf", ".glb", ".3mf", ".dae")
+
 LONGEST_SIDE = 32768
 MOST_PIXELS = 1 << 27
 MOST_SAMPLES = 1 << 24

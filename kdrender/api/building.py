@@ -1,5 +1,6 @@
 """`kdrender.build`."""
 
+import math
 import os
 import tempfile
 from pathlib import Path
@@ -37,7 +38,7 @@ def check_not_input(output: Path, source: Any) -> None:
 def loaded(source: Any, options: BuildOptions) -> "Model":
     from kdrender.load.reader import load
 
-    model = load(source)
+    model = load(source, options.asset_root, options.max_memory or math.inf)
     model.look.up = options.up or model.look.up
     return model
 

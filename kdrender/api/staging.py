@@ -95,6 +95,9 @@ def views_for(scene: MappedScene, request: Request, options: RenderOptions) -> I
         own = _file_camera(scene, options.file_camera)
         if not request.given.keys() & {"fov", "ortho"}:
             options = replace(options, fov=own.fov or options.fov, ortho=own.ortho and own.ortho / unit)
+        if own.aspect and "resolution" not in scene.look.options | request.given:
+            height = options.resolution[1]
+            options = replace(options, resolution=(round(height * min(max(own.aspect, 0.1), 10)), height))
         shots = [
             framing.from_file(replace(own, eye=settings.triple(np.subtract(own.eye, centre) / unit)), hull, options)
         ]

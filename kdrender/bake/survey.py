@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from kdrender.errors import KdrenderError, warn
 from kdrender.lanes import entry
 from kdrender.lanes.layout import Bytes, DoubleRows
-from kdrender.load.model import MOST_TRIANGLES, Mesh, Model
+from kdrender.load.model import Mesh, Model, check_count
 from kdrender.progress import phase
 from kdrender.settings import LARGEST
 
@@ -85,6 +85,7 @@ def measure(corners: DoubleRows, bounds: DoubleRows, finite: Bytes) -> float:
 def take_survey(model: Model) -> Survey:
     bounds, area, attributes, sample = np.array([[np.inf] * 3, [-np.inf] * 3]), 0.0, {"normals"}, []
     faces = kept = 0
+    check_count(model.name, model.triangles)
     measure.compile()
     with phase("measuring", model.triangles, "triangles") as advance:
         for chunk in model.chunks():
@@ -95,14 +96,15 @@ def take_survey(model: Model) -> Survey:
             faces, kept = faces + len(chunk), kept + np.count_nonzero(finite)
             advance(len(chunk))
     _check(model.name, faces, int(kept), bounds)
+    if not any(material.maps for material in model.look.materials):
+        attributes -= {"uvs", "second_uvs"}
     if len(model.look.materials) > 1:
         attributes.add("materials")
     return Survey(int(kept), bounds, area, attributes, np.concatenate(sample))
 
 
 def _check(name: str, faces: int, kept: int, bounds: NDArray[np.float64]) -> None:
-    if faces > MOST_TRIANGLES:
-        raise KdrenderError(f"{name}: {faces:,} triangles are past the limit of {MOST_TRIANGLES:,}; split the model")
+    check_count(name, faces)
     if kept == 0:
         raise KdrenderError(f"{name}: it has no triangles{' that are finite' if faces else ''}; export it as a mesh")
     if abs(bounds).max() > LARGEST or 0 < (bounds[1] - bounds[0]).max() < 1 / LARGEST:

@@ -74,7 +74,8 @@ quiet = click.option("-q", "--quiet", is_flag=True, help="Show no progress.")
 
 shared = together(
     flag("-j --workers", "N", "Processes to use. [default: every core]"),
-    flag("--up", settings.UP_AXES, "The axis that points up. [default: +Z for STL, else +Y]"),
+    flag("--up", settings.UP_AXES, "The axis that points up. [default: +Z for STL and 3MF, else +Y]"),
+    flag("--asset-root", "DIR", "Let a model read textures anywhere in this folder, as well as in its own."),
     quiet,
 )
 

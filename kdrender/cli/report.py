@@ -3,15 +3,10 @@
 from pathlib import Path
 from typing import Any
 
-from kdrender.errors import printable
+from kdrender.errors import printable, size_text
 
 _BAR = 40
 _BINS = [(0, 0), *((size, size) for size in range(1, 9)), (9, 16), (17, 64), (65, 1 << 31)]
-
-
-def size_text(count: float) -> str:
-    unit = next((power for power in range(4) if abs(count) < 1024 ** (power + 1)), 4)
-    return f"{count / 1024**unit:.1f} {' KMGT'[unit]}iB" if unit else f"{count:.0f} B"
 
 
 def report(path: Path, facts: dict[str, Any]) -> str:

@@ -5,6 +5,7 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stdout
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,9 +19,13 @@ MOST_TEXELS = 1 << 29
 MOST_HDRI_PIXELS = 1 << 27
 
 
+class TooLarge(ValueError):
+    """An image past a limit, found from its header alone."""
+
+
 def _check_size(width: int, height: int, most: int) -> None:
     if not 0 < min(width, height) <= max(width, height) <= LONGEST_SIDE or width * height > most:
-        raise ValueError(f"{width} x {height} is past the limit of {LONGEST_SIDE} a side and {most:,} pixels")
+        raise TooLarge(f"{width} x {height} is past the limit of {LONGEST_SIDE} a side and {most:,} pixels")
 
 
 def read_texture(data: bytes) -> NDArray[np.uint8]:
@@ -33,20 +38,27 @@ def read_texture(data: bytes) -> NDArray[np.uint8]:
         image = PIL.Image.open(
             io.BytesIO(data), formats=("PNG", "JPEG", "WEBP", "BMP", "GIF", "TIFF", "PPM", "DDS", "TGA")
         )
-        _check_size(*image.size, MOST_TEXELS)
-        pixels = np.empty((image.height, image.width, 4), np.uint8)
-        for rows in bands(image.height, max(image.width // 64, 1)):
-            band = image.crop((0, rows.start, image.width, min(rows.stop, image.height)))
-            if image.mode.startswith("I"):  # 16-bit grey, which `convert` would clip to white
-                band = PIL.Image.fromarray((np.clip(np.asarray(band), 0, 65535) / 257 + 0.5).astype(np.uint8))
-            pixels[rows] = np.asarray(band.convert("RGBA"))
-        return pixels
+        return pixels_of(image)
     except PIL.UnidentifiedImageError as error:
         raise ValueError("it is not a kind of image that can be read") from error
     except (OSError, SyntaxError, EOFError, NotImplementedError) as error:
         raise ValueError(f"it is truncated or damaged: {error}") from error
     finally:
         PIL.Image.MAX_IMAGE_PIXELS = limit
+
+
+def pixels_of(image: Any) -> NDArray[np.uint8]:
+    """A band at a time, so that a huge image is not held three times over."""
+    import PIL.Image
+
+    _check_size(*image.size, MOST_TEXELS)
+    pixels = np.empty((image.height, image.width, 4), np.uint8)
+    for rows in bands(image.height, max(image.width // 64, 1)):
+        band = image.crop((0, rows.start, image.width, min(rows.stop, image.height)))
+        if image.mode.startswith("I"):  # 16-bit grey, which `convert` would clip to white
+            band = PIL.Image.fromarray((np.clip(np.asarray(band), 0, 65535) / 257 + 0.5).astype(np.uint8))
+        pixels[rows] = np.asarray(band.convert("RGBA"))
+    return pixels
 
 
 def read_hdri(path: Path) -> NDArray[np.float32]:

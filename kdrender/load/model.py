@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kdrender.errors import KdrenderError
-from kdrender.scene.look import Look
+from kdrender.scene.look import WHITE, Look, Material
 
 CHUNK = 1 << 16  # triangles; fixed, so that sums over chunks never depend on the machine
 MOST_TRIANGLES = (1 << 31) - 1
@@ -19,11 +19,11 @@ class Channel(NamedTuple):
 
     values: NDArray[Any]
     indices: NDArray[Any]
+    convert: Callable[[NDArray[Any]], NDArray[Any]] = np.asarray  # so that `values` may be records in a mapped file
 
     def corners(self) -> NDArray[Any]:
-        return (
-            np.take(self.values, self.indices, axis=0) if self.values.flags.c_contiguous else self.values[self.indices]
-        )
+        contiguous = self.values.flags.c_contiguous and self.values.flags.aligned  # or `take` would copy them all
+        return self.convert(self.values.take(self.indices, axis=0) if contiguous else self.values[self.indices])
 
 
 @dataclass(frozen=True)
@@ -47,7 +47,7 @@ class Mesh:
         for first in range(0, len(self), CHUNK):
             rows = slice(first, first + CHUNK)
             parts: dict[str, Any] = {
-                name: Channel(value.values, value.indices[rows])
+                name: value._replace(indices=value.indices[rows])
                 for name, value in vars(self).items()
                 if isinstance(value, Channel)
             }
@@ -55,6 +55,8 @@ class Mesh:
             yield replace(self, **parts)
 
     def placed(self, transform: NDArray[np.float64]) -> "Mesh":
+        if np.array_equal(transform, np.eye(4)):
+            return self
         return replace(self, transform=transform if self.transform is None else transform @ self.transform)
 
 
@@ -77,9 +79,30 @@ class Model:
             yield from mesh.chunks()
 
 
-def check_indices(name: str, indices: NDArray[Any], count: int, what: str = "vertex") -> None:
-    """Indices here count from 0, whatever the file does."""
-    if indices.size and not 0 <= indices.min() <= indices.max() < count:
+def check_count(name: str, triangles: int) -> None:
+    if triangles > MOST_TRIANGLES:
         raise KdrenderError(
-            f"{name}: a face has a {what} index out of range (there are {count:,}); export the file again"
+            f"{name}: {triangles:,} triangles are past the limit of {MOST_TRIANGLES:,}; split the model"
         )
+
+
+def flipped(uvs: NDArray[Any]) -> NDArray[Any]:
+    """Most formats count v up from an image's bottom."""
+    return np.stack([uvs[..., 0], 1 - uvs[..., 1]], axis=-1)
+
+
+def rgba(levels: NDArray[Any], white: float = 1) -> NDArray[np.uint8]:
+    """From three or four sRGB numbers a colour."""
+    colors = np.full((*levels.shape[:-1], 4), 255, np.uint8)
+    colors[..., : levels.shape[-1]] = np.clip(np.nan_to_num(levels * (255 / white)), 0, 255) + 0.5
+    return colors
+
+
+def white_level(levels: NDArray[Any]) -> int:
+    """For files that may count colours to 1 or to 255."""
+    return 255 if (levels >= 2).any() else 1
+
+
+def plain_material(colored: bool) -> Material:
+    """For triangles that name none."""
+    return Material(color=WHITE) if colored else Material()

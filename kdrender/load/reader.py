@@ -1,51 +1,69 @@
-"""Chooses a reader for a file, or for an object from Python."""
+"""Chooses a reader for a file, or for an object from Python. Each is imported when its format is met."""
 
+import os
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-import trimesh
-
-from kdrender.errors import KdrenderError, explaining
-from kdrender.load.model import Channel, Mesh, Model, check_indices
+from kdrender.errors import KdrenderError, explaining, require
+from kdrender.load.assets import Assets
+from kdrender.load.model import Model
 from kdrender.load.scene_file import SceneFile
-from kdrender.scene.look import Look, Material
+from kdrender.load.source import Source
+from kdrender.load.text import decoded
+from kdrender.settings import MESH_SUFFIXES
 
-SUFFIXES = (".obj", ".ply", ".stl", ".glb", ".gltf", ".off")
+_READERS = {".glb": "gltf", ".3mf": "threemf"}  # the others are named as their endings are
+_EXTRAS = {"threemf": "lxml", "dae": "collada"}
+_IMPOSTORS = {
+    "version https://git-lfs": "it is a Git LFS pointer and not the model; fetch that with `git lfs pull`",
+    "<!doctype html": "it is a web page and not the model; download the raw file",
+    "<html": "it is a web page and not the model; download the raw file",
+}
 
 
-def load(source: Any) -> Model:
-    if isinstance(source, trimesh.Trimesh | trimesh.Scene):
-        return _from_scene("the mesh", trimesh.Scene(source) if isinstance(source, trimesh.Trimesh) else source, "+Y")
-    path = Path(source)
+def load(given: Any, asset_root: str | None, budget: float) -> Model:
+    if not isinstance(given, str | os.PathLike):
+        from kdrender.load.objects import read_object
+
+        return read_object(given)
+    path = Path(given)
     if path.suffix.lower() == ".toml":
-        return SceneFile(path, load).read()
-    with explaining(path, "read it", "check the path"), path.open("rb") as file:
-        if path.suffix.lower() not in SUFFIXES:
-            raise KdrenderError(f"{path}: this kind of file cannot be read; use one of {', '.join(SUFFIXES)}")
-        if not file.read(1):
-            raise KdrenderError(f"{path}: the file is empty, so it has no triangles; export it again")
-    try:
-        scene = trimesh.load_scene(path, process=False)
-    except Exception as error:
-        raise KdrenderError(f"{path}: the file is truncated or malformed ({error}); export it again") from error
-    return _from_scene(str(path), scene, "+Z" if path.suffix.lower() == ".stl" else "+Y")
+        return SceneFile(path, lambda mesh: _load_mesh(mesh, asset_root, budget)).read()
+    return _load_mesh(path, asset_root, budget)
 
 
-def _from_scene(name: str, scene: Any, up: str) -> Model:
-    meshes = []
-    for node in scene.graph.nodes_geometry:
-        transform, key = scene.graph[node]
-        if isinstance(geometry := scene.geometry[key], trimesh.Trimesh):
-            faces = np.asarray(geometry.faces)
-            check_indices(name, faces, len(geometry.vertices))
-            placed = None if np.array_equal(transform, np.eye(4)) else transform
-            uv = getattr(geometry.visual, "uv", None)
-            meshes.append(
-                Mesh(
-                    Channel(np.asarray(geometry.vertices), faces),
-                    transform=placed,
-                    uvs=None if uv is None else Channel(uv * (1, -1) + (0, 1), faces),
-                )
+def _load_mesh(path: Path, asset_root: str | None, budget: float) -> Model:
+    with explaining(path, "read it", "check the path"):
+        if path.exists() and not path.is_file():
+            raise KdrenderError(f"{path}: it is a folder or a device; name a mesh file")
+        with path.open("rb") as file:
+            start = file.read(256)
+        if (suffix := path.suffix.lower()) not in MESH_SUFFIXES:
+            raise KdrenderError(
+                f"{path}: this kind of file cannot be read as a mesh; convert it to one of {', '.join(MESH_SUFFIXES)}"
             )
-    return Model.of(name, meshes, Look(up, [Material()]))
+        if not start:
+            raise KdrenderError(f"{path}: the file is empty, so it has no triangles; export it again")
+        for opening, message in _IMPOSTORS.items():
+            if decoded(start).lstrip().lower().startswith(opening):
+                raise KdrenderError(f"{path}: {message}")
+        if (kind := _READERS.get(suffix, suffix[1:])) in _EXTRAS:
+            require(_EXTRAS[kind], "formats", f"{path}: this format")
+
+        source = Source(path, Assets(path, asset_root), budget)
+        try:
+            model: Model = import_module(f"kdrender.load.{kind}").read(source)
+        except (
+            ArithmeticError,
+            AttributeError,
+            LookupError,
+            RuntimeError,
+            SyntaxError,
+            TypeError,
+            ValueError,
+        ) as error:
+            # A file's structure can be wrong in more ways than a reader could name.
+            cause = f"it lacks {error}" if isinstance(error, KeyError) else str(error)[:120]
+            raise source.fault(f"the file is malformed ({cause})") from error
+    return model

@@ -2,9 +2,12 @@
 
 import io
 import json
+import re
 from pathlib import Path
 
 from kdrender.errors import explaining
+
+MICROSOFT_NAN = re.compile(r"1\.#\w+|nan\(\w*\)")  # how its C library prints what is not finite
 
 
 def read_bytes(path: Path) -> bytes:

@@ -91,6 +91,7 @@ class FileCamera:
     upward: Triple
     fov: float | None = None
     ortho: float | None = None
+    aspect: float | None = None
 
 
 @dataclass

@@ -1,0 +1,79 @@
+"""Walking a scene graph, whose instances can multiply a small file into more than could ever be built."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+import numpy as np
+from numpy.typing import NDArray
+
+from kdrender.errors import KdrenderError
+from kdrender.load.model import Mesh, Model, check_count
+from kdrender.scene.look import Look
+
+DEEPEST = 1000
+MOST_PLACEMENTS = 1 << 22
+
+
+@dataclass(eq=False)
+class Node:
+    transform: NDArray[np.float64] = field(default_factory=lambda: np.eye(4))
+    meshes: list[Mesh] = field(default_factory=list)
+    children: list["Node"] = field(default_factory=list)
+    instances: NDArray[np.float64] | None = None  # transforms that each place the meshes once, within `transform`
+
+
+def census(name: str, root: Node) -> int:
+    """The triangles after instancing. Each node is counted once, so a graph past a limit is refused at once."""
+    totals: dict[Node, tuple[int, int, int]] = {}  # triangles, placements, levels
+    path = [(root, iter(root.children))]
+    while path:
+        node, children = path[-1]
+        if child := next((child for child in children if child not in totals), None):
+            path.append((child, iter(child.children)))
+        else:
+            below, copies = (
+                [totals[child] for child in node.children],
+                1 if node.instances is None else len(node.instances),
+            )
+            triangles = copies * sum(map(len, node.meshes)) + sum(total[0] for total in below)
+            totals[node] = (
+                triangles,
+                copies + sum(total[1] for total in below),
+                1 + max((total[2] for total in below), default=0),
+            )
+            path.pop()
+        if len(path) + totals.get(node, (0, 0, 0))[2] > DEEPEST:
+            raise KdrenderError(
+                f"{name}: its nodes form a cycle, or nest past the depth limit of {DEEPEST}; flatten the scene"
+            )
+    triangles, placements, _ = totals[root]
+    check_count(name, triangles)
+    check_placements(name, placements)
+    return triangles
+
+
+def check_placements(name: str, count: int) -> None:
+    if count > MOST_PLACEMENTS:
+        raise KdrenderError(
+            f"{name}: {count:,} instances are past the limit of {MOST_PLACEMENTS:,}; merge some of them"
+        )
+
+
+def walk(root: Node) -> Iterator[tuple[Node, NDArray[np.float64]]]:
+    """Depth first, with each node's transform to the world. Take the `census` first."""
+    waiting = [(root, np.eye(4))]
+    while waiting:
+        node, above = waiting.pop()
+        with np.errstate(invalid="ignore", over="ignore"):
+            transform = above @ node.transform
+        yield node, transform
+        waiting += [(child, transform) for child in reversed(node.children)]
+
+
+def model_of_graph(name: str, root: Node, look: Look) -> Model:
+    def meshes() -> Iterator[Mesh]:
+        for node, transform in walk(root):
+            for placement in [transform] if node.instances is None else transform @ node.instances:
+                yield from (mesh.placed(placement) for mesh in node.meshes)
+
+    return Model(name, meshes, census(name, root), look)

@@ -1,0 +1,63 @@
+"""A model's file, with the limits that it is read under and the ways in which it can be refused."""
+
+import mmap
+import re
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from kdrender.errors import KdrenderError, size_text, warn
+from kdrender.load.assets import Assets
+from kdrender.load.text import read_bytes
+
+_BAD_NUMBER = r"(?m)^[^#\n]*?(?<!\S)([-+]?\d+,\d+)"
+
+
+class Source:
+    def __init__(self, path: Path, assets: Assets, budget: float) -> None:
+        self.path, self.assets, self._budget = path, assets, budget
+        self._warned: set[str] = set()
+
+    def fault(self, cause: str, remedy: str = "export it again") -> KdrenderError:
+        return KdrenderError(f"{self.path}: {cause}; {remedy}")
+
+    def truncated(self, detail: str) -> KdrenderError:
+        return self.fault(f"the file is truncated ({detail})", "copy or export it again")
+
+    def point_cloud(self) -> KdrenderError:
+        return self.fault(
+            "it is a point cloud, with no triangles", "reconstruct a surface first, in MeshLab for example"
+        )
+
+    def warn_once(self, loss: str) -> None:
+        if loss not in self._warned:
+            self._warned.add(loss)
+            warn(f"{self.path}: {loss}")
+
+    def check_indices(self, indices: NDArray[Any], count: int) -> None:
+        """Indices here count from 0, whatever the file does."""
+        if indices.size and not 0 <= indices.min() <= indices.max() < count:
+            raise self.fault(f"a face has an index out of range (there are {count:,} to choose from)")
+
+    def check_fits(self, size: float) -> None:
+        if size > self._budget:
+            raise self.fault(
+                f"this format loads whole, in about {size_text(size)}, where {size_text(self._budget)} may be used",
+                "convert it to binary PLY or binary STL, which are streamed, or raise --max-memory",
+            )
+
+    def whole(self, growth: float) -> bytes:
+        """`growth` is how many bytes of memory a byte of this format takes while it loads."""
+        self.check_fits(self.path.stat().st_size * growth)
+        return read_bytes(self.path)
+
+    def mapped(self) -> NDArray[np.uint8]:
+        with self.path.open("rb") as file:
+            return np.frombuffer(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ), np.uint8)
+
+    def check_commas(self, text: str, first_line: int = 1) -> None:
+        if "," in text and (found := re.search(_BAD_NUMBER, text)):
+            line = first_line + text.count("\n", 0, found.end())
+            raise self.fault(f"line {line} has a decimal comma in {found[1]}", "export it again with decimal points")

@@ -1,0 +1,108 @@
+"""3MF: a zip of XML models. trimesh drops their colours and expands their components unchecked, so lxml reads them."""
+
+import zipfile
+import zlib
+from functools import cache
+from typing import Any
+from urllib.parse import unquote
+
+import numpy as np
+from lxml import etree
+
+from kdrender.errors import size_text
+from kdrender.load.graph import Node, model_of_graph
+from kdrender.load.model import Channel, Mesh, Model, plain_material
+from kdrender.load.source import Source
+from kdrender.scene.look import Look
+
+MOST_UNPACKED = 8 << 30
+_GROWTH = 25
+_PATH = "{http://schemas.microsoft.com/3dmanufacturing/production/2015/06}path"
+_GREY = (203, 203, 203, 255)  # the plain material's, in sRGB
+
+
+def read(source: Source) -> Model:
+    try:
+        with zipfile.ZipFile(source.path) as archive:
+            return _Package(source, archive).model()
+    except (zipfile.BadZipFile, zlib.error, EOFError) as error:
+        raise source.fault(f"the file is truncated, or is not a zip archive ({error})") from None
+
+
+class _Package:
+    def __init__(self, source: Source, archive: zipfile.ZipFile) -> None:
+        self._source, self._archive = source, archive
+        self._members = {member.filename.lower(): member for member in archive.infolist()}
+        if (unpacked := sum(member.file_size for member in archive.infolist())) > MOST_UNPACKED:
+            raise source.fault(
+                f"it unpacks to {size_text(unpacked)}, past the limit of {size_text(MOST_UNPACKED)}",
+                "convert it to binary PLY",
+            )
+        source.check_fits(
+            _GROWTH * sum(m.file_size for name, m in self._members.items() if name.endswith((".model", ".rels")))
+        )
+        self._xml, self._resources, self._palette = cache(self._parse), cache(self._index), cache(self._colors)
+        self._objects: dict[tuple[str, str], Node] = {}
+        self._look = Look("+Z", [plain_material(False), plain_material(True)])
+
+    def _parse(self, part: str) -> Any:
+        with self._archive.open(self._members[unquote(part).lstrip("/").lower()]) as file:
+            return etree.parse(file, etree.XMLParser(resolve_entities=False, no_network=True))
+
+    def _index(self, part: str) -> dict[str, Any]:
+        return {resource.get("id"): resource for resource in self._xml(part).iterfind("{*}resources/*")}
+
+    def model(self) -> Model:
+        links = self._xml("_rels/.rels").getroot().iter("{*}Relationship") if "_rels/.rels" in self._members else ()
+        main = next(
+            (link.get("Target") for link in links if link.get("Type", "").endswith("3dmodel")), "3D/3dmodel.model"
+        )
+        root = Node(children=[self._placement(main, item) for item in self._xml(main).iterfind("{*}build/{*}item")])
+        filled = set[tuple[str, str]]()
+        while waiting := self._objects.keys() - filled:
+            for part, key in sorted(waiting):
+                found, node = self._resources(part)[key], self._objects[part, key]
+                node.meshes = [self._mesh(part, found, mesh) for mesh in found.iterfind("{*}mesh")]
+                node.children = [self._placement(part, child) for child in found.iterfind("{*}components/{*}component")]
+            filled |= waiting
+        return model_of_graph(str(self._source.path), root, self._look)
+
+    def _placement(self, part: str, element: Any) -> Node:
+        transform = np.eye(4)
+        transform[:3] = np.array(element.get("transform", "1 0 0 0 1 0 0 0 1 0 0 0").split(), float).reshape(4, 3).T
+        return Node(
+            transform, children=[self._objects.setdefault((element.get(_PATH, part), element.get("objectid")), Node())]
+        )
+
+    def _colors(self, part: str, key: str | None) -> list[tuple[int, ...]]:
+        group = self._resources(part).get(key) if key else None
+        codes = (
+            [] if group is None else [entry.get("displaycolor") or entry.get("color") for entry in group.iterfind("*")]
+        )
+        if not all(codes):
+            self._source.warn_once(
+                f"its {etree.QName(group).localname} is drawn plain grey; only colours are carried over"
+            )
+        return [(*bytes.fromhex(code[1:7]), 255) for code in codes] if all(codes) else []
+
+    def _mesh(self, part: str, owner: Any, mesh: Any) -> Mesh:
+        vertices = np.array([[v.get("x"), v.get("y"), v.get("z")] for v in mesh.iter("{*}vertex")], float).reshape(
+            -1, 3
+        )
+        triangles = list(mesh.iter("{*}triangle"))
+        faces = np.array([[t.get("v1"), t.get("v2"), t.get("v3")] for t in triangles], np.int64).reshape(-1, 3)
+        self._source.check_indices(faces, len(vertices))
+        if not any(self._palette(part, key) for key in {owner.get("pid"), *(t.get("pid") for t in triangles)}):
+            return Mesh(Channel(vertices, faces))
+
+        def colors(triangle: Any) -> list[tuple[int, ...]]:
+            palette, first = (
+                self._palette(part, triangle.get("pid", owner.get("pid"))),
+                triangle.get("p1", owner.get("pindex", 0)),
+            )
+            return [palette[int(triangle.get(key, first))] if palette else _GREY for key in ("p1", "p2", "p3")]
+
+        painted = np.array([colors(triangle) for triangle in triangles], np.uint8).reshape(-1, 4)
+        return Mesh(
+            Channel(vertices, faces), colors=Channel(painted, np.arange(len(painted)).reshape(-1, 3)), materials=1
+        )
