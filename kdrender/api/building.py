@@ -10,6 +10,7 @@ from kdrender import settings
 from kdrender.api.scene import Scene
 from kdrender.errors import KdrenderError, explaining
 from kdrender.files import check_writable, duplicate, replacing
+from kdrender.progress import phase
 from kdrender.scene.mapped import MappedScene
 from kdrender.settings import BuildOptions, checked, checks_of
 
@@ -57,3 +58,14 @@ def baked(model: "Model", path: Path | None, options: BuildOptions) -> MappedSce
     ):
         bake(model, nameless, options)
         return MappedScene(duplicate(nameless), model.name)
+
+
+def warm_up() -> None:
+    """Compile every kernel into the cache."""
+    from kdrender.lanes.compile import all_entries
+
+    entries = all_entries()
+    with phase("compiling", len(entries), "kernels") as advance:
+        for kernel in entries:
+            kernel.compile()
+            advance(1)

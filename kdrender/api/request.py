@@ -80,4 +80,6 @@ class Request:
             stored.pop("ortho", None)
         if given.get("ground", False) is None:  # for datasets it is off, unless the scene file asks
             given["ground"] = stored.get("ground", False)
-        return RenderOptions(**({"spp": MOST_SAMPLES} if "time_limit" in given else {}) | stored | given)
+        if "time_limit" in given:
+            stored.setdefault("spp", MOST_SAMPLES)
+        return RenderOptions(**stored | given)

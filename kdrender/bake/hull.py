@@ -20,7 +20,9 @@ def directions_for(cell: NDArray[np.float32]) -> NDArray[np.float32]:
     z, angle = 1 - 2 * turn / len(turn), turn * np.pi * (3 - 5**0.5)
     spiral = np.stack([np.sqrt(1 - z * z) * np.cos(angle), np.sqrt(1 - z * z) * np.sin(angle), z], axis=1)
     size = (cell[1] - cell[0]).astype(float)
-    return (np.concatenate([np.eye(3), -np.eye(3), spiral]) / np.maximum(size, 1e-3 * size.max())).astype(np.float32)
+    return np.asarray(
+        (np.concatenate([np.eye(3), -np.eye(3), spiral]) / np.maximum(size, 1e-3 * size.max())).astype(np.float32)
+    )
 
 
 @entry
@@ -49,4 +51,4 @@ def extremes_of(rows: NDArray[np.float32], directions: NDArray[np.float32]) -> N
 def farthest(candidates: NDArray[np.float32], directions: NDArray[np.float32]) -> NDArray[Any]:
     """Each direction's best of its own candidates."""
     reach = sum(candidates[..., k] * directions[:, None, k] for k in range(3))
-    return candidates[np.arange(DIRECTIONS), np.argmax(reach, axis=1)]
+    return np.asarray(candidates[np.arange(DIRECTIONS), np.argmax(reach, axis=1)])

@@ -50,7 +50,9 @@ def is_mirrored(mesh: Mesh) -> bool:
 def transformed(vectors: NDArray[Any], matrix: NDArray[np.float64]) -> NDArray[np.float64]:
     """Spelled out: BLAS rounds by an element's place in the array, and a shared corner must land on one point."""
     with np.errstate(invalid="ignore", over="ignore"):
-        return vectors[..., :1] * matrix[:3, 0] + vectors[..., 1:2] * matrix[:3, 1] + vectors[..., 2:] * matrix[:3, 2]
+        return np.asarray(
+            vectors[..., :1] * matrix[:3, 0] + vectors[..., 1:2] * matrix[:3, 1] + vectors[..., 2:] * matrix[:3, 2]
+        )
 
 
 def corners_of(mesh: Mesh) -> NDArray[np.float64]:
@@ -63,7 +65,7 @@ def sampled(faces: NDArray[Any], total: int) -> NDArray[np.bool_]:
     """About `SAMPLE` of `total` faces. A plain stride would beat against the rows of a grid."""
     mixed = faces.astype(np.uint32) * np.uint32(0x9E3779B1)
     mixed = (mixed ^ mixed >> np.uint32(15)) * np.uint32(0x85EBCA6B)
-    return mixed <= min(SAMPLE / max(total, 1), 1) * 0xFFFFFFFF
+    return np.asarray(mixed <= min(SAMPLE / max(total, 1), 1) * 0xFFFFFFFF)
 
 
 @entry
@@ -93,14 +95,14 @@ def take_survey(model: Model) -> Survey:
             area += measure(corners, bounds, finite.view(np.uint8))
             sample.append(corners[finite & sampled(np.arange(faces, faces + len(chunk)), model.triangles)])
             attributes |= {name for name in ("uvs", "second_uvs", "colors") if getattr(chunk, name) is not None}
-            faces, kept = faces + len(chunk), kept + np.count_nonzero(finite)
+            faces, kept = faces + len(chunk), kept + int(np.count_nonzero(finite))
             advance(len(chunk))
-    _check(model.name, faces, int(kept), bounds)
+    _check(model.name, faces, kept, bounds)
     if not any(material.maps for material in model.look.materials):
         attributes -= {"uvs", "second_uvs"}
     if len(model.look.materials) > 1:
         attributes.add("materials")
-    return Survey(int(kept), bounds, area, attributes, np.concatenate(sample))
+    return Survey(kept, bounds, area, attributes, np.concatenate(sample))
 
 
 def _check(name: str, faces: int, kept: int, bounds: NDArray[np.float64]) -> None:

@@ -59,3 +59,13 @@ def inspect(path: Path, as_json: bool, verify: bool, dump: int | None, quiet: bo
 
         facts = inspect_file(path, verify=verify, dump=dump)
         click.echo(json.dumps(facts, indent=2) if as_json else report(path, facts))
+
+
+@main.command()
+@flags.quiet
+def warmup(quiet: bool) -> None:
+    """Compile everything for this CPU now, so that no later run has to."""
+    with reporting(quiet):
+        from kdrender.api.building import warm_up
+
+        warm_up()

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -28,7 +29,7 @@ def _decode_rows(data: Bytes, width: int, out: Bytes) -> bool:
         for channel in range(4):
             column = 0
             while column < width:
-                code = np.int64(data[at]) if at < len(data) else 0
+                code: Any = np.int64(data[at]) if at < len(data) else 0
                 count, step = (code - 128, 0) if code > 128 else (code, 1)
                 end = at + 1 + max(count * step, 1)
                 if count == 0 or column + count > width or end > len(data):

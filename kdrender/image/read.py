@@ -51,7 +51,7 @@ def pixels_of(image: Any) -> NDArray[np.uint8]:
     """A band at a time, so that a huge image is not held three times over."""
     import PIL.Image
 
-    _check_size(*image.size, MOST_TEXELS)
+    _check_size(image.width, image.height, MOST_TEXELS)
     pixels = np.empty((image.height, image.width, 4), np.uint8)
     for rows in bands(image.height, max(image.width // 64, 1)):
         band = image.crop((0, rows.start, image.width, min(rows.stop, image.height)))

@@ -61,7 +61,7 @@ class Finish:
 
     def exposed(self, color: Image) -> Image:
         with np.errstate(over="ignore"):
-            return np.minimum(color * np.float32(2.0**self.exposure), np.float32(1e30))
+            return np.asarray(np.minimum(color * np.float32(2.0**self.exposure), np.float32(1e30)))
 
     def picture(self, color: Image, alpha: Image) -> NDArray[np.uint8]:
         """sRGB bytes. Colour is tone mapped without its alpha, so that edges get no fringe on any backdrop."""

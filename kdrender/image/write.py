@@ -42,7 +42,7 @@ def write_image(path: Path, color: Image, alpha: Image, finish: Finish) -> None:
 def encoded(pixels: NDArray[Any], suffix: str) -> bytes:
     import imageio.v3 as imageio
 
-    return imageio.imwrite("<bytes>", pixels, plugin="pillow", extension=suffix, **_PILLOW[suffix])
+    return bytes(imageio.imwrite("<bytes>", pixels, plugin="pillow", extension=suffix, **_PILLOW[suffix]))
 
 
 def write_pixels(path: Path, pixels: NDArray[Any]) -> None:

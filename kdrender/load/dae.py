@@ -1,6 +1,7 @@
 """COLLADA, through pycollada, which trimesh also uses but whose up axis and polygons it does not pass on."""
 
 import io
+import re
 from dataclasses import replace
 from functools import cache
 from typing import Any
@@ -26,10 +27,12 @@ def read(source: Source) -> Model:
         raise source.fault(f"the file is truncated or malformed ({error})") from None
     if b"<COLLADA" in data and b"COLLADA>" not in data[-4096:]:
         raise source.truncated("its XML has no end")
+    if document.errors and (comma := re.search(rb"<float_array[^>]*>[^<]*?(-?\d+,\d+)", data)):
+        raise source.fault(f"it has a decimal comma in {comma[1].decode()}", "export it again with decimal points")
     if document.scene is None:
         raise source.fault(f"it has no scene that can be read{''.join(f' ({error})' for error in document.errors[:1])}")
-    for error in document.errors[:3]:
-        source.warn_once(f"a part is left out ({error})")
+    for cause in document.errors[:3]:
+        source.warn_once(f"a part is left out ({cause})")
     return _Reading(source, document).model()
 
 

@@ -115,7 +115,7 @@ class Document:
             stored = stored.astype(values.dtype)
             stored[rows] = values
         if accessor.get("normalized") and stored.dtype.kind in "iu":
-            return np.maximum(stored / np.float32(np.iinfo(stored.dtype).max), -1)
+            return np.asarray(np.maximum(stored / np.float32(np.iinfo(stored.dtype).max), -1))
         return stored
 
     def attributes(self, primitive: dict[str, Any]) -> tuple[Callable[[str], NDArray[Any] | None], NDArray[Any] | None]:

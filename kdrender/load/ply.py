@@ -36,8 +36,9 @@ def _records(element: Element) -> NDArray[Any]:
         return element.records
     names = [name for name, (_, counted_by) in element.properties.items() if not counted_by]
     chunks = list(element.chunks(names))
-    return np.asarray(
-        np.rec.fromarrays([np.concatenate([chunk[name].values for chunk in chunks]) for name in names], names=names)
+    columns = [np.concatenate([chunk[name].values for chunk in chunks]) for name in names]
+    return np.rec.fromarrays(columns, [(name, column.dtype) for name, column in zip(names, columns, strict=True)]).view(
+        np.ndarray
     )
 
 
@@ -55,10 +56,8 @@ def model_of_ply(source: Source, ply: Ply) -> Model:
     if not face.count or not (indices := _spelling(face, _INDICES)):
         raise source.point_cloud() if not face.count else source.fault("its faces have no vertex_indices")
 
-    records, spellings = (
-        _records(vertex),
-        {"positions": _POSITIONS, "normals": _NORMALS, "uvs": _UVS, "colors": _COLORS},
-    )
+    records = _records(vertex)
+    spellings: dict[str, Any] = {"positions": _POSITIONS, "normals": _NORMALS, "uvs": _UVS, "colors": _COLORS}
     names = {channel: found for channel, options in spellings.items() if (found := _spelling(vertex, options))}
     converters: dict[str, Any] = {channel: partial(_stacked, names=found) for channel, found in names.items()}
     textures = [comment[11:].strip() for comment in ply.comments if comment.lower().startswith("texturefile")]

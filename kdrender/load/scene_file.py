@@ -209,7 +209,8 @@ class SceneFile:
             self._no_use_for(table, values.keys() - {"color"}, "an environment without an hdri")
             return Environment(**values)
         self._no_use_for(table, values.keys() & {"color"}, "an environment with an hdri")
-        return Environment(**values | {"hdri": Bitmap.of(read_hdri(self._beside(table, "hdri", values["hdri"])))})
+        values["hdri"] = Bitmap.of(read_hdri(self._beside(table, "hdri", values["hdri"])))
+        return Environment(**values)
 
 
 def _rotation(axis: int, degrees: float) -> NDArray[np.float64]:

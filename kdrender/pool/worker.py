@@ -57,7 +57,8 @@ if os.name == "nt":
         return int(msvcrt.get_osfhandle(file.fileno()))  # type: ignore[attr-defined]
 
     def _file_of(handle: int) -> BinaryIO:
-        return os.fdopen(msvcrt.open_osfhandle(handle, os.O_RDONLY), "rb")  # type: ignore[attr-defined]
+        descriptor: int = msvcrt.open_osfhandle(handle, os.O_RDONLY)  # type: ignore[attr-defined]
+        return os.fdopen(descriptor, "rb")
 
     @contextmanager
     def _interrupts_held() -> Iterator[None]:
@@ -101,7 +102,7 @@ def _serve(connection: Connection, parent: int) -> None:
                 continue
             try:
                 work = work or job.start(file)
-                reply = work(content), None
+                reply: tuple[Any, Exception | None] = work(content), None
             except Exception as error:
                 error.add_note(traceback.format_exc())
                 reply = None, error

@@ -96,4 +96,4 @@ def corner_uvs(geometry: Geometry, place: Place, second_set: Mask) -> CornerUvs:
 @kernel
 def corner_colors(geometry: Geometry, place: Place) -> CornerWords:
     colors = fetch(CornerWords, geometry.file, position_of(place, place.region.colors, 3))
-    return select(place.region.colors != 0, colors, place.region.color)  # type: ignore[arg-type]
+    return select(place.region.colors != 0, colors, place.region.color)  # type: ignore[return-value]

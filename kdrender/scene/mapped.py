@@ -64,12 +64,12 @@ class MappedScene:
             raise damaged(self.name, "an image lies outside it") from error
 
     def to_local(self, points: Any) -> NDArray[np.float64]:
-        return (np.asarray(points, float) - self.origin) * self.scale
+        return np.asarray((np.asarray(points, float) - self.origin) * self.scale)
 
     @property
     def hull(self) -> NDArray[np.float64]:
         """The model's extreme points in a few hundred directions, in the user's coordinates."""
-        return self.container.section("hull", np.dtype(("<f4", 3))).astype(float) / self.scale + self.origin
+        return np.asarray(self.container.section("hull", np.dtype(("<f4", 3))).astype(float) / self.scale + self.origin)
 
     def describe(self) -> dict[str, Any]:
         sections: dict[str, int] = {}

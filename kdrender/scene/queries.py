@@ -39,10 +39,10 @@ class Queries:
 
     def intersect(self, rays: Rays) -> Found:
         total = len(rays.origins)
-        found = Found(*(np.empty(total + LANES, kind) for kind in ("f4", "i8", "i8", "f4", "f4")))
+        found = Found._make(np.empty(total + LANES, kind) for kind in ("f4", "i8", "i8", "f4", "f4"))
         for first, count in self._trace(rays, any_hit=False):
             collect(self._tracer.hits, self._stretch, count, found, first)
-        return Found(*(column[:total] for column in found))
+        return Found._make(column[:total] for column in found)
 
     def occluded(self, rays: Rays) -> NDArray[np.bool_]:
         blocked, faces = np.empty(len(rays.origins), bool), self._tracer.hits.face.to_numpy()

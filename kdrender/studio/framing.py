@@ -104,7 +104,7 @@ def through(camera: Camera, hull: Array) -> Shot:
 def _slopes(options: RenderOptions) -> Array:
     """Of the sides of the pyramid that the model should fill."""
     width, height = options.resolution
-    return np.array([width / height, 1], float) * (math.tan(math.radians(options.fov) / 2) * _FILL)
+    return np.asarray(np.array([width / height, 1], float) * (math.tan(math.radians(options.fov) / 2) * _FILL))
 
 
 def _centring(points: Array, options: RenderOptions) -> Array:

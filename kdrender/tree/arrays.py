@@ -59,8 +59,10 @@ def _read(points: Points, at: int, count: int) -> Vec3:
     for line in range(3):
         prefetch(ahead + 64 * line)
     if points.wide:
-        return peek_triples(Double, address_of(points.data) + 24 * at, count)
-    return widened(peek_triples(Float, address_of(points.data) + 12 * at, count))
+        read: Vec3 = peek_triples(Double, address_of(points.data) + 24 * at, count)
+    else:
+        read = widened(peek_triples(Float, address_of(points.data) + 12 * at, count))
+    return read
 
 
 @kernel
@@ -94,7 +96,7 @@ def enqueue(
         )
         origin = narrowed(Vec3(origin.x - centre[0], origin.y - centre[1], origin.z - centre[2]) * scale)
         length = as_float(as_int(Float(largest_component(abs(direction)))) & _EXPONENT)
-        direction, factor = narrowed(direction * Double(1 / length)), Double(length) * scale
+        direction, factor = narrowed(direction * Double(1 / length)), Double(length) * scale  # type: ignore[operator]
         total = abs(origin) + abs(direction)
         sound = total.x + total.y + total.z < INFINITY
         low, high = (

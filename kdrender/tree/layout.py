@@ -4,7 +4,7 @@ Children are written before their parent, so every offset is known when its node
 exactly which nodes need an extension. A region and the top of the tree go through the same code.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -46,7 +46,8 @@ def renumber(outline: Outline, count: int) -> NDArray[np.int32]:
 @entry
 def _write(outline: Outline, grafts: Longs, start: int, reach: int, out: Bytes, stack: Longs) -> tuple[int, int, int]:
     """Returns the root's position, the end and the count of extensions, and leaves the decoded root in `stack`."""
-    address, end = address_of(out) - start, start
+    address = address_of(out) - start
+    end: Any = start
     references, graft, top, extensions = len(outline.references), len(grafts), 0, 0
     for k in range(len(outline.tag) - 1, -1, -1):
         tag, second, target = np.int64(outline.tag[k]), np.int64(outline.second[k]), end

@@ -53,7 +53,7 @@ def hold_unusual(tree: Tree, slots: Slots, unusual: int, leaves: int) -> int:
             node = Node(LEAF, count - BLOCK, confine(position + BLOCK * INDEX_BYTES, last_position(tree.file)))
             slots.leaves[leaves] = slot
             leaves += 1
-        slots.held[k] = Held(slot, node.target, encode(node.tag, node.second, 0))
+        slots.held[k] = Held(slot, node.target, encode(node.tag, node.second, 0))  # type: ignore[arg-type]
     return leaves
 
 
@@ -116,7 +116,7 @@ def test_leaves(tree: Tree, flights: Queue[Flight], workspace: Workspace, leaves
         turned, axes = workspace.aims[load(candidates.ray, 0)]
         positions = load(candidates.hit.triangle, 0)
         triangle, faces = fetch(Stored, tree.file, positions)
-        hit, distances, weights = intersect(Triangle(*rotated(Vec3(*triangle), axes.z == 0, axes.z == 1)), turned)
+        hit, distances, weights = intersect(Triangle(*rotated(Vec3(*triangle), axes.z == 0, axes.z == 1)), turned)  # type: ignore[arg-type]
         store(candidates.hit, 0, Hit(distances, faces, positions, weights))
 
         for listed in range(append(candidates.hits, 0, lane_numbers(), hit & in_use(first, passed))):

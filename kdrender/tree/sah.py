@@ -40,10 +40,10 @@ _LONG_LEAF = 1.15  # splitting a long leaf usually opens the way to better split
 
 class Split(NamedTuple):
     cost: Any
-    axis: int  # or LEAF
+    axis: Any  # or LEAF
     plane: Any
-    lower: int  # how many boxes reach each side
-    upper: int
+    lower: Any  # how many boxes reach each side
+    upper: Any
 
 
 class _Bounds(NamedTuple):

@@ -125,7 +125,8 @@ def trace_stream(tree: Tree, flights: Queue[Flight], count: int, any_hit: bool, 
         store(slots.node, at, Long(0))
     started = busy = min(count, SLOTS)
     for slot in range(busy):
-        stack[slot] = Cell(0, np.nan, 0)  # the bottom of each stack, which no hit lies beyond
+        # The bottom of each stack, which no hit lies beyond.
+        stack[slot] = Cell(0, np.nan, 0)  # type: ignore[arg-type]
     _start(tree, flights, slots, busy, 0)
     patience = most_steps(tree.file)
     while busy > 0 and patience > 0:

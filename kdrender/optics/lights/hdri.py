@@ -66,7 +66,7 @@ def _resampled(values: NDArray[np.float32], side: int) -> NDArray[np.float64]:
     sums = np.concatenate([np.zeros_like(values[:1], float), np.cumsum(values, axis=0, dtype=float)])
     edges = np.linspace(0, len(values), side + 1)
     rows = np.minimum(edges.astype(int), len(values) - 1)
-    return np.maximum(np.diff(sums[rows] + values[rows] * (edges - rows)[:, None], axis=0), 0)
+    return np.asarray(np.maximum(np.diff(sums[rows] + values[rows] * (edges - rows)[:, None], axis=0), 0))
 
 
 def prepare(pixels: NDArray[np.float32], upright: NDArray[np.float64], rotation: float, strength: float) -> Hdri:
