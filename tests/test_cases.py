@@ -23,7 +23,9 @@ def quietly(file, **options):
 def at(scene, x, y, **options):
     """One tiny pixel, looking down -Z."""
     view = {"eye": (x, y, 10), "target": (x, y, 0), "ortho": 1e-4, "up": "+Y", "ground": False}
-    return kdrender.render(scene, resolution=1, aov=["albedo", "normal", "mask"], **view | {"spp": 0} | options)
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", ".*no pixel sees")
+        return kdrender.render(scene, resolution=1, aov=["albedo", "normal", "mask"], **view | {"spp": 0} | options)
 
 
 def albedo(scene, x, y):

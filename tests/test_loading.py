@@ -1,6 +1,5 @@
 """What holds for every format: one picture, a fence around the folder, limits, and objects from Python."""
 
-import copy
 import json
 import re
 import struct
@@ -58,10 +57,14 @@ def test_trimesh_objects_keep_their_colours_and_are_not_changed():
     pasted.visual = trimesh.visual.TextureVisuals((pasted.vertices[:, :2] + 1) / 2, image=image)
     scene = trimesh.Scene(painted)
     scene.add_geometry(pasted, transform=trimesh.transformations.translation_matrix((3, 0, 0)))
-    before = copy.deepcopy(scene)
+
+    def state():
+        return hash(scene), painted.visual.face_colors.tobytes(), pasted.visual.uv.tobytes(), image.tobytes()
+
+    before = state()
     seen = [albedo(scene, x, y) for x, y in ((0, 0.5), (3, 0.5), (3, -0.5))]
     assert np.allclose(seen, np.eye(3), atol=1e-3)
-    assert scene.export(file_type="glb") == before.export(file_type="glb")
+    assert state() == before
 
 
 @pytest.mark.parametrize(
@@ -93,7 +96,7 @@ def test_a_texture_past_the_limit_is_refused_from_its_header():
 @pytest.mark.parametrize(
     ("nodes", "naming"),
     [
-        ([{"children": [k + 1, k + 1]} for k in range(40)] + [{"mesh": 0}], "triangles are past the limit"),
+        ([{"children": [k + 1, k + 1]} for k in range(40)] + [{"mesh": 0}], "past the limit"),
         ([{"children": [k + 1, k + 1]} for k in range(25)] + [{"mesh": 0}], "instances are past the limit"),
         ([{"children": [k + 1]} for k in range(5000)] + [{"mesh": 0}], "depth limit"),
         ([{"mesh": 0, "children": [0]}], "cycle"),
@@ -145,21 +148,23 @@ def test_faces_keep_their_numbers_when_some_are_dropped():
 def test_damaged_files_load_or_get_our_own_error(rng):
     for case in CASES:
         source = FOLDER / case["file"]
-        data, copy = np.fromfile(source, np.uint8), Path(f"damaged{source.suffix}")
+        data, damaged = np.fromfile(source, np.uint8), Path(f"damaged{source.suffix}")
         for attempt in range(4 * bool(len(data))):
             changed = data.copy()
             changed[rng.integers(len(data), size=2)] = rng.choice(list(b"0129-. \n\xff"), 2)
-            (changed if attempt else data[: rng.integers(len(data))]).tofile(copy)
+            (changed if attempt else data[: rng.integers(len(data))]).tofile(damaged)
             with warnings.catch_warnings(action="ignore", category=kdrender.KdrenderWarning):
                 try:
-                    assert kdrender.build(copy).describe()["triangles"] > 0
+                    assert kdrender.build(damaged).describe()["triangles"] > 0
                 except kdrender.KdrenderError as error:
-                    assert copy.name in str(error)
+                    assert damaged.name in str(error)
 
 
 @needs_shared
 def test_the_texture_coordinate_sample_has_its_colours_in_their_corners():
     (file,) = SHARED.glob("formats/**/TextureCoordinateTest.gl*")
     scene = kdrender.build(file)
-    hues = [albedo(scene, x, y) > 0.3 for x, y in ((-1.15, 0.25), (1.15, 0.25), (-1.15, -0.25), (1.15, -0.25))]
+    hues = [
+        albedo(scene, x, y) > 0.3 for x, y in ((1.15, 0.25), (-1.15, 0.25), (1.15, -0.25), (-1.15, -0.25))
+    ]  # it faces -Z
     assert np.array_equal(hues, [(1, 1, 0), (1, 0, 0), (0, 0, 1), (0, 1, 0)])

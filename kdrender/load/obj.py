@@ -29,20 +29,39 @@ class _Respelling:
         self.colored = bool(re.search(r"(?m)^[ \t]*v(?:[ \t]++[^\s#]++){6}", text))
         self.sizes, self.uses, self.libraries = array("i"), {0: ""}, list[str]()  # uses: by first polygon
         self._corner = "{0}" + "/{1}" * self.textured + ("/{2}" if self.textured else "//{2}") * self.with_normals
-        plain = re.compile(f"f(?: {self._corner.format(*['[1-9][0-9]*+'] * 3)}){{3}}\n").fullmatch
-        held = ""
-        for number, line in enumerate(io.StringIO(text), 1):
-            if plain(line) and not held:
-                self._lines["f"].write(line)
-                self.sizes.append(3)
+        runs, held, position = self._plain_runs(), "", 0
+        while position < len(text):
+            if not held and (run := runs.match(text, position)):
+                self._take_run(run.lastgroup or "", run[0])
+                position = run.end()
                 continue
+            line = text[position : text.find("\n", position) + 1 or None]
             try:
                 held = self._take(held + line)
             except (ValueError, IndexError):
-                source.check_commas(line, number)
+                source.check_commas(line, number := text.count("\n", 0, position) + 1)
                 if not line.endswith("\n"):
                     raise source.truncated(f"line {number} stops short") from None
                 raise source.fault(f"line {number} is malformed: {line.strip()[:40]}") from None
+            position += len(line)
+
+    def _plain_runs(self) -> re.Pattern[str]:
+        """Most lines are spelt nearly right already, and are taken thousands at a time."""
+        number, corner = r" ++-?\d++\.?+\d*+(?:[eE][-+]?\d++)?+", " ++" + self._corner.format(*[r"[1-9]\d*+"] * 3)
+        lines = {"v": "v" + number * (6 if self.colored else 3), "vt": "vt" + number * 2, "vn": "vn" + number * 3}
+        lines |= {"f": "f" + corner * 3, "quads": "f" + corner * 4}
+        return re.compile("|".join(rf"(?P<{key}>(?:{line} *+\n){{1,4096}}+)" for key, line in lines.items()), re.ASCII)
+
+    def _take_run(self, key: str, run: str) -> None:
+        count = run.count("\n")
+        run = re.sub(" +(?=[ \n])", "", run) if "  " in run or " \n" in run else run
+        if key in self.counts:
+            self.counts[key] += count
+        else:
+            self.sizes += array("i", [3 if key == "f" else 4]) * count
+        if key == "quads":
+            key, run = "f", re.sub(r"f (\S+) (\S+) (\S+) ", r"f \1 \2 \3\nf \1 \3 ", run)
+        self._lines[key].write(run)
 
     def _take(self, line: str) -> str:
         """Returns what the next line continues."""

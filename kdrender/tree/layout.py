@@ -48,6 +48,7 @@ def _write(outline: Outline, grafts: Longs, start: int, reach: int, out: Bytes, 
     """Returns the root's position, the end and the count of extensions, and leaves the decoded root in `stack`."""
     address = address_of(out) - start
     end: Any = start
+    second: Any
     references, graft, top, extensions = len(outline.references), len(grafts), 0, 0
     for k in range(len(outline.tag) - 1, -1, -1):
         tag, second, target = np.int64(outline.tag[k]), np.int64(outline.second[k]), end

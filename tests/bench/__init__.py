@@ -1,0 +1,1 @@
+"""The benchmarks behind `docs/performance.md`. `make bench PARTS="rays light"` runs some of them."""

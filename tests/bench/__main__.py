@@ -1,0 +1,14 @@
+import sys
+import tempfile
+from contextlib import chdir
+from importlib import import_module
+
+PARTS = ("rays", "nodes", "light", "startup", "loading", "batch", "long", "large")
+
+if unknown := set(sys.argv[1:]) - set(PARTS):
+    sys.exit(f"{min(unknown)} is not a benchmark; choose from {', '.join(PARTS)}")
+for part in sys.argv[1:] or PARTS:
+    module = import_module(f"bench.{part}")
+    print(f"\n## {part}: {module.__doc__.splitlines()[0]}", flush=True)
+    with tempfile.TemporaryDirectory() as folder, chdir(folder):
+        module.main()

@@ -1,0 +1,52 @@
+"""Reading a file and passing over all its triangles, against bare trimesh."""
+
+from pathlib import Path
+
+import numpy as np
+import PIL.Image
+from shapes import terrain
+
+from bench.measure import command, mib, python, say
+
+OURS = """
+from kdrender.load.reader import load
+from kdrender.load import obj, ply, stl
+start = time.perf_counter()
+for chunk in load({!r}, None, float("inf")).chunks():
+    chunk.positions.corners()
+"""
+THEIRS = """
+import trimesh
+start = time.perf_counter()
+trimesh.load({!r}, process=False)
+"""
+
+
+def loading(code, name):
+    run = python(f"import time{code.format(name)}print(time.perf_counter() - start)")
+    return float(run.output), run.private
+
+
+def main():
+    large, small = terrain(1581), terrain(500)
+    for suffix in ("ply", "stl", "obj"):
+        large.export(f"large.{suffix}")
+        small.export(f"small.{suffix}")
+        (ours, our_memory), (theirs, their_memory) = (loading(code, f"large.{suffix}") for code in (OURS, THEIRS))
+        tenth, _ = loading(OURS, f"small.{suffix}")
+        say(
+            f"{suffix}, 5M triangles: {ours:.2f} s, {ours / theirs:.2f}x trimesh's time; {mib(our_memory)}, "
+            f"{our_memory / their_memory:.2f}x its memory; {ours / tenth:.1f}x a tenth's time"
+        )
+
+    lines = Path("small.obj").read_text().splitlines()
+    for number in np.linspace(len(lines) - len(small.faces), len(lines) - 9, 12000).astype(int):
+        lines[number] = f"g part{number}\n{lines[number]}"
+    Path("groups.obj").write_text("\n".join(lines))
+    say(f"obj, 12,000 groups: {loading(OURS, 'groups.obj')[0] / loading(OURS, 'small.obj')[0]:.2f}x the time of one")
+
+    PIL.Image.linear_gradient("L").resize((16384, 16384)).convert("RGB").save("huge.jpg")
+    Path("huge.mtl").write_text("newmtl a\nmap_Kd huge.jpg\n")
+    Path("huge.obj").write_text("mtllib huge.mtl\nusemtl a\nv 0 0 0\nv 1 0 0\nv 0 1 0\nvt 0 0\nf 1/1 2/1 3/1\n")
+    run = command("build", "huge.obj")
+    say(f"a 16384 x 16384 texture: built in {run.seconds:.1f} s and {mib(run.private)}")
