@@ -20,7 +20,7 @@ ROWS = [
     "load integrator studio pool",
     "scene",
     "tree optics kdt image",
-    "lanes settings files progress",
+    "lanes settings files memory progress",
     "errors",
 ]
 ROW = {name: row for row, names in enumerate(ROWS) for name in names.split()}

@@ -1,10 +1,9 @@
 """`kdrender.build`."""
 
-import math
 import os
 import tempfile
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from kdrender import settings
 from kdrender.api.scene import Scene
@@ -13,9 +12,6 @@ from kdrender.files import check_writable, duplicate, replacing
 from kdrender.progress import phase
 from kdrender.scene.mapped import MappedScene
 from kdrender.settings import BuildOptions, checked, checks_of
-
-if TYPE_CHECKING:
-    from kdrender.load.model import Model
 
 
 def build(source: Any, target: str | os.PathLike[str] | None = None, **options: Any) -> Scene:
@@ -28,7 +24,7 @@ def build(source: Any, target: str | os.PathLike[str] | None = None, **options: 
     if path is not None:
         check_writable(path)
         check_not_input(path, source)
-    return Scene(baked(loaded(source, chosen), path, chosen))
+    return Scene(baked(source, path, chosen))
 
 
 def check_not_input(output: Path, source: Any) -> None:
@@ -36,27 +32,32 @@ def check_not_input(output: Path, source: Any) -> None:
         raise KdrenderError(f"{output}: writing it would destroy the input; choose another name for the output")
 
 
-def loaded(source: Any, options: BuildOptions) -> "Model":
+def baked(source: Any, path: Path | None, options: BuildOptions, shading: str = "auto") -> MappedScene:
+    """`source` may also be a scene that was built before."""
+    from kdrender.memory import Budget
+
+    budget = Budget(options.max_memory, source if isinstance(source, str | os.PathLike) else "the model")
+    scratch = Path(options.tmp_dir or tempfile.gettempdir())
+    if options.tmp_dir:
+        with explaining(scratch, "write scratch data there", "choose another --tmp-dir"):
+            tempfile.TemporaryFile(dir=scratch).close()
+
+    from kdrender.bake.bake import bake
     from kdrender.load.reader import load
 
-    model = load(source, options.asset_root, options.max_memory or math.inf)
+    model = load(source, options.asset_root, budget)
     model.look.up = options.up or model.look.up
-    return model
-
-
-def baked(model: "Model", path: Path | None, options: BuildOptions) -> MappedScene:
-    from kdrender.bake.bake import bake
-
+    model = model if shading == "auto" else model.shaded(shading)
     if path is not None:
         with replacing(path) as file:
-            bake(model, file, options)
+            bake(model, file, path.resolve().parent, options, budget)
             written = duplicate(file)
         return MappedScene(written, str(path))
     with (
-        explaining(tempfile.gettempdir(), "write a tree there", "free some room"),
-        tempfile.TemporaryFile() as nameless,
+        explaining(scratch, "write a tree there", "free some room, or choose another --tmp-dir"),
+        tempfile.TemporaryFile(dir=scratch) as nameless,
     ):
-        bake(model, nameless, options)
+        bake(model, nameless, scratch, options, budget)
         return MappedScene(duplicate(nameless), model.name)
 
 

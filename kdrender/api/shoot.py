@@ -7,7 +7,7 @@ from collections.abc import Generator
 from pathlib import Path
 from typing import Any
 
-from kdrender.api.building import baked, loaded
+from kdrender.api.building import baked
 from kdrender.api.frame import Frame
 from kdrender.api.request import Request
 from kdrender.api.scene import Scene
@@ -33,13 +33,9 @@ def scene_for(source: Any, options: RenderOptions) -> MappedScene:
     elif isinstance(source, str | os.PathLike) and Path(source).suffix.lower() == ".kdt":
         scene = MappedScene.open(Path(source))
     else:
-        model = loaded(source, options.building)
-        return baked(model if options.shading == "auto" else model.shaded(options.shading), None, options.building)
-    if options.shading != "smooth":
-        return scene
-    from kdrender.load.kdt import model_of  # the file keeps its creases, so smoothing across them takes a new tree
-
-    return baked(model_of(scene).shaded("smooth"), None, options.building)
+        return baked(source, None, options.building, options.shading)
+    # A file keeps its creases, so smoothing across them takes a new tree.
+    return baked(scene, None, options.building, "smooth") if options.shading == "smooth" else scene
 
 
 class Shoot:

@@ -1,21 +1,27 @@
 """The steps of a build. The file depends on the model alone: not on the workers, and not on what spills to disk."""
 
 import json
+from collections.abc import Iterable
 from functools import partial
+from itertools import islice
+from pathlib import Path
 from typing import Any, BinaryIO
 
 import numpy as np
 
+from kdrender.bake.borders import Borders
 from kdrender.bake.emitters import emitter_table
 from kdrender.bake.hull import directions_for, farthest
 from kdrender.bake.piles import Yard
 from kdrender.bake.records import columns_for, records, width_of
-from kdrender.bake.region import BakeJob, BorderTask, RegionTask, settle
-from kdrender.bake.survey import Survey, take_survey
+from kdrender.bake.region import BakeJob, BorderTask, RegionTask, compile_builder
+from kdrender.bake.room import Room, check_disk
+from kdrender.bake.survey import Survey, attributes_of, take_survey
 from kdrender.bake.tally import Tally
 from kdrender.bake.top import Site, Top
 from kdrender.kdt.container import Writer
-from kdrender.load.model import Model
+from kdrender.load.model import Model, check_count
+from kdrender.memory import Budget
 from kdrender.pool.executor import Executor, in_order
 from kdrender.pool.processes import running, worker_count
 from kdrender.progress import phase
@@ -25,22 +31,30 @@ from kdrender.settings import BuildOptions
 from kdrender.tree.layout import lay_out
 from kdrender.tree.node import LEAF
 
-_SMALL = 2_000_000  # triangles that build in about the time that workers take to start
+_SMALL = 4_000_000  # triangles that build in about the time that workers take to start
 
 
-def bake(model: Model, file: BinaryIO, options: BuildOptions) -> None:
+def bake(model: Model, file: BinaryIO, folder: Path, options: BuildOptions, budget: Budget) -> None:
+    """`file` lies in `folder`."""
+    scratch = Path(options.tmp_dir or folder)
+    check_count(model.name, model.triangles)
+    for chunk in islice(model.chunks(), 1):
+        width = width_of(columns_for(attributes_of(chunk, model.look)))
+        check_disk(model.name, model.triangles, width, budget.limit, folder, scratch)
     survey = take_survey(model)
     powers = np.array([material.power for material in model.look.materials])
     job = BakeJob(model.name, columns_for(survey.attributes), directions_for(survey.cell), options.offset_bits, powers)
-    writer = Writer(file)
-    with Yard(width_of(job.columns), float("inf"), None) as yard:
+    compile_builder()
+    room, writer = Room(budget, model.name, survey.triangles, survey.emitting, width_of(job.columns)), Writer(file)
+    with Yard(room.for_piles, scratch) as yard:
         top = _sort(model, survey, yard)
-        workers = worker_count(options.workers, small=survey.triangles < _SMALL)
-        with running(job, workers if len(top.sites) > 1 else 1) as executor:
-            facts = _write_tree(writer, top, yard, job, executor, window=workers + 1, triangles=survey.triangles)
-    facts["report"] = {"triangles": survey.triangles, "bounds": survey.bounds.tolist(), "area": survey.area} | facts[
-        "report"
-    ]
+        wanted = min(worker_count(options.workers, small=survey.triangles < _SMALL), len(top.sites))
+        workers = room.workers(wanted, largest=max(site.pile.count for site in top.sites))
+        with running(job, workers) as executor:
+            window = workers + (workers > 1)
+            facts = _write_tree(writer, top, yard, job, executor, window, survey.triangles)
+    measures = {"triangles": survey.triangles, "bounds": survey.bounds.tolist(), "area": survey.area}
+    facts["report"] = measures | facts["report"]
     facts |= {"origin": survey.origin.tolist(), "scale": survey.scale, "cell": survey.cell.tolist()}
     writer.add("look", model.look.with_bitmaps(partial(_write_bitmap, writer)).to_json())
     writer.add("facts", json.dumps(facts, separators=(",", ":")).encode())
@@ -53,25 +67,26 @@ def _write_bitmap(writer: Writer, bitmap: Bitmap, section: str) -> Bitmap:
 
 
 def _sort(model: Model, survey: Survey, yard: Yard) -> Top:
-    sample = np.zeros((len(survey.sample), 10), np.float32)
-    sample[:, :9] = survey.to_local(survey.sample.reshape(-1, 3, 3)).reshape(-1, 9)
-    survey.sample = np.empty(0)
+    sample = [
+        np.pad(survey.to_local(part.reshape(-1, 3, 3)).reshape(-1, 9), ((0, 0), (0, 1))) for part in survey.sample
+    ]
+    survey.sample.clear()
     top = Top(yard)
     with phase("sorting", survey.triangles, "triangles") as advance:
         top.divide(Site(survey.cell, depth=0), records(model, survey), survey.triangles, sample, advance)
     return top
 
 
-def _border_normals(sites: list[Site], yard: Yard, executor: Executor, window: int) -> list[Any]:
-    """Regions agree on the normals of the triangles that they share, so smooth shading shows no seam."""
+def _border_normals(sites: list[Site], yard: Yard, executor: Executor, window: int) -> Iterable[Any]:
     if len(sites) == 1:
         return [None]
-    borders, tasks = [], (BorderTask(yard.read(site.pile), site.cell) for site in sites)
+    borders, tasks = Borders(yard), (BorderTask(yard.read(site.pile), site.cell) for site in sites)
     with phase("smoothing", sum(site.pile.count for site in sites), "triangles") as advance:
         for site, border in zip(sites, in_order(executor, tasks, window), strict=True):
-            borders.append(border)
+            borders.report(*border)
             advance(site.pile.count)
-    return settle(borders)
+        borders.settle()
+    return map(borders.take, range(len(sites)))
 
 
 def _write_tree(
@@ -103,6 +118,7 @@ def _write_tree(
             extremes = farthest(np.stack(rivals, axis=1), job.directions)
             yard.discard(site.pile)
             advance(site.pile.count)
+            del region  # before the next one is built
 
     outline = top.outline
     laid = lay_out(outline, writer.position, job.offset_bits, np.array(grafts, np.int64))

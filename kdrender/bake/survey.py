@@ -12,6 +12,7 @@ from kdrender.lanes import entry
 from kdrender.lanes.layout import Bytes, DoubleRows
 from kdrender.load.model import Mesh, Model, check_count
 from kdrender.progress import phase
+from kdrender.scene.look import Look
 from kdrender.settings import LARGEST
 
 SAMPLE = 1 << 18
@@ -23,7 +24,8 @@ class Survey:
     bounds: NDArray[np.float64]
     area: float
     attributes: set[str]
-    sample: NDArray[np.float64]
+    emitting: int  # triangles
+    sample: list[NDArray[np.float64]]
 
     def __post_init__(self) -> None:
         """A power of two for a scale, and an origin on that grid, leave most float32 input exactly as it was."""
@@ -86,23 +88,27 @@ def measure(corners: DoubleRows, bounds: DoubleRows, finite: Bytes) -> float:
 
 def take_survey(model: Model) -> Survey:
     bounds, area, attributes, sample = np.array([[np.inf] * 3, [-np.inf] * 3]), 0.0, {"normals"}, []
-    faces = kept = 0
-    check_count(model.name, model.triangles)
+    emits = np.array([material.power > 0 for material in model.look.materials])
+    faces = kept = emitting = 0
     measure.compile()
     with phase("measuring", model.triangles, "triangles") as advance:
         for chunk in model.chunks():
             corners, finite = corners_of(chunk).reshape(-1, 9), np.empty(len(chunk), bool)
             area += measure(corners, bounds, finite.view(np.uint8))
             sample.append(corners[finite & sampled(np.arange(faces, faces + len(chunk)), model.triangles)])
-            attributes |= {name for name in ("uvs", "second_uvs", "colors") if getattr(chunk, name) is not None}
+            attributes |= attributes_of(chunk, model.look)
+            emitting += int(np.count_nonzero(finite & emits[chunk.materials]))
             faces, kept = faces + len(chunk), kept + int(np.count_nonzero(finite))
             advance(len(chunk))
     _check(model.name, faces, kept, bounds)
-    if not any(material.maps for material in model.look.materials):
-        attributes -= {"uvs", "second_uvs"}
-    if len(model.look.materials) > 1:
-        attributes.add("materials")
-    return Survey(kept, bounds, area, attributes, np.concatenate(sample))
+    return Survey(kept, bounds, area, attributes, emitting, sample)
+
+
+def attributes_of(chunk: Mesh, look: Look) -> set[str]:
+    """Those that are worth keeping."""
+    names = ("uvs", "second_uvs", "colors") if any(material.maps for material in look.materials) else ("colors",)
+    given = {name for name in names if getattr(chunk, name) is not None}
+    return given | ({"normals", "materials"} if len(look.materials) > 1 else {"normals"})
 
 
 def _check(name: str, faces: int, kept: int, bounds: NDArray[np.float64]) -> None:

@@ -46,23 +46,22 @@ class Top:
         site: Site,
         chunks: Iterable[Rows],
         count: int,
-        sample: Rows,
+        sample: list[Rows],
         advance: Advance,
         copies: float = MOST_COPIES,
     ) -> None:
-        """Plan the splits below `site`, and sort its `count` triangles into the new leaves' piles."""
-        enough = max(len(sample) * REGION // count, _FEWEST_SAMPLES) if count > 2 * REGION else len(sample)
-        plan = grow(
-            sample, site.cell, depth=site.depth, most_references=int(len(sample) * max(copies, 1)), enough=enough
-        )
-        del sample
+        """Plan the splits below `site`, and sort its `count` triangles into the new leaves' piles.
+
+        The sample is used up, so that no caller holds it through the recursion.
+        """
+        plan = _plan(site, np.concatenate(sample), count, copies)
+        sample.clear()
         router = Router(plan, site.cell)
         leaves = {node: Site(cell, int(plan.depth[node])) for node, cell in router.cells.items()}
         for rows in chunks:
             for node, taken in router.route(rows):
                 self._yard.add(leaves[node].pile, rows.take(taken, axis=0))
             advance(len(rows))
-        self._yard.discard(site.pile)
 
         copies *= count / sum(leaf.pile.count for leaf in leaves.values())
         for node, entry in enumerate(zip(*(column.tolist() for column in plan[:4]), strict=True)):
@@ -79,4 +78,10 @@ class Top:
             rows[sampled(rows.view("u4")[:, FACE] ^ site.depth << 20, count), : FACE + 1]
             for rows in self._yard.chunks(site.pile)
         ]
-        self.divide(site, self._yard.chunks(site.pile), count, np.concatenate(parts), lambda _: None, copies)
+        self.divide(site, self._yard.drain(site.pile), count, parts, lambda _: None, copies)
+
+
+def _plan(site: Site, sample: Rows, count: int, copies: float) -> Outline:
+    enough = max(len(sample) * REGION // count, _FEWEST_SAMPLES) if count > 2 * REGION else len(sample)
+    plan = grow(sample, site.cell, depth=site.depth, most_references=int(len(sample) * max(copies, 1)), enough=enough)
+    return Outline(plan.tag.copy(), plan.second.copy(), plan.depth.copy(), plan.area.copy(), np.empty(0, np.int32))

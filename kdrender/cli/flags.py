@@ -76,6 +76,8 @@ shared = together(
     flag("-j --workers", "N", "Processes to use. [default: every core]"),
     flag("--up", settings.UP_AXES, "The axis that points up. [default: +Z for STL and 3MF, else +Y]"),
     flag("--asset-root", "DIR", "Let a model read textures anywhere in this folder, as well as in its own."),
+    flag("--max-memory", "SIZE", "For a build's processes together, such as 2G. [default: half of what is free]", str),
+    flag("--tmp-dir", "DIR", "Where scratch data goes. [default: beside the output]"),
     quiet,
 )
 

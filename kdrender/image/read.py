@@ -2,7 +2,7 @@
 
 import io
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, redirect_stdout
 from pathlib import Path
 from typing import Any
@@ -28,8 +28,8 @@ def _check_size(width: int, height: int, most: int) -> None:
         raise TooLarge(f"{width} x {height} is past the limit of {LONGEST_SIDE} a side and {most:,} pixels")
 
 
-def read_texture(data: bytes) -> NDArray[np.uint8]:
-    """RGBA bytes. Raises ValueError with the cause."""
+def read_texture(data: bytes, reserve: Callable[[int], None]) -> NDArray[np.uint8]:
+    """RGBA bytes. Raises ValueError with the cause. `reserve` is told the bytes that decoding will take."""
     import PIL.Image
 
     # Pillow's own limit is below what scans use, so ours takes its place while this image is opened.
@@ -38,6 +38,8 @@ def read_texture(data: bytes) -> NDArray[np.uint8]:
         image = PIL.Image.open(
             io.BytesIO(data), formats=("PNG", "JPEG", "WEBP", "BMP", "GIF", "TIFF", "PPM", "DDS", "TGA")
         )
+        _check_size(image.width, image.height, MOST_TEXELS)
+        reserve(image.width * image.height * 8)
         return pixels_of(image)
     except PIL.UnidentifiedImageError as error:
         raise ValueError("it is not a kind of image that can be read") from error

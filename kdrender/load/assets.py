@@ -5,13 +5,14 @@ import re
 import unicodedata
 from collections.abc import Callable, Iterable
 from contextlib import suppress
-from functools import cache
+from functools import cache, partial
 from itertools import product
 from pathlib import Path, PurePosixPath
 from urllib.parse import unquote
 
 from kdrender.errors import KdrenderError, warn
 from kdrender.image.read import TooLarge, read_texture
+from kdrender.memory import Budget
 from kdrender.scene.look import Bitmap
 
 
@@ -20,8 +21,8 @@ class Lost(Exception):
 
 
 class Assets:
-    def __init__(self, model: Path, root: str | None) -> None:
-        self._model, self.folder = model, model.parent.resolve()
+    def __init__(self, model: Path, root: str | None, budget: Budget) -> None:
+        self._model, self.folder, self._budget = model, model.parent.resolve(), budget
         if root and not Path(root).is_dir():
             raise KdrenderError(f"{root}: there is no such folder; check --asset-root")
         self._allowed = [self.folder, *([Path(root).resolve()] if root else [])]
@@ -71,8 +72,9 @@ class Assets:
             key = key if data else self.find(name, beside)
         if key not in self._bitmaps:
             self._bitmaps[key] = None
+            reserve = partial(self._budget.reserve, self._model, f"the texture {name}", alternative="scale it down")
             try:
-                self._bitmaps[key] = Bitmap.of(read_texture(data() if data else self.read(name, beside)))
+                self._bitmaps[key] = Bitmap.of(read_texture(data() if data else self.read(name, beside), reserve))
             except Lost as loss:
                 warn(f"{self._model}: the texture {loss}")
             except TooLarge as error:

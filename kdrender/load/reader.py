@@ -7,10 +7,13 @@ from typing import Any
 
 from kdrender.errors import KdrenderError, explaining, require
 from kdrender.load.assets import Assets
+from kdrender.load.kdt import model_of
 from kdrender.load.model import Model
 from kdrender.load.scene_file import SceneFile
 from kdrender.load.source import Source
 from kdrender.load.text import decoded
+from kdrender.memory import Budget
+from kdrender.scene.mapped import MappedScene
 from kdrender.settings import MESH_SUFFIXES
 
 _READERS = {".glb": "gltf", ".3mf": "threemf"}  # the others are named as their endings are
@@ -22,18 +25,20 @@ _IMPOSTORS = {
 }
 
 
-def load(given: Any, asset_root: str | None, budget: float) -> Model:
+def load(given: Any, asset_root: str | None, budget: Budget) -> Model:
+    if isinstance(given, MappedScene):
+        return model_of(given)
     if not isinstance(given, str | os.PathLike):
         from kdrender.load.objects import read_object
 
         return read_object(given)
     path = Path(given)
     if path.suffix.lower() == ".toml":
-        return SceneFile(path, lambda mesh: _load_mesh(mesh, asset_root, budget)).read()
+        return SceneFile(path, budget, lambda mesh: _load_mesh(mesh, asset_root, budget)).read()
     return _load_mesh(path, asset_root, budget)
 
 
-def _load_mesh(path: Path, asset_root: str | None, budget: float) -> Model:
+def _load_mesh(path: Path, asset_root: str | None, budget: Budget) -> Model:
     with explaining(path, "read it", "check the path"):
         if path.exists() and not path.is_file():
             raise KdrenderError(f"{path}: it is a folder or a device; name a mesh file")
@@ -51,7 +56,7 @@ def _load_mesh(path: Path, asset_root: str | None, budget: float) -> Model:
         if (kind := _READERS.get(suffix, suffix[1:])) in _EXTRAS:
             require(_EXTRAS[kind], "formats", f"{path}: this format")
 
-        source = Source(path, Assets(path, asset_root), budget)
+        source = Source(path, Assets(path, asset_root, budget), budget)
         try:
             model: Model = import_module(f"kdrender.load.{kind}").read(source)
         except (

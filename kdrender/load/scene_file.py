@@ -5,7 +5,7 @@ import math
 import os
 import tomllib
 from collections.abc import Callable, Iterable, Mapping
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +17,7 @@ from kdrender.image.read import read_hdri, read_texture
 from kdrender.load.assembly import Part, assemble
 from kdrender.load.model import Model
 from kdrender.load.text import decoded, read_bytes
+from kdrender.memory import Budget
 from kdrender.scene.look import WHITE, Bitmap, Environment, Light, Look, Map, Material
 from kdrender.settings import (
     SHADINGS,
@@ -120,8 +121,8 @@ _LIGHT_KEYS = {
 
 
 class SceneFile:
-    def __init__(self, file: Path, load_mesh: Callable[[Path], Model]) -> None:
-        self._file, self._load_mesh = file, cache(load_mesh)
+    def __init__(self, file: Path, budget: Budget, load_mesh: Callable[[Path], Model]) -> None:
+        self._file, self._budget, self._load_mesh = file, budget, cache(load_mesh)
 
     def _fault(self, table: str, text: str) -> KdrenderError:
         return KdrenderError(f"{self._file}: {table}: {text}")
@@ -188,7 +189,8 @@ class SceneFile:
         if "texture" in values:
             name = values.pop("texture")
             try:
-                pixels = read_texture(read_bytes(self._beside(table, "texture", name)))
+                reserve = partial(self._budget.reserve, self._file, f"the texture {name}", alternative="scale it down")
+                pixels = read_texture(read_bytes(self._beside(table, "texture", name)), reserve)
             except ValueError as error:
                 raise self._fault(table, f"texture {name} cannot be read ({error}); save it again as a PNG") from None
             defaults |= {"color": WHITE, "maps": {"color": Map(bitmap := Bitmap.of(pixels))}}

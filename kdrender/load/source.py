@@ -11,12 +11,13 @@ from numpy.typing import NDArray
 from kdrender.errors import KdrenderError, size_text, warn
 from kdrender.load.assets import Assets
 from kdrender.load.text import read_bytes
+from kdrender.memory import Budget
 
 _BAD_NUMBER = r"(?m)^[^#\n]*?(?<!\S)([-+]?\d+,\d+)"
 
 
 class Source:
-    def __init__(self, path: Path, assets: Assets, budget: float) -> None:
+    def __init__(self, path: Path, assets: Assets, budget: Budget) -> None:
         self.path, self.assets, self._budget = path, assets, budget
         self._warned: set[str] = set()
 
@@ -42,11 +43,8 @@ class Source:
             raise self.fault(f"a face has an index out of range (there are {count:,} to choose from)")
 
     def check_fits(self, size: float) -> None:
-        if size > self._budget:
-            raise self.fault(
-                f"this format loads whole, in about {size_text(size)}, where {size_text(self._budget)} may be used",
-                "convert it to binary PLY or binary STL, which are streamed, or raise --max-memory",
-            )
+        advice = "convert it to binary PLY or binary STL, which are streamed"
+        self._budget.reserve(self.path, f"this format, which loads whole in about {size_text(size)}", size, advice)
 
     def whole(self, growth: float) -> bytes:
         """`growth` is how many bytes of memory a byte of this format takes while it loads."""

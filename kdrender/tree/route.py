@@ -54,8 +54,6 @@ def _route(
 class Router:
     """Cells are half open, so each point lies in one, and that one gets every triangle with a corner there."""
 
-    entries = (_route,)
-
     def __init__(self, outline: Outline, cell: NDArray[np.float32]) -> None:
         self._outline, self._upper_child = outline, np.zeros(len(outline.tag), np.int32)
         self.cells: dict[int, NDArray[np.float32]] = {}  # by each leaf's place in the outline

@@ -11,8 +11,9 @@ from bench.measure import command, mib, python, say
 OURS = """
 from kdrender.load.reader import load
 from kdrender.load import obj, ply, stl
+from kdrender.memory import Budget
 start = time.perf_counter()
-for chunk in load({!r}, None, float("inf")).chunks():
+for chunk in load({!r}, None, Budget(1e12, "")).chunks():
     chunk.positions.corners()
 """
 THEIRS = """

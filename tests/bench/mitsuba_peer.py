@@ -1,0 +1,100 @@
+"""Mitsuba 3 on its fastest CPU back end, and the part of a scene file that the benchmark's scenes use."""
+
+import os
+import tomllib
+from pathlib import Path
+
+for _llvm in Path("/usr/lib").glob("*/libLLVM-19.so*"):  # older LLVMs abort on AVX-512 machines
+    os.environ.setdefault("DRJIT_LIBLLVM_PATH", str(_llvm))
+
+import drjit  # noqa: E402
+import mitsuba as mi  # noqa: E402
+
+mi.set_variant("llvm_ad_rgb")
+
+
+def _rgb(value):
+    return {"type": "rgb", "value": [float(v) for v in value]}
+
+
+def _bsdf(material, folder):
+    if material["type"] == "glass":
+        return {"type": "dielectric", "int_ior": material["ior"], "ext_ior": 1.0}
+    color = _rgb(material["color"])
+    if "texture" in material:
+        color = {"type": "bitmap", "filename": str(folder / material["texture"])}
+    if material["type"] == "diffuse":
+        return {"type": "twosided", "inner": {"type": "diffuse", "reflectance": color}}
+    return {
+        "type": "twosided",
+        "inner": {
+            "type": "principled",
+            "base_color": color,
+            "metallic": material["metallic"],
+            "roughness": material["roughness"],
+        },
+    }
+
+
+def _shape(mesh, materials, folder):
+    x, y, z = mesh.get("rotate", (0, 0, 0))
+    placed = mi.ScalarTransform4f().translate(mesh.get("translate", 0))
+    placed = placed.rotate([0, 0, 1], z).rotate([0, 1, 0], y).rotate([1, 0, 0], x).scale(mesh.get("scale", 1))
+    material = materials[mesh["material"]]
+    shape = {
+        "type": mesh["file"][-3:],
+        "filename": str(folder / mesh["file"]),
+        "face_normals": True,
+        "to_world": placed,
+        "bsdf": _bsdf(material, folder),
+    }
+    if "emission" in material:
+        shape["emitter"] = {"type": "area", "radiance": _rgb(material["emission"])}
+    return shape
+
+
+def _lights(description, folder):
+    sky = description["environment"]
+    if "hdri" in sky:
+        yield {
+            "type": "envmap",
+            "filename": str(folder / sky["hdri"]),
+            "scale": sky.get("strength", 1.0),
+            "to_world": mi.ScalarTransform4f().rotate([0, 1, 0], 180 + sky.get("rotation", 0)),
+        }
+    elif any(sky["color"]):
+        yield {"type": "constant", "radiance": _rgb(sky["color"])}
+    for light in description.get("lights", ()):
+        if light["type"] == "point":
+            yield {"type": "point", "position": light["position"], "intensity": _rgb(light["intensity"])}
+        else:
+            yield {"type": "directional", "direction": light["direction"], "irradiance": _rgb(light["irradiance"])}
+
+
+def load(path, threads=1):
+    """A function from samples a pixel and seed to a linear RGB image."""
+    drjit.set_thread_count(2)  # with one thread, reading an EXR hangs
+    description = tomllib.loads(path.read_text())
+    camera, (width, height) = description["camera"], description["render"]["resolution"]
+    parts = [
+        *(_shape(mesh, description["materials"], path.parent) for mesh in description["meshes"]),
+        *_lights(description, path.parent),
+    ]
+    scene = mi.load_dict(
+        {
+            "type": "scene",
+            "integrator": {"type": "path", "max_depth": description["render"]["bounces"] + 1},
+            "sensor": {
+                "type": "perspective",
+                "fov": camera["fov"],
+                "fov_axis": "y",
+                "near_clip": 1e-4,
+                "to_world": mi.ScalarTransform4f().look_at(camera["eye"], camera["target"], [0, 1, 0]),
+                "sampler": {"type": "multijitter"},
+                "film": {"type": "hdrfilm", "width": width, "height": height, "rfilter": {"type": "box"}},
+            },
+            **{f"part{i}": part for i, part in enumerate(parts)},
+        }
+    )
+    drjit.set_thread_count(threads)
+    return lambda spp, seed: mi.render(scene, spp=spp, seed=seed).numpy()
