@@ -1,8 +1,9 @@
 """The one error and the one warning that users see."""
 
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from importlib.util import find_spec
 
 
@@ -17,6 +18,10 @@ class UsageError(KdrenderError):
     """Options that make no sense, whatever the input holds."""
 
 
+class TooLittleMemory(KdrenderError):
+    """Work that a larger budget would allow."""
+
+
 class KdrenderWarning(UserWarning):
     """Something was lost or looks wrong, and the work went on."""
 
@@ -26,8 +31,25 @@ def printable(text: str) -> str:
     return "".join(character if character.isprintable() else "?" for character in text)
 
 
+def issue_warning(message: str) -> None:
+    warnings.warn(message, KdrenderWarning, stacklevel=3)
+
+
+_listener: ContextVar[Callable[[str], object]] = ContextVar("listener", default=issue_warning)
+
+
 def warn(message: str) -> None:
-    warnings.warn(printable(message), KdrenderWarning, stacklevel=2)
+    _listener.get()(printable(message))
+
+
+@contextmanager
+def warnings_to(listener: Callable[[str], object]) -> Iterator[None]:
+    """Unlike `warnings.catch_warnings`, this is safe among threads."""
+    token = _listener.set(listener)
+    try:
+        yield
+    finally:
+        _listener.reset(token)
 
 
 @contextmanager

@@ -7,7 +7,7 @@ from pathlib import Path, PurePosixPath
 
 import psutil
 
-from kdrender.errors import KdrenderError, size_text
+from kdrender.errors import KdrenderError, TooLittleMemory, size_text
 
 MIB = 1 << 20
 LEAST = 320 * MIB  # builds any ordinary model that is streamed
@@ -64,7 +64,7 @@ class Budget:
         return _INTERPRETER + max(_private() - self._before, 0)
 
     def too_small(self, name: object, purpose: str, needed: float, alternative: str = "") -> KdrenderError:
-        return KdrenderError(
+        return TooLittleMemory(
             f"{name}: a memory budget of {size_text(self.limit)} is too small for {purpose}; "
             f"{alternative and f'{alternative}, or '}give at least {flag_for(needed)}"
         )

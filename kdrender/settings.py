@@ -17,6 +17,7 @@ UP_AXES = ("+X", "-X", "+Y", "-Y", "+Z", "-Z")
 SHADINGS = ("auto", "flat", "smooth")
 LOOKS = ("clay", "plastic", "metal", "gold", "glass")
 AOVS = ("albedo", "normal", "depth", "distance", "mask", "face", "steps", "tests")
+AOV_FORMATS = ("exr", "npy", "png")
 
 MESH_SUFFIXES = (".obj", ".ply", ".stl", ".off", ".gltf", ".glb", ".3mf", ".dae")
 
@@ -219,6 +220,19 @@ class RenderOptions(CommonOptions):
     @property
     def building(self) -> BuildOptions:
         return BuildOptions(**{name: getattr(self, name) for name in checks_of(CommonOptions)})
+
+
+@dataclass(frozen=True)
+class FileOptions:
+    """Those of `kdrender render` that have no keyword in Python."""
+
+    output: str | None = _option(None, path)
+    aov_format: str = _option("exr", one_of(*AOV_FORMATS))
+    fps: float = _option(25.0, number(0.01, 240))
+    export_cameras: str | None = _option(None, path)
+    skip_existing: bool = _option(False, switch)
+    keep_going: bool = _option(False, switch)
+    report: str | None = _option(None, path)
 
 
 def checks_of(options: type) -> dict[str, Callable[[Any], Any]]:

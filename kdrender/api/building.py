@@ -7,8 +7,8 @@ from typing import Any
 
 from kdrender import settings
 from kdrender.api.scene import Scene
-from kdrender.errors import KdrenderError, explaining
-from kdrender.files import check_writable, duplicate, replacing
+from kdrender.errors import explaining
+from kdrender.files import check_spared, check_writable, duplicate, replacing
 from kdrender.progress import phase
 from kdrender.scene.mapped import MappedScene
 from kdrender.settings import BuildOptions, checked, checks_of
@@ -23,13 +23,8 @@ def build(source: Any, target: str | os.PathLike[str] | None = None, **options: 
     path = None if target is None else Path(checked({"target": target}, {"target": settings.path})["target"])
     if path is not None:
         check_writable(path)
-        check_not_input(path, source)
+        check_spared([path], [Path(source)] if isinstance(source, str | os.PathLike) else [])
     return Scene(baked(source, path, chosen))
-
-
-def check_not_input(output: Path, source: Any) -> None:
-    if isinstance(source, str | os.PathLike) and output.exists() and Path(source).exists() and output.samefile(source):
-        raise KdrenderError(f"{output}: writing it would destroy the input; choose another name for the output")
 
 
 def baked(source: Any, path: Path | None, options: BuildOptions, shading: str = "auto") -> MappedScene:

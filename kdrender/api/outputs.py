@@ -1,21 +1,106 @@
-"""Renders that end in files."""
+"""One input, rendered into its files. Each frame is written as it is finished."""
 
+import logging
+from collections import defaultdict, deque
+from contextlib import ExitStack, closing
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from kdrender.api.building import check_not_input
-from kdrender.files import check_writable
+from kdrender.api.naming import FrameFiles, Input, Naming, all_exist, unfinished
+from kdrender.api.request import Request
+from kdrender.errors import KdrenderError, printable
+from kdrender.files import check_spared, check_writable, make_folders, nearest_folder, sparing_inputs
+from kdrender.image.animation import Reel, check_animation
+from kdrender.image.aov_files import depth_scale_for, write_aov
 from kdrender.image.write import check_format
-from kdrender.settings import RenderOptions, checked, checks_of
+
+if TYPE_CHECKING:
+    from kdrender.api.shoot import Shoot
 
 
-def render_to_file(source: Path, output: Path, options: dict[str, Any]) -> None:
+@dataclass
+class Outcome:
+    input: Path
+    status: str = "failed"
+    outputs: list[Path] = field(default_factory=list)
+    error: Exception | None = None
+    warnings: list[str] = field(default_factory=list)
+    triangles: int | None = None
+    seconds: float = 0.0
+    reached: list[int] = field(default_factory=list)  # each frame's samples, under a time limit
+    stats: list[dict[str, Any]] = field(default_factory=list)
+
+
+def check_kind(path: Path, naming: Naming, resolutions: set[tuple[int, int]], transparent: bool) -> None:
+    if naming.animated:
+        check_animation(path, resolutions, transparent)
+    for resolution in resolutions if naming.lit and not naming.animated else ():
+        check_format(path, resolution, transparent)
+
+
+def render_files(source: Input, request: Request, naming: Naming, skip_existing: bool, outcome: Outcome) -> None:
     """Everything that can be checked is, before the work starts."""
-    chosen = RenderOptions(**checked(options, checks_of(RenderOptions)))
-    check_format(output, chosen.resolution, chosen.background == "transparent")
-    check_writable(output)
-    check_not_input(output, source)
+    outputs, image = naming.outputs(source), naming.files(source, 0).image
+    check_spared(outputs, [source.path])
+    for path in naming.outputs(source, 1):
+        check_writable(path, naming.makes_folders)
 
-    from kdrender.api.rendering import render
+    from kdrender.api.shoot import Shoot
 
-    render(source, **options).save(output)
+    with sparing_inputs(outputs):
+        shoot = Shoot(source.path, replace(request, given={"tmp_dir": str(nearest_folder(image))} | request.given))
+    outcome.triangles = shoot.scene.report["triangles"]
+    check_kind(image, naming, {view.camera.resolution for view in shoot.views}, shoot.finish.backdrop is None)
+    if naming.lit and shoot.options.spp == 0:
+        raise KdrenderError(f"{source.path}: its spp of 0 gives no picture; give --spp, with 0 for the AOVs alone")
+    files = [naming.files(source, frame) for frame in range(naming.frames)]
+    resuming = skip_existing and naming.frames > 1 and not naming.animated
+    _write_frames(shoot, {k: f for k, f in enumerate(files) if not (resuming and all_exist(f.own))}, naming, outcome)
+    _write_cameras(shoot, files)
+    outcome.status, outcome.outputs = "done", outputs
+
+
+def _write_frames(shoot: "Shoot", wanted: dict[int, FrameFiles], naming: Naming, outcome: Outcome) -> None:
+    waiting, depth_scale = deque(wanted.values()), depth_scale_for(shoot.farthest)
+    with ExitStack() as stack:
+        movie = waiting[0].image if naming.animated and naming.lit else None
+        reel = stack.enter_context(closing(Reel(nearest_folder(movie)))) if movie else None
+        try:
+            for frame in stack.enter_context(closing(shoot.frames(list(wanted)))):
+                for name, path in waiting[0].aovs.items():
+                    write_aov(make_folders(path), name, frame.aovs[name], depth_scale)
+                if reel is not None:
+                    reel.add(shoot.finish.picture(frame.color, frame.alpha))
+                elif naming.lit:
+                    frame.save(make_folders(waiting[0].image))
+                outcome.outputs += waiting.popleft().own
+                outcome.reached += [frame.spp] if shoot.options.time_limit else []
+                outcome.stats += [frame.stats] if frame.stats else []
+                del frame  # before the next one is developed
+        except KeyboardInterrupt:
+            if movie and reel:
+                reel.write(make_folders(unfinished(movie)), naming.fps)
+                _say_kept(unfinished(movie), f"{len(reel)} frames")
+            elif not movie and waiting and (rough := shoot.unfinished()):
+                rough.save(make_folders(unfinished(waiting[0].image)))
+                _say_kept(unfinished(waiting[0].image), f"{rough.spp} samples a pixel or more")
+            raise
+        if movie and reel:
+            reel.write(make_folders(movie), naming.fps)
+
+
+def _say_kept(path: Path, amount: str) -> None:
+    logging.getLogger("kdrender").warning(printable(f"{path} holds what was rendered so far: {amount}"))
+
+
+def _write_cameras(shoot: "Shoot", files: list[FrameFiles]) -> None:
+    groups = defaultdict(list)
+    for view, frame in zip(shoot.views, files, strict=True):
+        groups[frame.cameras].append((view, frame))
+    for path, frames in groups.items():
+        if path is not None:
+            from kdrender.api.transforms import write_transforms
+
+            scale = depth_scale_for(shoot.farthest)
+            write_transforms(make_folders(path), frames, shoot.scene.bounds, shoot.options.normalize, scale)

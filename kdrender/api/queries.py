@@ -22,6 +22,7 @@ _SMALL = 1 << 22
 class _QueryJob:
     name: str
     any_hit: bool
+    rays: int  # in all
 
     def start(self, file: BinaryIO | None) -> Work:
         for stage in Queries.entries:
@@ -31,6 +32,7 @@ class _QueryJob:
         return lambda rays: self.answer(scene, rays)
 
     def answer(self, scene: MappedScene, rays: Rays) -> tuple[NDArray[Any], ...]:
+        scene.expect(self.rays)
         with borrowed(scene) as queries:
             return (queries.occluded(rays),) if self.any_hit else queries.intersect(rays)
 
@@ -46,7 +48,7 @@ def ask(
 ) -> tuple[Any, tuple[int, ...]]:
     """The answer's flat columns, and the shape that the rays had."""
     rays, shape = _flattened(origins, directions, least, greatest)
-    job, total = _QueryJob(scene.name, any_hit), len(rays.origins)
+    job = _QueryJob(scene.name, any_hit, total := len(rays.origins))
     checked({"workers": workers}, checks_of(BuildOptions))
     workers = worker_count(workers, small=total < _SMALL)
     if workers == 1 or total == 0:

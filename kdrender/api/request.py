@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from kdrender import settings
-from kdrender.errors import UsageError
+from kdrender.errors import UsageError, require
 from kdrender.optics.camera import Camera, resized
 from kdrender.scene.look import Look
 from kdrender.settings import MOST_SAMPLES, RenderOptions, checked, checks_of
@@ -31,6 +31,12 @@ def _cameras(value: Any) -> tuple[Camera, ...] | str:
     return cameras
 
 
+def _cluster(value: Any) -> Any:
+    if not (value and isinstance(value, str)) and not hasattr(value, "scheduler_info"):
+        raise ValueError("must be a scheduler's address, or a distributed.Client")
+    return value
+
+
 @dataclass(frozen=True)
 class Request:
     given: dict[str, Any]  # the options that the user named
@@ -40,7 +46,7 @@ class Request:
     @classmethod
     def of(cls, options: Mapping[str, Any]) -> "Request":
         given = checked(
-            options, checks_of(RenderOptions) | {"camera": _camera, "cameras": _cameras, "cluster": lambda x: x}
+            options, checks_of(RenderOptions) | {"camera": _camera, "cameras": _cameras, "cluster": _cluster}
         )
         ways = [name for name in _WAYS if name in given]
         ruled_out = {
@@ -53,6 +59,10 @@ class Request:
             raise UsageError(f"{ways[0]} and {clash[0]} both say where the camera is; leave out one of them")
         if given.get("spp") == 0 and not given.get("aov"):
             raise UsageError("spp 0 renders only AOVs; name some with aov, or take more samples")
+        if given.get("denoise"):
+            require("mitsuba_oidn", "denoise", "denoising")
+        if "cluster" in given:
+            require("distributed", "cluster", "a cluster")
 
         cameras = (given.pop("camera"),) if "camera" in given else given.pop("cameras", ())
         if "cameras" in ways or "views" in ways:
@@ -60,10 +70,17 @@ class Request:
         if isinstance(cameras, str):
             from kdrender.load.camera_file import read_cameras
 
-            cameras = read_cameras(Path(cameras), given.get("resolution"))
+            cameras, normalized = read_cameras(Path(cameras), given.get("resolution"))
+            if normalized:
+                given.setdefault("normalize", True)
         if "resolution" in given:
             cameras = tuple(resized(camera, given["resolution"]) for camera in cameras)
-        return cls({name: value for name, value in given.items() if name != "cluster"}, cameras, given.get("cluster"))
+        request = cls(
+            {name: value for name, value in given.items() if name != "cluster"}, cameras, given.get("cluster")
+        )
+        if "checkpoint" in given and (request.frames > 1 or given.get("spp") == 0):
+            raise UsageError("a checkpoint holds the samples of one image; resume numbered frames with --skip-existing")
+        return request
 
     @property
     def frames(self) -> int:

@@ -1,30 +1,41 @@
 """One scene, set up for a request, and its frames one after another."""
 
+import logging
 import math
 import os
 import time
-from collections.abc import Generator
+from collections import deque
+from collections.abc import Callable, Generator, Iterable, Iterator
+from contextlib import contextmanager
+from functools import cached_property, partial
+from itertools import product
 from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from kdrender.api.building import baked
 from kdrender.api.frame import Frame
 from kdrender.api.request import Request
+from kdrender.api.resuming import choices_of, restored, settings_of
 from kdrender.api.scene import Scene
 from kdrender.api.staging import finish_for, setting_for, views_for
-from kdrender.errors import KdrenderError, warn
+from kdrender.errors import KdrenderError, require, warn
+from kdrender.image.denoise import denoised
 from kdrender.image.film import Film
 from kdrender.integrator.meter import summary
 from kdrender.integrator.setting import View
 from kdrender.pool.processes import running, worker_count
-from kdrender.progress import phase
+from kdrender.progress import Advance, phase
 from kdrender.scene.mapped import MappedScene
+from kdrender.schedule.checkpoint import Checkpoint, Saved
 from kdrender.schedule.exposure import Exposure, Plan, tile_side
 from kdrender.schedule.job import RenderJob
 from kdrender.schedule.tiles import expose
 from kdrender.settings import RenderOptions
 
 _SMALL = 1 << 22  # samples that render in about the time that workers take to start
+_WORTH_KEEPING = 2.0  # seconds
 
 
 def scene_for(source: Any, options: RenderOptions) -> MappedScene:
@@ -42,34 +53,106 @@ class Shoot:
     def __init__(self, source: Any, request: Request) -> None:
         self.request, self.scene = request, scene_for(source, request.options())
         self.options = options = request.options(self.scene.look)
+        if options.denoise:
+            require("mitsuba_oidn", "denoise", f"{self.scene.name}: denoising")
         self._setting, self.finish = setting_for(self.scene, options), finish_for(options)
         try:
             self.views = list(views_for(self.scene, request, options))
         except ValueError as error:
             raise KdrenderError(f"{self.scene.name}: {error}") from None
         self._plan = Plan(options.spp, options.aov, options.time_limit)
+        self._exposing: deque[Exposure] = deque()
 
-    def frames(self) -> Generator[Frame, None, None]:
-        scene, plan, unseen = self.scene, self._plan, 0
-        samples = sum(math.prod(view.camera.resolution) for view in self.views) * plan.spp
-        small = samples + sum(math.prod(view.camera.resolution) for view in self.views) < _SMALL
-        job, workers = (
-            RenderJob(scene.name, self._setting, plan.spp > 0, plan.aovs),
-            worker_count(self.options.workers, small),
-        )
-        with running(job, workers, scene.file) as executor, phase("rendering", samples, "samples") as advance:
-            for exposure in expose(executor, map(self._exposure, self.views), advance):
-                unseen += not exposure.sees_model
-                yield self._developed(exposure)
+    @cached_property
+    def farthest(self) -> float:
+        """A bound on the depths and distances of all views."""
+        corners = np.array([(*corner, 1) for corner in product(*self.scene.bounds.T)])
+        corners[:, :3] = (corners[:, :3] - self.views[0].centre) / self.views[0].unit
+        reaches = (np.linalg.norm(corners @ view.camera.world_to_camera[:3].T, axis=1).max() for view in self.views)
+        return max(float(reach) + self.options.aperture for reach in reaches) or 1.0
+
+    def frames(self, numbers: Iterable[int] | None = None) -> Generator[Frame, None, None]:
+        unseen = 0
+        with self._checkpointed() as (film, save_if_due):
+            views = self.views if numbers is None else [self.views[number] for number in numbers]
+            pixels, plan = sum(math.prod(view.camera.resolution) for view in views), self._plan
+            job = RenderJob(self.scene.name, self._setting, pixels * plan.spp, plan.aovs)
+            small = pixels * (plan.spp + 1) < _SMALL or (plan.time_limit or math.inf) * len(views) < 2
+            with (
+                running(
+                    job, worker_count(self.options.workers, small), self.scene.file, self.request.cluster
+                ) as executor,
+                _progress(plan, pixels, len(views), film) as advance,
+            ):
+                exposures = (self._exposure(view, film) for view in views)
+                for exposure in expose(executor, exposures, lambda samples: (advance(samples), save_if_due())):
+                    unseen += not exposure.sees_model
+                    frame = self._developed(exposure, self.options.denoise)
+                    self._exposing.popleft()
+                    del exposure  # its film is larger than the frame
+                    yield frame
         if unseen:
-            where = f" in {unseen} of {len(self.views)} views" if len(self.views) > 1 else ""
-            warn(f"{scene.name}: no pixel sees the model{where}; check the camera, or leave its options out")
+            where = f" in {unseen} of {len(views)} views" if len(views) > 1 else ""
+            warn(f"{self.scene.name}: no pixel sees the model{where}; check the camera, or leave its options out")
 
-    def _exposure(self, view: View) -> Exposure:
-        resolution = view.camera.resolution
-        return Exposure(view, Film.blank(self._setting.channels, resolution, tile_side(resolution)), self._plan)
+    def unfinished(self) -> Frame | None:
+        """The frame that was next when the render was interrupted, if enough work went into it."""
+        exposure = self._exposing[0] if self._exposing else None
+        worth = exposure and exposure.samples and time.monotonic() - exposure.started > _WORTH_KEEPING
+        return self._developed(exposure, denoise=False) if exposure and worth else None
 
-    def _developed(self, exposure: Exposure) -> Frame:
+    @contextmanager
+    def _checkpointed(self) -> Iterator[tuple[Film | None, Callable[[], None]]]:
+        """The film to carry on with, which is saved however the block ends."""
+        if not self.options.checkpoint:
+            yield None, lambda: None
+            return
+        checkpoint, (view,) = Checkpoint(Path(self.options.checkpoint)), self.views
+        with checkpoint.held():
+            settings = settings_of(self.scene, self.request, self.options, self._setting, view)
+            saved = checkpoint.load(settings) or Saved(self._blank(view), settings, choices_of(self._setting, view))
+            if (most := saved.film.samples.max()) > self._plan.spp:
+                raise checkpoint.refusal(
+                    f"this checkpoint has more samples than spp {self._plan.spp}", f"ask for {most} or more"
+                )
+            self._setting, self.views[0] = restored(self._setting, view, saved.choices)
+            if before := saved.film.samples.sum():
+                logging.getLogger("kdrender").info(f"resuming from {saved.film.samples.min()} samples a pixel")
+            try:
+                yield saved.film, partial(checkpoint.save_if_due, saved)
+            finally:
+                if saved.film.samples.sum() > before:
+                    checkpoint.save(saved)
+
+    def _blank(self, view: View) -> Film:
+        return Film.blank(self._setting.channels, view.camera.resolution, tile_side(view.camera.resolution))
+
+    def _exposure(self, view: View, film: Film | None) -> Exposure:
+        self._exposing.append(Exposure(view, film or self._blank(view), self._plan))
+        return self._exposing[-1]
+
+    def _developed(self, exposure: Exposure, denoise: bool) -> Frame:
         film = exposure.film
         stats = summary(exposure.counts, time.monotonic() - exposure.started) if self.options.stats else None
-        return Frame(*film.develop(), exposure.aovs, exposure.view.camera, int(film.samples.min()), stats, self.finish)
+        color, alpha = denoised(film) if denoise and self._plan.spp else film.develop()
+        return Frame(color, alpha, exposure.aovs, exposure.view.camera, int(film.samples.min()), stats, self.finish)
+
+
+@contextmanager
+def _progress(plan: Plan, pixels: int, views: int, resumed: Film | None) -> Iterator[Advance]:
+    """It is told of samples. Under a time limit it shows seconds."""
+    if not plan.time_limit:
+        with phase(
+            "rendering", round(pixels * (plan.spp - (resumed.samples.mean() if resumed else 0))), "samples"
+        ) as advance:
+            yield advance
+        return
+    start, shown, total = time.monotonic(), 0, math.ceil(plan.time_limit * views)
+    with phase("rendering", total, "seconds") as advance:
+
+        def tick(_: int) -> None:
+            nonlocal shown
+            advance(passed := min(int(time.monotonic() - start), total) - shown)
+            shown += passed
+
+        yield tick

@@ -1,7 +1,9 @@
 """The steps of a build. The file depends on the model alone: not on the workers, and not on what spills to disk."""
 
 import json
-from collections.abc import Iterable
+import zlib
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from functools import partial
 from itertools import islice
 from pathlib import Path
@@ -13,7 +15,7 @@ from kdrender.bake.borders import Borders
 from kdrender.bake.emitters import emitter_table
 from kdrender.bake.hull import directions_for, farthest
 from kdrender.bake.piles import Yard
-from kdrender.bake.records import columns_for, records, width_of
+from kdrender.bake.records import Rows, columns_for, records, width_of
 from kdrender.bake.region import BakeJob, BorderTask, RegionTask, compile_builder
 from kdrender.bake.room import Room, check_disk
 from kdrender.bake.survey import Survey, attributes_of, take_survey
@@ -47,7 +49,7 @@ def bake(model: Model, file: BinaryIO, folder: Path, options: BuildOptions, budg
     compile_builder()
     room, writer = Room(budget, model.name, survey.triangles, survey.emitting, width_of(job.columns)), Writer(file)
     with Yard(room.for_piles, scratch) as yard:
-        top = _sort(model, survey, yard)
+        top, digest = _sort(model, survey, yard)
         wanted = min(worker_count(options.workers, small=survey.triangles < _SMALL), len(top.sites))
         workers = room.workers(wanted, largest=max(site.pile.count for site in top.sites))
         with running(job, workers) as executor:
@@ -55,7 +57,7 @@ def bake(model: Model, file: BinaryIO, folder: Path, options: BuildOptions, budg
             facts = _write_tree(writer, top, yard, job, executor, window, survey.triangles)
     measures = {"triangles": survey.triangles, "bounds": survey.bounds.tolist(), "area": survey.area}
     facts["report"] = measures | facts["report"]
-    facts |= {"origin": survey.origin.tolist(), "scale": survey.scale, "cell": survey.cell.tolist()}
+    facts |= {"origin": survey.origin.tolist(), "scale": survey.scale, "cell": survey.cell.tolist(), "digest": digest}
     writer.add("look", model.look.with_bitmaps(partial(_write_bitmap, writer)).to_json())
     writer.add("facts", json.dumps(facts, separators=(",", ":")).encode())
     writer.finish()
@@ -66,15 +68,28 @@ def _write_bitmap(writer: Writer, bitmap: Bitmap, section: str) -> Bitmap:
     return Bitmap(bitmap.width, bitmap.height, writer.add(section, bitmap.pixels))
 
 
-def _sort(model: Model, survey: Survey, yard: Yard) -> Top:
+def _sort(model: Model, survey: Survey, yard: Yard) -> tuple[Top, int]:
+    """The digest tells this model from others, whatever tree is built for it."""
     sample = [
         np.pad(survey.to_local(part.reshape(-1, 3, 3)).reshape(-1, 9), ((0, 0), (0, 1))) for part in survey.sample
     ]
     survey.sample.clear()
-    top = Top(yard)
+    look = replace(model.look, options={}).with_bitmaps(lambda b, _: Bitmap(b.width, b.height, _checksum(b)))
+    top, digest = Top(yard), zlib.crc32(look.to_json() + survey.bounds.tobytes())
+
+    def chunks() -> Iterator[Rows]:
+        nonlocal digest
+        for rows in records(model, survey):
+            digest = zlib.crc32(rows.data, digest)
+            yield rows
+
     with phase("sorting", survey.triangles, "triangles") as advance:
-        top.divide(Site(survey.cell, depth=0), records(model, survey), survey.triangles, sample, advance)
-    return top
+        top.divide(Site(survey.cell, depth=0), chunks(), survey.triangles, sample, advance)
+    return top, digest
+
+
+def _checksum(bitmap: Bitmap) -> int:
+    return zlib.crc32(np.ascontiguousarray(bitmap.pixels).data)
 
 
 def _border_normals(sites: list[Site], yard: Yard, executor: Executor, window: int) -> Iterable[Any]:

@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 from kdrender import settings
-from kdrender.settings import BuildOptions, RenderOptions
+from kdrender.settings import BuildOptions, FileOptions, RenderOptions
 
 Decorator = Callable[[Any], Any]
 
@@ -34,15 +34,11 @@ def flag(spelling: str, metavar: str | tuple[str, ...], help: str, parse: Callab
     """A tuple for `metavar` lists the choices, for the help and for the shell to complete."""
     names = spelling.split()
     name = next(name for name in names if name.startswith("--"))[2:].replace("-", "_")
-    default = getattr(RenderOptions if hasattr(RenderOptions, name) else BuildOptions, name, None)
+    default = next(
+        (getattr(kind, name) for kind in (RenderOptions, BuildOptions, FileOptions) if hasattr(kind, name)), None
+    )
     if default:
-        shown = (
-            "x".join(map(str, default))
-            if isinstance(default, tuple)
-            else f"{default:g}"
-            if isinstance(default, float)
-            else default
-        )
+        shown = "x".join(map(str, default)) if isinstance(default, tuple) else str(default).removesuffix(".0")
         help = f"{help} [default: {shown}]"
     if isinstance(metavar, tuple):
         choices = metavar
@@ -88,6 +84,8 @@ work = together(
     flag("--seed", "N", "Another seed gives other noise."),
     flag("--filter", ("box", "gaussian"), "The pixel filter."),
     flag("--clamp", "LIMIT", "Dim samples above this radiance: less noise, some bias."),
+    flag("--time-limit", "TIME", "Stop sampling an image after this long, such as 30s or 2h.", str),
+    switch("--stats", "Print rays a second, nodes and triangles a ray, and time by stage."),
 )
 
 camera = together(
@@ -113,6 +111,27 @@ look = together(
     switch("--ground/--no-ground", "A ground that only catches shadows."),
     flag("--color", "COLOR", "Replace the base colours."),
     flag("--shading", settings.SHADINGS, "auto is smooth on curves and sharp at creases."),
+    switch("--wireframe", "Draw the triangles' edges."),
+    switch("--denoise", "Remove noise with Intel Open Image Denoise."),
     flag("--exposure", "STOPS", "Brighten or darken the picture."),
     flag("--tonemap", ("neutral", "agx", "none"), "How bright light is fitted to the display."),
+)
+
+views = together(
+    flag("--aov", "LIST", f"Also write these, named as out.depth.exr: {','.join(settings.AOVS)}.", str),
+    flag("--aov-format", settings.AOV_FORMATS, "The AOVs' kind of file."),
+    flag("--turntable", "N", "Frames of one turn around the model."),
+    flag("--fps", "RATE", "Frames a second of a GIF, WebP or MP4."),
+    flag("--views", "N", "Cameras spread over the whole sphere."),
+    flag("--cameras", "FILE", "Render each frame of a transforms.json."),
+    flag("--export-cameras", "FILE", "Write the cameras as a transforms.json."),
+    switch("--normalize", "Give cameras and depths as if the model were centred, with a longest side of 1."),
+)
+
+jobs = together(
+    switch("--skip-existing", "Skip a model, or a numbered frame, whose outputs all exist."),
+    switch("--keep-going", "Carry on past a model that fails."),
+    flag("--report", "FILE", "Write a line of JSON as each input ends."),
+    flag("--checkpoint", "FILE", "Save progress here, and resume from it."),
+    flag("--cluster", "ADDRESS", "Render on this Dask scheduler's workers.", str),
 )

@@ -25,24 +25,30 @@ def main() -> None:
 @flags.flag("--offset-bits", "N", "Narrow the offsets' reach (12 to 32), so that small trees get extensions.")
 @flags.shared
 def build(source: Path, output: Path | None, quiet: bool, **options: Any) -> None:
-    """Build the k-d tree of a mesh, and write it to a .kdt file."""
+    """Build the k-d tree of a mesh or a scene file, and write it to a .kdt file."""
     with reporting(quiet):
         kdrender.build(source, output or source.parent / f"{source.stem}.kdt", **options)
 
 
 @main.command()
-@click.argument("source", metavar="INPUT", type=_PATH)
-@click.option("-o", "--output", type=_PATH, metavar="OUT.png", help="PNG, JPEG, WebP or EXR. [default: NAME.png here]")
+@click.argument("sources", metavar="INPUT...", type=_PATH, nargs=-1, required=True)
+@flags.flag("-o --output", "FILE", "PNG, JPEG, WebP, EXR, GIF or MP4. [default: NAME.png here]")
 @flags.work
 @flags.camera
 @flags.look
+@flags.views
+@flags.jobs
 @flags.shared
-def render(source: Path, output: Path | None, quiet: bool, **options: Any) -> None:
-    """Render a .kdt, or a mesh that is built on the way."""
-    with reporting(quiet):
-        from kdrender.api.outputs import render_to_file
+def render(sources: tuple[Path, ...], quiet: bool, **options: Any) -> None:
+    """Render .kdt files, scene files, meshes, or folders of meshes.
 
-        render_to_file(source, output or Path(f"{source.stem}.png"), options)
+    In -o and --export-cameras, {model} is an input's path below its folder without the extension, {ext} is that
+    extension, and {frame} counts from 0000.
+    """
+    with reporting(quiet):
+        from kdrender.cli.rendering import render_inputs
+
+        render_inputs(sources, options)
 
 
 @main.command()
@@ -50,14 +56,16 @@ def render(source: Path, output: Path | None, quiet: bool, **options: Any) -> No
 @click.option("--json", "as_json", is_flag=True, help="Print JSON instead of a report.")
 @click.option("--verify", is_flag=True, help="Check every checksum, whatever the file's size.")
 @click.option("--dump", type=click.IntRange(0), metavar="N", help="Decode the first N nodes, breadth first.")
+@flags.flag("--ray", "OX,OY,OZ,DX,DY,DZ", "List the nodes that one ray visits.")
+@click.option("--cells", type=_PATH, metavar="OUT.ply", help="Write the leaves' cells as a mesh.")
 @flags.quiet
-def inspect(path: Path, as_json: bool, verify: bool, dump: int | None, quiet: bool) -> None:
+def inspect(path: Path, as_json: bool, quiet: bool, **options: Any) -> None:
     """Explain a .kdt file."""
     with reporting(quiet):
         from kdrender.api.inspecting import inspect_file
         from kdrender.cli.report import report
 
-        facts = inspect_file(path, verify=verify, dump=dump)
+        facts = inspect_file(path, **options)
         click.echo(json.dumps(facts, indent=2) if as_json else report(path, facts))
 
 

@@ -1,5 +1,6 @@
-"""`inspect`'s findings, for people."""
+"""The findings of `inspect` and `--stats`, for people."""
 
+from collections import Counter
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +14,8 @@ def report(path: Path, facts: dict[str, Any]) -> str:
     title = [f"{printable(str(path))}: format version {facts['format_version']}, {size_text(facts['bytes'])}"]
     parts = [title, _model(facts), _sizes(facts), _tree(facts), _histogram(facts["leaf_sizes"])]
     parts += [["Nodes, breadth first", *map(_node, facts["dump"])]] if "dump" in facts else []
+    parts += [_ray(facts["ray"])] if "ray" in facts else []
+    parts += [[_cells(facts["cells"])]] if "cells" in facts else []
     parts += [["Verified: every checksum is right."]] if "verified" in facts else []
     return "\n\n".join("\n".join(part) for part in parts)
 
@@ -86,3 +89,25 @@ def _node(node: dict[str, Any]) -> str:
         )
     extension = f", through an extension at {node['extension']}" if "extension" in node else ""
     return f"  {node['position']:>12}  depth {node['depth']:<3} {text}{extension}"
+
+
+def _ray(ray: dict[str, Any]) -> list[str]:
+    hit = "  hits face {face} at distance {distance:.7g}".format(**ray["hit"]) if ray["hit"] else "  misses"
+    lines = [f"{_node(node)}; from {node['near']:.6g} to {node['far']:.6g}" for node in ray["nodes"]]
+    return [f"The ray visits {len(lines)} nodes", *lines, hit]
+
+
+def _cells(cells: dict[str, Any]) -> str:
+    which = "every leaf that has triangles" if cells["all_leaves"] else f"the tree down to depth {cells['depth']}"
+    return f"Wrote {cells['count']:,} cells to {printable(cells['file'])}: {which}."
+
+
+def stats_report(name: str, frames: list[dict[str, Any]]) -> str:
+    """Of all the frames of one input."""
+    rays, seconds = sum(frame["rays"] for frame in frames), sum(frame["seconds"] for frame in frames)
+    stages = sum((Counter(frame["stages"]) for frame in frames), Counter())
+    rows = {"rays": f"{rays:,} in {seconds:.2f} s", "rays a second": f"{rays / seconds / 1e6:.2f} million"}
+    for kind in ("nodes", "triangles"):
+        rows[f"{kind} a ray"] = f"{sum(f[f'{kind}_per_ray'] * f['rays'] for f in frames) / max(rays, 1):.1f}"
+    times = {stage: f"{time:.2f} s {time / stages.total():5.0%}" for stage, time in stages.most_common()}
+    return "\n".join([*_table(printable(name), rows), *_table("Time by stage, summed over the workers", times)])

@@ -3,7 +3,7 @@
 import io
 import os
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, redirect_stdout
+from contextlib import contextmanager, redirect_stdout, suppress
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kdrender.errors import KdrenderError, explaining
+from kdrender.files import note_input
 from kdrender.image.film import bands
 from kdrender.image.radiance import decode_radiance
 
@@ -63,9 +64,18 @@ def pixels_of(image: Any) -> NDArray[np.uint8]:
     return pixels
 
 
+def size_of(path: Path) -> tuple[int, int] | None:
+    """The width and height in an image's header, if there is such an image."""
+    import PIL.Image
+
+    with suppress(OSError, ValueError), PIL.Image.open(path) as image:
+        return image.size
+    return None
+
+
 def read_hdri(path: Path) -> NDArray[np.float32]:
     """Linear RGB, made finite and not negative."""
-    with explaining(path, "read it", "check the path"), path.open("rb") as file:
+    with explaining(path, "read it", "check the path"), note_input(path).open("rb") as file:
         start = file.read(4)
         try:
             if start != b"v/1\x01" and not start.startswith(b"#?"):

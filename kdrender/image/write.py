@@ -39,15 +39,21 @@ def write_image(path: Path, color: Image, alpha: Image, finish: Finish) -> None:
         write_pixels(path, finish.picture(color, alpha))
 
 
-def encoded(pixels: NDArray[Any], suffix: str) -> bytes:
+def encoded(pixels: NDArray[Any], suffix: str, **extras: Any) -> bytes:
     import imageio.v3 as imageio
 
-    return bytes(imageio.imwrite("<bytes>", pixels, plugin="pillow", extension=suffix, **_PILLOW[suffix]))
+    return bytes(imageio.imwrite("<bytes>", pixels, plugin="pillow", extension=suffix, **_PILLOW[suffix], **extras))
 
 
-def write_pixels(path: Path, pixels: NDArray[Any]) -> None:
+def write_pixels(path: Path, pixels: NDArray[Any], notes: dict[str, str] | None = None) -> None:
+    """`notes` become a PNG's text chunks."""
+    from PIL.PngImagePlugin import PngInfo
+
+    chunks = PngInfo()
+    for key, text in (notes or {}).items():
+        chunks.add_text(key, text)
     with replacing(path) as file:
-        file.write(encoded(pixels, path.suffix.lower()))
+        file.write(encoded(pixels, path.suffix.lower(), pnginfo=chunks))
 
 
 def write_exr(path: Path, channels: dict[str, NDArray[Any]]) -> None:

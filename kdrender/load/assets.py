@@ -11,6 +11,7 @@ from pathlib import Path, PurePosixPath
 from urllib.parse import unquote
 
 from kdrender.errors import KdrenderError, warn
+from kdrender.files import note_input
 from kdrender.image.read import TooLarge, read_texture
 from kdrender.memory import Budget
 from kdrender.scene.look import Bitmap
@@ -61,7 +62,7 @@ class Assets:
 
     def read(self, name: str, beside: Path | None = None) -> bytes:
         try:
-            return self.find(name, beside).read_bytes()
+            return note_input(self.find(name, beside)).read_bytes()
         except OSError as error:
             raise Lost(f"{name} cannot be read ({error.strerror}); check its permissions") from error
 

@@ -1,6 +1,122 @@
+"""`transforms.json`, as Nerfstudio, Instant-NGP, NeRF's synthetic scenes and kdrender write it."""
+
+import json
+import math
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from kdrender import settings
+from kdrender.errors import KdrenderError
+from kdrender.image.read import size_of
+from kdrender.load.text import decoded, read_bytes
+from kdrender.optics.camera import Camera, checked_intrinsics, checked_pose
+
+OPENGL = np.diag([1.0, -1.0, -1.0, 1.0])  # between its axes and OpenCV's, either way
+ORTHOGRAPHIC = "ORTHOPHOTO"
+_PINHOLES = ("OPENCV", "PINHOLE", "SIMPLE_PINHOLE", "SIMPLE_RADIAL", "RADIAL", "FULL_OPENCV")
+_DISTORTIONS = "k1 k2 k3 k4 k5 k6 p1 p2 distortion_params is_fisheye rolling_shutter ftheta_p1 latlong equirectangular"
+_SYNTHETIC = (800, 800)
 
 
-def read_cameras(path: Path, resolution: Any) -> Any:
-    raise NotImplementedError
+class CameraFile(NamedTuple):
+    cameras: tuple[Camera, ...]
+    normalized: bool
+
+
+def read_cameras(path: Path, resolution: tuple[int, int] | None) -> CameraFile:
+    """`resolution` serves frames that give an angle of view and no size."""
+    try:
+        top = json.loads(decoded(read_bytes(path)))
+    except (ValueError, RecursionError) as error:
+        raise KdrenderError(f"{path}: it is not JSON ({error}); correct it, or export it again") from None
+    frames = top.get("frames") if isinstance(top, dict) else None
+    if not isinstance(frames, list) or not frames:
+        raise KdrenderError(f"{path}: it has no list of frames; give a transforms.json")
+    cameras = (_Frame(path, number, top, frame).camera(resolution) for number, frame in enumerate(frames))
+    return CameraFile(tuple(cameras), "normalization" in top)
+
+
+class _Frame:
+    """Its own fields beat those at the top of the file."""
+
+    def __init__(self, path: Path, number: int, top: dict[str, Any], own: Any) -> None:
+        self._path, self._number = path, number
+        if not isinstance(own, dict):
+            raise self._fault("it is not an object with a transform_matrix")
+        self._fields = {name: value for name, value in (top | own).items() if value is not None}
+        for axis in "xy":
+            ways = {f"fl_{axis}", f"camera_angle_{axis}", f"{axis}_fov"}
+            for name in ways - own.keys() if ways & own.keys() else ():
+                self._fields.pop(name, None)
+
+    def _fault(self, cause: str, remedy: str = "correct it") -> KdrenderError:
+        return KdrenderError(f"{self._path}: frame {self._number}: {cause}; {remedy}")
+
+    def _get(self, name: str, check: Callable[[Any], Any], default: Any = None) -> Any:
+        try:
+            return check(self._fields[name]) if name in self._fields else default
+        except (ValueError, TypeError, OverflowError) as error:
+            raise self._fault(f"{name} {error}") from None
+
+    def camera(self, resolution: tuple[int, int] | None) -> Camera:
+        for name in _DISTORTIONS.split():
+            if self._get(name, lambda value: np.asarray(value, float).any()):
+                raise self._fault(f"{name} gives a lens distortion, which is not rendered", "undistort the cameras")
+        model = self._get("camera_model", settings.one_of(*_PINHOLES, ORTHOGRAPHIC))
+        pose = self._agreed("world_to_camera", checked_pose, "transform_matrix", self._get("transform_matrix", _pose))
+        size = self._size(resolution)
+        intrinsics = self._agreed("K", checked_intrinsics, "fl_x or camera_angle_x", self._intrinsics(*size))
+        return Camera(intrinsics, pose, size, "orthographic" if model == ORTHOGRAPHIC else "perspective")
+
+    def _agreed(self, name: str, check: Callable[[Any], Any], usual: str, derived: Any) -> Any:
+        """Our own fields are exact, but must not hide an edit to the usual ones."""
+        exact = self._get(name, check, derived)
+        if exact is None:
+            raise self._fault(f"{usual} is missing", "add it")
+        if derived is not None:
+            scale = np.abs(exact).max(0).clip(1)
+            differences = np.abs(exact - derived) / scale
+            differences[0, 1] *= name != "K"  # only K can say skew
+            if differences.max() > 1e-4:
+                raise self._fault(f"{name} disagrees with {usual}", f"remove {name}, or correct it")
+        return exact
+
+    def _size(self, asked: tuple[int, int] | None) -> tuple[int, int]:
+        if self._fields.keys() & {"w", "h"}:
+            width, height = (self._get(name, _side) for name in "wh")
+            if not width or not height:
+                raise self._fault(f"{'h' if width else 'w'} is missing", "add it")
+            self._fields["w and h"] = width, height
+            size: tuple[int, int] = self._get("w and h", settings.resolution)
+            return size
+        in_pixels = self._fields.keys() & {"fl_x", "fl_y", "cx", "cy", "K"}
+        image = self._path.parent / str(self._fields.get("file_path", "")).replace("\\", "/")
+        found = size_of(image) or size_of(Path(f"{image}.png"))
+        if in_pixels and not (found or asked):
+            raise self._fault(f"w and h are missing, and {min(in_pixels)} counts their pixels", "add them")
+        return ((found or asked) if in_pixels else (asked or found)) or _SYNTHETIC
+
+    def _intrinsics(self, width: int, height: int) -> NDArray[np.float64] | None:
+        x, y = self._focal("x", width), self._focal("y", height)
+        cx, cy = self._get("cx", settings.number(), width / 2), self._get("cy", settings.number(), height / 2)
+        return np.array([[x or y, 0, cx], [0, y or x, cy], [0, 0, 1]]) if x or y else None
+
+    def _focal(self, axis: str, side: int) -> Any:
+        degrees = self._get(f"{axis}_fov", settings.number(0, 180, exclusive=True), 0)
+        angle = self._get(f"camera_angle_{axis}", settings.number(0, math.pi, exclusive=True), math.radians(degrees))
+        return self._get(f"fl_{axis}", settings.positive, angle and side / 2 / math.tan(angle / 2))
+
+
+def _side(value: Any) -> int:
+    return settings.whole(1, settings.LONGEST_SIDE)(int(value) if settings.number()(value).is_integer() else value)
+
+
+def _pose(camera_to_world: Any) -> NDArray[np.float64]:
+    short = isinstance(camera_to_world, list) and len(camera_to_world) == 3
+    pose = np.linalg.inv(checked_pose([*camera_to_world, [0, 0, 0, 1]] if short else camera_to_world) @ OPENGL)
+    pose[3] = 0, 0, 0, 1
+    return pose.astype(float)

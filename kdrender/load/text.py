@@ -6,13 +6,14 @@ import re
 from pathlib import Path
 
 from kdrender.errors import explaining
+from kdrender.files import note_input
 
 MICROSOFT_NAN = re.compile(r"1\.#\w+|nan\(\w*\)")  # how its C library prints what is not finite
 
 
 def read_bytes(path: Path) -> bytes:
     with explaining(path, "read it", "check the path"):
-        return path.read_bytes()
+        return note_input(path).read_bytes()
 
 
 def decoded(data: bytes) -> str:

@@ -25,8 +25,8 @@ class Camera:
 
     def __post_init__(self) -> None:
         checks = {
-            "intrinsics": _intrinsics,
-            "world_to_camera": _rigid,
+            "intrinsics": checked_intrinsics,
+            "world_to_camera": checked_pose,
             "resolution": settings.resolution,
             "projection": settings.one_of("perspective", "orthographic"),
         }
@@ -53,14 +53,14 @@ def _matrix(value: Any, size: int) -> NDArray[np.float64]:
     return matrix
 
 
-def _intrinsics(value: Any) -> NDArray[np.float64]:
+def checked_intrinsics(value: Any) -> NDArray[np.float64]:
     matrix = _matrix(value, 3)
     if min(matrix[0, 0], matrix[1, 1]) <= 0 or matrix[1, 0] != 0:
         raise ValueError("must be upper triangular, with focal lengths above 0")
     return matrix
 
 
-def _rigid(value: Any) -> NDArray[np.float64]:
+def checked_pose(value: Any) -> NDArray[np.float64]:
     matrix = _matrix(value, 4)
     rotation = matrix[:3, :3]
     if not np.allclose(rotation @ rotation.T, np.eye(3), atol=1e-3) or np.linalg.det(rotation) < 0:

@@ -3,6 +3,8 @@
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, BinaryIO, Protocol
 
+from kdrender.errors import KdrenderError
+
 Work = Callable[[Any], Any]
 
 
@@ -17,7 +19,9 @@ class Job(Protocol):
 
 
 class Executor(Protocol):
-    task_seconds: float  # how long a task should take, for handing it out to cost little
+    @property
+    def task_seconds(self) -> float:
+        """How long a task should take, for handing it out to cost little."""
 
     @property
     def has_room(self) -> bool:
@@ -27,6 +31,14 @@ class Executor(Protocol):
 
     def collect(self) -> tuple[Any, Any]:
         """Wait for any task, and return its key and its result. A task's exception is raised here."""
+
+
+class WorkerDied(KdrenderError):
+    """One task killed every worker that it was given to. The executor can go on with others."""
+
+    def __init__(self, name: str, key: Any, how: str) -> None:
+        self.key, self.cause = key, f"one task killed its worker {how}; if memory ran out, use fewer workers"
+        super().__init__(f"{name}: {self.cause}")
 
 
 class InPlace:

@@ -3,13 +3,12 @@
 import multiprocessing
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from multiprocessing.connection import wait
 from typing import TYPE_CHECKING, Any, BinaryIO, NamedTuple
 
-from kdrender.errors import KdrenderError
 from kdrender.files import duplicate
-from kdrender.pool.executor import Executor, InPlace, Job
+from kdrender.pool.executor import Executor, InPlace, Job, WorkerDied
 
 if TYPE_CHECKING:
     from kdrender.pool.worker import Worker
@@ -20,12 +19,6 @@ ATTEMPTS = 3
 _idle: list["Worker"] = []
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_idle.clear)
-
-
-class WorkerDied(KdrenderError):
-    """One task killed every worker that it was given to."""
-
-    key: Any = None
 
 
 class _Assignment(NamedTuple):
@@ -80,12 +73,7 @@ class Processes:
             self._assign(assignment._replace(attempt=assignment.attempt + 1))
             return
         how = f"signal {-status}" if status < 0 else f"status {status}"
-        error = WorkerDied(
-            f"{self._job.name}: one task killed its worker {ATTEMPTS} times ({how}); "
-            "if memory ran out, use fewer workers with -j"
-        )
-        error.key = assignment.key
-        raise error
+        raise WorkerDied(self._job.name, assignment.key, f"{ATTEMPTS} times ({how})")
 
     def close(self, keep: bool) -> None:
         for worker in [*self._busy, *([] if keep else self._free)]:
@@ -124,8 +112,14 @@ def worker_count(asked: int | None, small: bool = False) -> int:
 
 
 @contextmanager
-def running(job: Job, workers: int, file: BinaryIO | None = None) -> Iterator[Executor]:
-    """One worker means this process."""
+def running(job: Job, workers: int, file: BinaryIO | None = None, cluster: Any = None) -> Iterator[Executor]:
+    """One worker means this process. A cluster has its own."""
+    if cluster is not None:
+        from kdrender.pool.cluster import Cluster, connected
+
+        with connected(cluster) as client, closing(Cluster(client, job, file)) as executor:
+            yield executor
+        return
     if workers == 1:
         yield InPlace(job, file and duplicate(file))
         return

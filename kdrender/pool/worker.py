@@ -3,6 +3,7 @@
 import multiprocessing
 import os
 import signal
+import sys
 import threading
 import time
 import traceback
@@ -12,12 +13,14 @@ from multiprocessing import reduction, resource_tracker
 from multiprocessing.connection import Connection
 from typing import Any, BinaryIO
 
+import psutil
 from loky.backend.process import LokyProcess
 
 from kdrender.pool.executor import Job, Work
 
 # Workers are many and single-threaded, and must not import a stray module from the user's folder.
 _ENVIRONMENT = {"OPENBLAS_NUM_THREADS": "1", "OMP_NUM_THREADS": "1", "PYTHONSAFEPATH": "1"}
+_GRACE = 1.0  # seconds for a worker to remove a file that it has half written
 
 
 class Worker:
@@ -45,7 +48,10 @@ class Worker:
     def stop(self) -> int:
         """Returns the exit status."""
         self._process.terminate()
-        self._process.join()
+        self._process.join(_GRACE)
+        if self.alive:
+            psutil.Process(self._process.pid).kill()
+            self._process.join()
         self.connection.close()
         return int(self._process.exitcode or 0)
 
@@ -91,6 +97,7 @@ def _end_with(parent: int) -> None:
 
 def _serve(connection: Connection, parent: int) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to handle
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit())
     threading.Thread(target=_end_with, args=(parent,), daemon=True).start()
     work: Work | None = None
     try:
@@ -108,5 +115,5 @@ def _serve(connection: Connection, parent: int) -> None:
                 reply = None, error
             connection.send(reply)
             del reply, content
-    except (EOFError, OSError):
-        os._exit(0)  # the parent has gone
+    except (EOFError, OSError, SystemExit):
+        os._exit(0)  # the parent has gone, or has said to stop

@@ -1,6 +1,7 @@
 """A `.kdt`, mapped and checked. Opening reads no geometry, and does not import Numba."""
 
 import json
+import mmap
 import weakref
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -15,6 +16,7 @@ from kdrender.scene.look import Bitmap, Look
 from kdrender.scene.regions import REGION_ROW
 
 _CHECKED_WHOLE = 64 << 20
+_BYTES_A_RAY = 2048  # with a ray for each, hardly a page is missed
 _BULK = ("region", "texels", "hdri", "emitters")
 
 
@@ -34,7 +36,7 @@ class MappedScene:
             self.scale, self.root = float(facts["scale"]), int(facts["root"])
             self.report: dict[str, Any] = dict(facts["report"])
             self.bounds: NDArray[np.float64] = np.array(self.report["bounds"], float).reshape(2, 3)
-            self.emitted = float(facts.get("emitted", 0))
+            self.emitted, self.digest = float(facts.get("emitted", 0)), int(facts["digest"])
             self.look = Look.from_json(container.section("look").tobytes())
         except (ValueError, KeyError, TypeError, AttributeError, OverflowError, RecursionError) as error:
             raise damaged(name, "its description cannot be read") from error
@@ -49,6 +51,15 @@ class MappedScene:
         if scene.container.size <= _CHECKED_WHOLE:
             scene.container.verify(scene.container.sections)
         return scene
+
+    def expect(self, rays: float) -> None:
+        """Reading ahead pays only if most of the file will be wanted, and will stay in memory once it is read."""
+        size = self.container.size
+        if size > _CHECKED_WHOLE and hasattr(mmap, "MADV_RANDOM"):
+            from kdrender.memory import free_memory
+
+            wanted_whole = rays > size / _BYTES_A_RAY and size < free_memory()
+            self.container.mapping.madvise(mmap.MADV_NORMAL if wanted_whole else mmap.MADV_RANDOM)
 
     def verify(self) -> None:
         with phase("verifying", self.container.size, "B") as advance:

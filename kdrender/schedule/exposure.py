@@ -12,7 +12,7 @@ from kdrender.integrator.aovs import blank_aovs
 from kdrender.integrator.setting import Tile, View
 from kdrender.schedule.job import Result, Task
 
-_FIRST_PASS = 1 << 25  # samples over the whole image, so that even a huge one soon has some everywhere
+_SHORT, _FIRST_PASS = 1 << 25, 1 << 22  # samples: a render that needs no passes, and the first pass of a longer one
 _WHOLE = 32  # a pixel's samples go in multiples of this where they can, which fills the packets
 
 
@@ -45,7 +45,8 @@ class Exposure:
         self._unprobed = set(range(len(self._tiles)) if plan.aovs else ())
         self._ready = sorted((place not in self._unprobed, int(have), place) for place, have in enumerate(self._have))
         self._running, self._costs = 0, np.zeros(len(self._tiles))  # each tile's seconds a sample
-        self._step = 1 if plan.time_limit else _rounded(min(2 * _WHOLE, _FIRST_PASS / self.pixels))
+        first = _SHORT if self.pixels * plan.spp <= _SHORT else _FIRST_PASS
+        self._step = 1 if plan.time_limit else _rounded(min(2 * _WHOLE, first / self.pixels))
         self._goal = int(self._have.max()) or min(self._step, plan.spp)
         self.samples = self._resumed = sum(
             tile.pixels * int(have) for tile, have in zip(self._tiles, self._have, strict=True)

@@ -7,6 +7,7 @@ import tempfile
 import threading
 import time
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import psutil
@@ -14,6 +15,7 @@ from scans import SKEWS, surface_error, write_skewed, write_terrain
 
 import kdrender
 from bench.measure import command, mib, python, say, timed
+from kdrender import memory
 from kdrender.kdt.container import Container
 
 FIRST_PICTURE = """
@@ -80,7 +82,8 @@ def from_disk(view, cache=np.inf):
     os.fsync(mapped.file.fileno())
     before = drop()
     (squeezer := threading.Thread(target=keep_short, args=(before,))).start()
-    seconds, _ = timed(lambda: kdrender.render(scene, **view), time.perf_counter)
+    with mock.patch.object(memory, "free_memory", lambda: cache):
+        seconds, _ = timed(lambda: kdrender.render(scene, **view), time.perf_counter)
     done.set()
     squeezer.join()
     return f"{seconds:.1f} s, reading {mib(read() - before)}"
@@ -111,7 +114,8 @@ def main():
 
     kdrender.render(scene, **WHOLE)
     say(f"whole view, in memory: {timed(lambda: kdrender.render(scene, **WHOLE), time.perf_counter)[0]:.1f} s")
-    say(f"close view, from disk: {from_disk(CLOSE)}")
+    say(f"close view, depth alone, from disk: {from_disk(CLOSE | {'spp': 0, 'aov': 'depth'})}")
+    say(f"close view, 256 x 256 x 4, from disk: {from_disk(CLOSE | {'spp': 4, 'resolution': 256})}")
     say(f"whole view, from disk: {from_disk(WHOLE)}")
-    for cache in (4 << 30, 1 << 30):
+    for cache in (4 << 30, 2 << 30):
         say(f"whole view, with {mib(cache)} of cache: {from_disk(WHOLE, cache)}")

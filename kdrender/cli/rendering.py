@@ -1,0 +1,92 @@
+"""`kdrender render`: what it says and writes down as each input ends."""
+
+import json
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, closing, contextmanager
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import click
+
+from kdrender import progress
+from kdrender.api.batch import Batch
+from kdrender.api.naming import Naming, find_inputs
+from kdrender.api.outputs import Outcome
+from kdrender.api.request import Request
+from kdrender.cli.report import stats_report
+from kdrender.cli.terminal import say
+from kdrender.errors import KdrenderError, UsageError, explaining, printable
+from kdrender.files import check_spared, make_folders
+from kdrender.settings import FileOptions, checked, checks_of
+
+
+def render_inputs(sources: Iterable[Path], options: dict[str, Any]) -> None:
+    checks = checks_of(FileOptions)
+    files = FileOptions(**checked({name: options.pop(name) for name in checks}, checks))
+    request, inputs = Request.of(options), find_inputs(sources)
+    naming, failures = Naming.of(request, files), list[Outcome]()
+    batch = Batch(inputs, request, naming, files.skip_existing)
+    own, first = [Path(name) for name in (files.report, options["checkpoint"]) if name], naming.outputs(inputs[0], 1)
+    check_spared(own + first, [Path(options[name]) for name in ("cameras", "hdri") if options[name]])
+    check_spared(own, [source.path for source in inputs])
+    if len({path.resolve() for path in own + first}) < len(own + first):
+        raise UsageError("the output, the report and the checkpoint must be different files; rename one of them")
+
+    with ExitStack() as stack:
+        report = files.report and stack.enter_context(_opened(Path(files.report), naming.makes_folders))
+        advance = stack.enter_context(_counting(len(inputs)))
+        for outcome in stack.enter_context(closing(batch.outcomes())):
+            if report:
+                with explaining(files.report, "write it", "free some room"):
+                    report.write(_line(outcome))
+            _tell(outcome)
+            advance(1)
+            if outcome.error and not (files.keep_going and len(inputs) > 1):
+                raise outcome.error
+            failures += [outcome] if outcome.error else []
+    for outcome in failures:
+        say(f"error: {outcome.error}")
+    if failures:
+        raise KdrenderError(
+            f"{len(failures)} of {len(inputs)} inputs failed; mend them, and rerun with --skip-existing"
+        )
+
+
+def _opened(path: Path, making_folders: bool) -> BinaryIO:
+    with explaining(path, "write it", "choose a folder that exists and may be written to"):
+        return (make_folders(path) if making_folders else path).open("wb", buffering=0)
+
+
+@contextmanager
+def _counting(inputs: int) -> Iterator[progress.Advance]:
+    """A batch has one bar, for its models."""
+    if inputs == 1:
+        yield lambda _: None
+        return
+    with progress.phase("rendering", inputs, "models") as advance:
+        token = progress.reporter.set(progress.silent)
+        try:
+            yield advance
+        finally:
+            progress.reporter.reset(token)
+
+
+def _line(outcome: Outcome) -> bytes:
+    fields = {
+        "input": str(outcome.input),
+        "status": outcome.status,
+        "outputs": list(map(str, outcome.outputs)),
+        "message": str(outcome.error or ""),
+        "warnings": outcome.warnings,
+        "triangles": outcome.triangles,
+        "seconds": round(outcome.seconds, 3),
+    }
+    return json.dumps(fields).encode() + b"\n"
+
+
+def _tell(outcome: Outcome) -> None:
+    if outcome.reached:
+        counts = " to ".join(map(str, sorted({min(outcome.reached), max(outcome.reached)})))
+        say(printable(f"{outcome.input}: reached {counts} samples a pixel within the time limit"))
+    if outcome.stats:
+        click.echo(stats_report(str(outcome.input), outcome.stats))

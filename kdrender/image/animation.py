@@ -1,0 +1,95 @@
+"""GIF, WebP and MP4. Frames wait in a nameless file, since none of these can be left half written."""
+
+import io
+import os
+import subprocess
+import tempfile
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import numpy as np
+from numpy.typing import NDArray
+
+from kdrender.errors import KdrenderError, explaining, require
+from kdrender.files import replacing
+from kdrender.image.write import check_format, encoded
+
+ANIMATED = (".gif", ".webp", ".mp4")
+_H264 = (
+    "-vf pad=ceil(iw/2)*2:ceil(ih/2)*2,fillborders=right={}:bottom={}:mode=smear,scale=out_color_matrix=bt709 "
+    "-c:v libx264 -crf 16 -pix_fmt yuv420p -colorspace bt709 -color_primaries bt709 -color_trc iec61966-2-1 "
+    "-movflags +faststart -f mp4"
+)
+
+
+def check_animation(path: Path, resolutions: set[tuple[int, int]], transparent: bool) -> None:
+    if len(resolutions) > 1:
+        raise KdrenderError(f"{path}: the frames differ in size; give --resolution, or put {{frame}} in the name")
+    if path.suffix.lower() == ".webp":
+        check_format(path, max(resolutions))
+    if path.suffix.lower() == ".mp4":
+        require("imageio_ffmpeg", "video", f"{path}: MP4")
+        if transparent:
+            raise KdrenderError(f"{path}: MP4 has no transparency; write a WebP, or give the background a colour")
+
+
+class Reel:
+    def __init__(self, folder: Path) -> None:
+        self._folder, self._sizes = folder, list[int]()
+        self._file = tempfile.TemporaryFile(dir=folder)  # noqa: SIM115
+
+    def __len__(self) -> int:
+        return len(self._sizes)
+
+    def close(self) -> None:
+        with suppress(OSError):
+            self._file.close()
+
+    def add(self, pixels: NDArray[np.uint8]) -> None:
+        with explaining(self._folder, "keep the frames there", "free some room"):
+            self._sizes.append(self._file.write(encoded(pixels, ".png")))
+
+    def _images(self) -> Iterator[Any]:
+        import PIL.Image
+
+        self._file.seek(0)
+        return (PIL.Image.open(io.BytesIO(self._file.read(size))) for size in self._sizes)
+
+    def write(self, path: Path, fps: float) -> None:
+        with replacing(path) as file:
+            if path.suffix.lower() == ".mp4":
+                self._write_video(path, file, fps)
+                return
+            gif = path.suffix.lower() == ".gif"
+            tick = 10 if gif else 1  # milliseconds; durations are rounded so that their errors do not add up
+            ends = np.rint(np.arange(len(self) + 1) * 1000 / fps / tick).astype(int) * tick
+            durations = np.maximum(np.diff(ends), 2 * tick).tolist()
+            images = map(_paletted, self._images()) if gif else self._images()
+            style = {"format": "GIF", "disposal": 2} if gif else {"format": "WEBP", "quality": 90}
+            duration = durations if len(self) > 1 else durations[0]
+            next(images).save(file, save_all=True, append_images=images, duration=duration, loop=0, **style)
+
+    def _write_video(self, path: Path, file: BinaryIO, fps: float) -> None:
+        """Players want even sides, so an odd one gets its last pixels twice."""
+        from imageio_ffmpeg import get_ffmpeg_exe
+
+        coding = _H264.format(*(side % 2 for side in next(self._images()).size)).split()
+        self._file.flush()
+        os.lseek(self._file.fileno(), 0, os.SEEK_SET)
+        reading = ["-y", "-v", "error", "-f", "png_pipe", "-framerate", str(fps), "-i", "-"]
+        command = [get_ffmpeg_exe(), *reading, *coding, f"file:{file.name}"]
+        ended = subprocess.run(command, stdin=self._file, capture_output=True, errors="replace", check=False)
+        if ended.returncode:
+            raise KdrenderError(f"{path}: FFmpeg failed ({ended.stderr.strip()[-120:]}); write numbered frames instead")
+
+
+def _paletted(image: Any) -> Any:
+    """A GIF's pixel is there or not, so half of its alpha decides."""
+    paletted = image.convert("RGB").quantize(255)
+    if image.mode == "RGBA":
+        paletted.putpalette([*paletted.getpalette(), *[0] * 768][:768])
+        paletted.paste(255, image.getchannel("A").point(lambda alpha: 255 * (alpha < 128)))
+        paletted.info["transparency"] = 255
+    return paletted

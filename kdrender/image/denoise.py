@@ -1,0 +1,46 @@
+"""Intel Open Image Denoise, guided by the albedo and the normal that each pixel's samples saw on average."""
+
+import threading
+from functools import cache
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from kdrender.image.film import ALBEDO, BLOCKED, COVERED, NORMAL, SKY, Film
+
+_FAINT = 1 / 255
+_filtering = threading.Lock()  # the library keeps one filter for each size of image
+
+
+@cache
+def _device() -> Any:
+    """Always the CPU, so that a picture does not depend on a graphics card."""
+    import mitsuba_oidn
+
+    return mitsuba_oidn.Device(mitsuba_oidn.DeviceType.CPU)
+
+
+def _filtered(*images: NDArray[np.float32], hdr: bool) -> NDArray[np.float32]:
+    import mitsuba_oidn
+
+    with _filtering:
+        return np.asarray(mitsuba_oidn.denoise(*images, hdr=hdr, device=_device()).clip(0))
+
+
+def denoised(film: Film) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
+    """As `Film.develop`."""
+    color, alpha = film.develop()
+    albedo, normal, covered = np.empty_like(color), np.empty_like(color), np.empty_like(alpha)
+    for rows, mean in film.means():
+        albedo[rows], normal[rows] = np.moveaxis(mean[ALBEDO].clip(0, 1), 0, -1), np.moveaxis(mean[NORMAL], 0, -1)
+        covered[rows] = mean[COVERED]
+    if SKY.start in film.channels:
+        albedo += (1 - covered[..., None]) * color.clip(0, 1) * (BLOCKED not in film.channels)  # keeps the sky sharp
+        return _filtered(color, albedo, normal, hdr=True), alpha
+
+    color = _filtered(color, albedo, normal, hdr=True) * (covered > 0)[..., None]
+    if BLOCKED in film.channels:  # the ground's shadow has its noise in the alpha
+        smooth = _filtered(*(np.dstack([grey] * 3) for grey in (alpha, covered)), hdr=False).mean(2)
+        alpha = np.where((covered > 0) | ((alpha == 0) & (smooth < _FAINT)), alpha, smooth.clip(0, 1))
+    return color, alpha

@@ -1,0 +1,86 @@
+"""What runs on a Dask worker. A job is set up there once, and each of the worker's threads starts its own."""
+
+import hashlib
+import pickle
+import tempfile
+import threading
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import cache
+from pathlib import Path
+from typing import Any, BinaryIO, NamedTuple
+
+import kdrender
+from kdrender.errors import KdrenderError
+from kdrender.files import content_mark, duplicate
+from kdrender.pool.executor import Work
+
+_MOST_JOBS = 16  # a coordinator that was killed never ends its own
+
+
+class Stranger(NamedTuple):
+    """The answer of a worker that has joined since the job began."""
+
+    address: str
+
+
+@dataclass
+class _Session:
+    job: bytes
+    file: BinaryIO | None
+    works: dict[int, Work] = field(default_factory=dict)  # by thread
+
+
+_sessions: dict[str, _Session] = {}
+_received: dict[str, BinaryIO] = {}  # the last file that was sent, by its mark
+_arriving: dict[tuple[str, str], BinaryIO] = {}
+
+
+@cache
+def source_mark() -> str:
+    """Two copies with one version may still differ, and give different samples."""
+    sources = sorted(Path(kdrender.__file__).parent.rglob("*.py"), key=Path.as_posix)
+    return hashlib.sha256(b"".join(path.read_text("utf-8").encode() for path in sources)).hexdigest()[:8]
+
+
+def begin(token: str, job: bytes, path: str, mark: str | None) -> bool:
+    """Returns whether the job could be set up, which it cannot while its file is missing."""
+    file = _received.get(mark or "")
+    if mark and not file:
+        with suppress(OSError, ValueError), Path(path).open("rb") as shared:
+            file = duplicate(shared) if content_mark(shared) == mark else None
+        if not file:
+            return False
+    _sessions[token] = _Session(job, file)
+    for stale in list(_sessions)[:-_MOST_JOBS]:
+        del _sessions[stale]
+    return True
+
+
+def receive(token: str, mark: str, piece: bytes, dask_worker: Any) -> None:
+    """An empty piece ends the file. It has no name, so nothing can leave it behind."""
+    key = token, dask_worker.address
+    if key not in _arriving:
+        _arriving[key] = tempfile.TemporaryFile(dir=dask_worker.local_directory)  # noqa: SIM115
+    _arriving[key].write(piece)
+    if not piece:
+        _received.clear()
+        _received[mark] = _arriving.pop(key)
+
+
+def perform(token: str, task: bytes) -> Any:
+    if (session := _sessions.get(token)) is None:
+        from distributed import get_worker
+
+        return Stranger(get_worker().address)
+    if (thread := threading.get_ident()) not in session.works:
+        session.works[thread] = pickle.loads(session.job).start(session.file and duplicate(session.file))
+    try:
+        return session.works[thread](pickle.loads(task))
+    except KdrenderError as error:
+        return error  # Dask would try it again, and log it
+
+
+def end(token: str, dask_worker: Any) -> None:
+    _sessions.pop(token, None)
+    _arriving.pop((token, dask_worker.address), None)

@@ -1,0 +1,110 @@
+"""A film on disk, with what it was rendered from. `docs/long-renders.md` gives the format."""
+
+import json
+import os
+import struct
+import time
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from kdrender.errors import KdrenderError, explaining
+from kdrender.files import check_writable, replacing
+from kdrender.image.film import Film
+
+MAGIC, VERSION = b"\x89KDC\r\n\x1a\n", 1
+_HEADER = struct.Struct("<8sII")  # the magic number, the version, and the bytes of JSON that follow
+_SHARE = 0.01  # of the render's time that saving may take
+_GUESSED_SPEED = 1e9  # bytes a second, until a save has been timed
+
+
+class Saved(NamedTuple):
+    film: Film
+    settings: dict[str, Any]  # which a render must share to carry on
+    choices: dict[str, Any]  # that were made for the user, and must be made the same way again
+
+
+class Checkpoint:
+    def __init__(self, path: Path) -> None:
+        self._path, self._tag = path, f"{zlib.crc32(os.fsencode(path.resolve().name)):08x}"
+        self._last, self._cost = time.monotonic(), 0.0
+
+    def refusal(self, cause: str, remedy: str = "name another file, or delete it to start afresh") -> KdrenderError:
+        return KdrenderError(f"{self._path}: {cause}; {remedy}")
+
+    @contextmanager
+    def held(self) -> Iterator[None]:
+        """The system frees the lock of a process that is killed."""
+        from filelock import FileLock, Timeout
+
+        check_writable(self._path)
+        beside = self._path.resolve().with_name(f".kdrender-{self._tag}.lock")
+        try:
+            with explaining(self._path, "lock it", "put it on a file system that has locks"):
+                lock = FileLock(beside, thread_local=False).acquire(timeout=0)
+        except KdrenderError as error:
+            if isinstance(error.__cause__, Timeout):
+                raise self.refusal("another render is using this checkpoint", "wait for it, or name another") from None
+            raise
+        with lock:
+            try:
+                yield
+            finally:
+                with suppress(OSError):
+                    beside.unlink()
+
+    def load(self, settings: dict[str, Any]) -> Saved | None:
+        if not self._path.exists():
+            return None
+        saved, wanted = self._read(), json.loads(json.dumps(settings))
+        if differing := [name for name, value in saved.settings.items() if wanted.get(name) != value]:
+            was, now = (json.dumps(side.get(differing[0])) for side in (saved.settings, wanted))
+            digested = differing[0] in ("scene", "hdri", "camera")
+            difference = f"another {differing[0]}" if digested else f"{differing[0]} {was}, not {now}"
+            raise self.refusal(f"this checkpoint was made with {difference}".replace("null", "unset"))
+        return saved
+
+    def _read(self) -> Saved:
+        with explaining(self._path, "read it", "check its permissions"), self._path.open("rb") as file:
+            data = np.fromfile(file, np.uint8) if file.read(len(MAGIC)) == MAGIC and not file.seek(0) else None
+        if data is None:
+            raise self.refusal("this is not a checkpoint, or is a damaged one")
+        if len(data) >= _HEADER.size and (version := _HEADER.unpack_from(data.data)[1]) > VERSION:
+            raise self.refusal(
+                f"checkpoint version {version} is newer than this kdrender's {VERSION}", "upgrade kdrender"
+            )
+        try:
+            if zlib.crc32(data[:-4].data) != int.from_bytes(data[-4:].tobytes(), "little"):
+                raise ValueError("it fails its checksum")
+            start = _HEADER.size + _HEADER.unpack_from(data.data)[2]
+            facts = json.loads(data[_HEADER.size : start].tobytes())
+            (width, height), side, channels = facts["resolution"], facts["tile"], tuple(facts["channels"])
+            sums = np.ndarray((len(channels), height, width), np.float64, data, start)
+            samples = np.ndarray((-(-height // side), -(-width // side)), np.int32, data, start + sums.nbytes)
+            return Saved(Film(channels, sums, side, samples), dict(facts["settings"]), dict(facts["choices"]))
+        except (ValueError, TypeError, KeyError, ZeroDivisionError, struct.error) as error:
+            raise self.refusal(f"this checkpoint is damaged ({error})") from None
+
+    def save_if_due(self, saved: Saved) -> None:
+        if (time.monotonic() - self._last) * _SHARE > (self._cost or saved.film.sums.nbytes / _GUESSED_SPEED):
+            self.save(saved)
+
+    def save(self, saved: Saved) -> None:
+        film, start = saved.film, time.monotonic()
+        facts = {"resolution": film.sums.shape[:0:-1], "tile": film.side, "channels": film.channels}
+        text = json.dumps(facts | {"settings": saved.settings, "choices": saved.choices}).encode()
+        text += b" " * (-len(text) % 8)
+        with replacing(self._path, self._tag) as file:
+            crc = 0
+            for part in (_HEADER.pack(MAGIC, VERSION, len(text)), text, film.sums.data, film.samples.data):
+                file.write(part)
+                crc = zlib.crc32(part, crc)
+            file.write(crc.to_bytes(4, "little"))
+            file.flush()
+            os.fsync(file.fileno())  # it must outlive a power cut
+        self._last = time.monotonic()
+        self._cost = self._last - start
