@@ -2,6 +2,7 @@
 
 import threading
 from functools import cache
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -28,6 +29,15 @@ def _filtered(*images: NDArray[np.float32], hdr: bool) -> NDArray[np.float32]:
         return np.asarray(mitsuba_oidn.denoise(*images, hdr=hdr, device=_device()).clip(0))
 
 
+def _spread_outwards(image: NDArray[np.float32], known: NDArray[np.bool_]) -> None:
+    """By a few pixels, so that the black around the model does not darken its outline."""
+    known = known.copy()
+    for step, turned in product((1, -1) * 2, (False, True)):
+        pixels, there = (image.swapaxes(0, 1)[::step], known.T[::step]) if turned else (image[::step], known[::step])
+        fresh = there[:-1] & ~there[1:]
+        pixels[1:][fresh], there[1:][fresh] = pixels[:-1][fresh], True
+
+
 def denoised(film: Film) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
     """As `Film.develop`."""
     color, alpha = film.develop()
@@ -39,7 +49,10 @@ def denoised(film: Film) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
         albedo += (1 - covered[..., None]) * color.clip(0, 1) * (BLOCKED not in film.channels)  # keeps the sky sharp
         return _filtered(color, albedo, normal, hdr=True), alpha
 
-    color = _filtered(color, albedo, normal, hdr=True) * (covered > 0)[..., None]
+    for image in (color, albedo, normal):  # or an edge's colour would be smoothed, and its alpha not
+        image /= np.maximum(covered, 1e-9)[..., None]
+        _spread_outwards(image, covered > 0)
+    color = _filtered(color, albedo, normal, hdr=True) * covered[..., None]
     if BLOCKED in film.channels:  # the ground's shadow has its noise in the alpha
         smooth = _filtered(*(np.dstack([grey] * 3) for grey in (alpha, covered)), hdr=False).mean(2)
         alpha = np.where((covered > 0) | ((alpha == 0) & (smooth < _FAINT)), alpha, smooth.clip(0, 1))
