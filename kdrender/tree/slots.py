@@ -8,7 +8,7 @@ from kdrender.lanes.vectors import LongX8
 from kdrender.tree.node import MAX_DEPTH
 from kdrender.tree.ray import Aim, Course, Hit
 
-SLOTS = 512
+SLOTS = 256
 BLOCK = 8  # how many of a leaf's triangles are tested in one round
 DEEPEST = (MAX_DEPTH + 2) * SLOTS - 1
 
