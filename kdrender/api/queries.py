@@ -10,9 +10,9 @@ from kdrender.errors import UsageError
 from kdrender.pool.executor import Work, in_order
 from kdrender.pool.processes import running, worker_count
 from kdrender.scene.mapped import MappedScene
-from kdrender.scene.queries import Queries, Rays, borrowed
+from kdrender.scene.queries import Rays, borrowed
 from kdrender.settings import BuildOptions, checked, checks_of
-from kdrender.tree.arrays import Found
+from kdrender.tree.arrays import Found, trace_arrays
 
 _TASK = 1 << 17
 _SMALL = 1 << 22
@@ -25,8 +25,7 @@ class _QueryJob:
     rays: int  # in all
 
     def start(self, file: BinaryIO | None) -> Work:
-        for stage in Queries.entries:
-            stage.compile()
+        trace_arrays.compile()
         assert file is not None
         scene = MappedScene(file, self.name)
         return lambda rays: self.answer(scene, rays)

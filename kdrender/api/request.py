@@ -45,6 +45,7 @@ class Request:
 
     @classmethod
     def of(cls, options: Mapping[str, Any]) -> "Request":
+        options = {"spp" if name == "samples" else name: value for name, value in options.items()}
         given = checked(
             options, checks_of(RenderOptions) | {"camera": _camera, "cameras": _cameras, "cluster": _cluster}
         )

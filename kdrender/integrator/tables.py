@@ -90,7 +90,7 @@ def lightings_of(scene: MappedScene, setting: Setting, geometry: Geometry, glows
         kinds.append(Lighting(panorama, lighting.sample_hdri, lighting.escape_to_hdri))
     elif any(environment.color):
         skies = Table.of(sky.Sky, [{"radiance": environment.color}])
-        kinds.append(Lighting(skies, lighting.sample_sky, lighting.escape_to_sky))
+        kinds.append(Lighting(skies, lighting.sample_sky, lighting.escape_to_sky, worth_aiming_at=False))
     if suns := [light for light in lights if light.type == "sun"]:
         table = sun.table([-_unit(s.direction) for s in suns], [s.power for s in suns], [s.angle for s in suns])
         kinds.append(

@@ -30,7 +30,11 @@ CONNECTING, GATHERING, DESERTED = (
     600,
 )  # seconds to wait for the scheduler, for a first worker, and for a new one
 _PIECE = 1 << 24
-_TASKS_A_SECOND = 40  # over the whole cluster; a coordinator manages several times as many
+_TASKS_A_SECOND = 16  # over the whole cluster, if all were as long as planned; many are shorter
+
+
+def task_seconds_for(threads: int) -> float:
+    return max(0.5, threads / _TASKS_A_SECOND)
 
 
 @contextmanager
@@ -90,7 +94,7 @@ class Cluster:
 
     @property
     def task_seconds(self) -> float:
-        return max(0.5, self._threads / _TASKS_A_SECOND)
+        return task_seconds_for(self._threads)
 
     @property
     def has_room(self) -> bool:

@@ -11,9 +11,12 @@ from numpy.typing import NDArray
 from kdrender.lanes import BATCH, LANES, Double, Queue, allocate
 from kdrender.scene.geometry import tree_of
 from kdrender.scene.mapped import MappedScene
-from kdrender.tree.arrays import Found, Given, Points, collect, enqueue, normals_of
+from kdrender.settings import triple
+from kdrender.tree.arrays import Found, Given, Points, normals_of, trace_arrays
 from kdrender.tree.ray import MISS
 from kdrender.tree.tracer import Tracer
+
+_CALL = 16 * BATCH  # rays, after which Python can see a Ctrl-C
 
 
 class Rays(NamedTuple):
@@ -31,33 +34,26 @@ class Rays(NamedTuple):
 class Queries:
     """One serves one thread, for as long as its scene lives."""
 
-    entries = (enqueue, collect, *Tracer.entries)
-
     def __init__(self, scene: MappedScene) -> None:
-        self._scale, self._centre = scene.scale, tuple(scene.origin.tolist())
+        self._scale, self._centre = scene.scale, triple(scene.origin)
         self._tracer, self._stretch = Tracer(tree_of(scene), scene.name), allocate(Queue[Double])
 
-    def intersect(self, rays: Rays) -> Found:
-        total = len(rays.origins)
+    def intersect(self, rays: Rays, any_hit: bool = False) -> Found:
+        total, tracer = len(rays.origins), self._tracer
+        limits = _padded(rays.least), _padded(rays.greatest)
+        given = Given(_points(rays.origins), _points(rays.directions), *limits, self._centre, self._scale)
         found = Found._make(np.empty(total + LANES, kind) for kind in ("f4", "i8", "i8", "f4", "f4"))
-        for first, count in self._trace(rays, any_hit=False):
-            collect(self._tracer.hits, self._stretch, count, found, first)
+        for first in range(0, total, _CALL):
+            tracer.check(
+                trace_arrays(tracer.rig, given, first, min(first + _CALL, total), any_hit, self._stretch, found)
+            )
         return Found._make(column[:total] for column in found)
 
     def occluded(self, rays: Rays) -> NDArray[np.bool_]:
-        blocked, faces = np.empty(len(rays.origins), bool), self._tracer.hits.face.to_numpy()
-        for first, count in self._trace(rays, any_hit=True):
-            np.not_equal(faces[:count], MISS, out=blocked[first : first + count])
+        blocked = np.empty(len(rays.origins), bool)
+        for first in range(0, len(blocked), _CALL):
+            blocked[first : first + _CALL] = self.intersect(rays.part(first, _CALL), any_hit=True).face != MISS
         return blocked
-
-    def _trace(self, rays: Rays, any_hit: bool) -> Iterator[tuple[int, int]]:
-        """Each batch's first ray and its size, once its hits are ready."""
-        given = Given(_points(rays.origins), _points(rays.directions), _padded(rays.least), _padded(rays.greatest))
-        for first in range(0, len(rays.origins), BATCH):
-            count = min(BATCH, len(rays.origins) - first)
-            enqueue(given, first, count, self._centre, self._scale, self._tracer.rays, self._stretch)
-            self._tracer.trace(count, any_hit)
-            yield first, count
 
 
 _spare: WeakKeyDictionary[MappedScene, list[Queries]] = WeakKeyDictionary()

@@ -52,6 +52,8 @@ class Exposure:
             tile.pixels * int(have) for tile, have in zip(self._tiles, self._have, strict=True)
         )
         self.started = time.monotonic()
+        self._pace: float | None = None  # samples a second
+        self._paced = self.started, self.samples  # when that was last judged
 
     def take(self, task_seconds: float) -> tuple[int, Task] | None:
         """The next task and its tile's place, if there is one now."""
@@ -71,13 +73,18 @@ class Exposure:
     def _begin_pass(self, task_seconds: float) -> None:
         if self._costs.any():
             self._step = _rounded(min(task_seconds / self._costs.max(), 4 * self._step))
-        step, done = self._step, self.samples - self._resumed
-        if self.plan.time_limit and done:
-            affordable = (
-                self._resumed + done * self.plan.time_limit / (time.monotonic() - self.started)
-            ) / self.pixels - self._goal
-            step = min(step, _rounded(affordable / 2)) if affordable >= 1 else 0
+        step = min(self._step, self._affordable(self.plan.time_limit)) if self.plan.time_limit else self._step
         self._goal = max(self._goal, min(self._goal + step, self.plan.spp))
+
+    def _affordable(self, limit: float) -> int:
+        """Samples for the next pass: half of those that the time allows, so that a wrong guess can be made good."""
+        now = time.monotonic()
+        if self.samples - self._paced[1] >= self.pixels / 4 and now > self._paced[0]:
+            self._pace, self._paced = (self.samples - self._paced[1]) / (now - self._paced[0]), (now, self.samples)
+        if self._pace is None:
+            return int(self._goal * self.pixels - self.samples < self.pixels and now < self.started + limit)
+        affordable = (self.samples + self._pace * (self.started + limit - now)) / self.pixels - self._goal
+        return _rounded(affordable / 2) if affordable >= 1 else 0
 
     def receive(self, place: int, task: Task, result: Result) -> int:
         """Returns how many samples it brought."""
@@ -90,6 +97,8 @@ class Exposure:
             self.aovs[name][task.tile.window] = values
         self._costs[place] = result.seconds / max(len(task.samples), 1)
         self.counts.update(result.counts)
+        if self.samples == self._resumed:  # the workers' start says nothing of their pace
+            self._paced = max(self.started, time.monotonic() - result.seconds), self.samples
         self._running -= 1
         heapq.heappush(self._ready, (True, int(self._have[place]), place))
         self.samples += task.tile.pixels * len(task.samples)

@@ -1,10 +1,11 @@
 """Rays from users' arrays into a batch, and hits back out."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from kdrender.lanes import (
+    BATCH,
     INFINITY,
     LANES,
     Double,
@@ -25,6 +26,7 @@ from kdrender.lanes import (
 from kdrender.lanes.layout import Bytes, Doubles, FloatRows, Floats, Longs
 from kdrender.lanes.memory import Memory, address_of, fetch, peek, peek_triples, poke, prefetch
 from kdrender.tree.ray import MISS, Hit, Ray
+from kdrender.tree.tracer import Rig, trace_batch
 from kdrender.tree.triangle import Triangle, narrowed, normal, widened
 
 _AHEAD = 3072  # bytes; the CPU does not prefetch across pages by itself
@@ -41,6 +43,8 @@ class Given(NamedTuple):
     directions: Points
     least: Doubles
     greatest: Doubles
+    centre: tuple[float, float, float]  # and the scale, of the tree's own coordinates
+    scale: float
 
 
 class Found(NamedTuple):
@@ -78,17 +82,10 @@ def _rounded_down(x: Double) -> Float:
     return select(Double(nearest) > x, as_float(word + select(word < 0, Int(1), -1)), nearest)
 
 
-@entry
-def enqueue(
-    given: Given,
-    first: int,
-    count: int,
-    centre: tuple[float, float, float],
-    scale: float,
-    rays: Queue[Ray],
-    stretch: Queue[Double],
-) -> None:
+@kernel
+def _enqueue(given: Given, first: int, count: int, rays: Queue[Ray], stretch: Queue[Double]) -> None:
     """Lengths change by powers of two alone, and limits round outwards, so users' comparisons stay exact."""
+    centre, scale = given.centre, given.scale
     for at in range(0, count, LANES):
         origin, direction = (
             _read(given.origins, first + at, count - at),
@@ -107,19 +104,38 @@ def enqueue(
         store(stretch, at, Double(1 / length) * (1 / scale))
 
 
-@entry
-def collect(hits: Queue[Hit], stretch: Queue[Double], count: int, found: Found, first: int) -> None:
+@kernel
+def _write(column: Any, at: int, values: Any) -> None:
+    address = address_of(column) + column.itemsize * at
+    prefetch(address + _AHEAD)
+    prefetch(address + _AHEAD + 8 * column.itemsize)
+    poke(address, values)
+
+
+@kernel
+def _collect(hits: Queue[Hit], stretch: Queue[Double], count: int, found: Found, first: int) -> None:
     for at in range(0, count, LANES):
         hit, out = load(hits, at), first + at
         missed = hit.face == MISS
-        poke(
-            address_of(found.distance) + 4 * out,
-            select(missed, Float(INFINITY), Float(Double(hit.distance) * load(stretch, at))),
-        )
-        poke(address_of(found.face) + 8 * out, Long(hit.face))
-        poke(address_of(found.triangle) + 8 * out, select(missed, Long(0), hit.triangle))
-        poke(address_of(found.second_weight) + 4 * out, select(missed, Float(0), hit.weights.x))
-        poke(address_of(found.third_weight) + 4 * out, select(missed, Float(0), hit.weights.y))
+        _write(found.distance, out, select(missed, Float(INFINITY), Float(Double(hit.distance) * load(stretch, at))))
+        _write(found.face, out, Long(hit.face))
+        _write(found.triangle, out, select(missed, Long(0), hit.triangle))
+        _write(found.second_weight, out, select(missed, Float(0), hit.weights.x))
+        _write(found.third_weight, out, select(missed, Float(0), hit.weights.y))
+
+
+@entry
+def trace_arrays(
+    rig: Rig, given: Given, start: int, end: int, any_hit: bool, stretch: Queue[Double], found: Found
+) -> bool:
+    """Many batches in one call, since a return to Python between them costs coherent rays a tenth of their speed."""
+    for first in range(start, end, BATCH):
+        count = min(BATCH, end - first)
+        _enqueue(given, first, count, rig.flights.ray, stretch)
+        if not trace_batch(rig, count, any_hit):
+            return False
+        _collect(rig.flights.hit, stretch, count, found, first)
+    return True
 
 
 @entry

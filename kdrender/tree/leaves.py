@@ -20,7 +20,9 @@ from kdrender.lanes import (
     select,
     store,
 )
-from kdrender.lanes.memory import address_of, fetch, prefetch_eight
+from kdrender.lanes.layout import numba_type
+from kdrender.lanes.memory import address_of, fetch, prefetch, prefetch_eight
+from kdrender.lanes.rows import Rows
 from kdrender.tree.node import (
     INDEX_BYTES,
     LEAF,
@@ -32,9 +34,11 @@ from kdrender.tree.node import (
     read_extension,
     second_word,
 )
-from kdrender.tree.ray import Axes, Flight, Hit, Turned, rotated
+from kdrender.tree.ray import Aim, Axes, Flight, Hit, Turned, rotated
 from kdrender.tree.slots import BLOCK, Held, Slots, Workspace
 from kdrender.tree.triangle import TRIANGLE_BYTES, Stored, Triangle, edge_sides, four_triangles, intersect
+
+_AIM_BYTES = numba_type(Rows[Aim]).stride
 
 
 @kernel
@@ -63,6 +67,7 @@ def _find_triangles(tree: Tree, workspace: Workspace, leaves: int) -> None:
     slots, found = workspace.slots, workspace.blocks.triangle
     for block in range(leaves):
         slot = slots.leaves[block]
+        prefetch(address_of(workspace.aims) + _AIM_BYTES * slots.ray[slot])
         slots.counts[block] = count = second_word(slots.words[slot])
         store(found, BLOCK * block, block_at(tree.file, slots.node[slot], count))
     for block in range(leaves):

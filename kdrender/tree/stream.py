@@ -14,7 +14,6 @@ from kdrender.lanes import (
     append,
     as_float,
     confine,
-    entry,
     in_use,
     kernel,
     lane_numbers,
@@ -116,7 +115,7 @@ def _pop(slots: Slots, stack: Stack, pops: int) -> None:
         slots.node[slot], slots.course.near[slot], slots.course.far[slot] = stack[slots.top[slot]]
 
 
-@entry
+@kernel
 def trace_stream(tree: Tree, flights: Queue[Flight], count: int, any_hit: bool, workspace: Workspace) -> bool:
     """Trace the first `count` waiting rays. False if one of them never ends, which only a damaged tree can cause."""
     slots, stack = workspace.slots, workspace.stack

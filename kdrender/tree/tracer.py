@@ -1,5 +1,7 @@
 """Traces a batch of rays, as packets where that pays and through the stream where it does not."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from kdrender.errors import KdrenderError
@@ -26,11 +28,18 @@ from kdrender.lanes.rows import Rows, store_rows
 from kdrender.tree.node import Tree
 from kdrender.tree.packet import PACKET, Notebook, trace_packet
 from kdrender.tree.ray import MISS, Aim, Flight, Hit, Ray, plot_course, turn
-from kdrender.tree.slots import new_workspace
+from kdrender.tree.slots import Workspace, new_workspace
 from kdrender.tree.stream import trace_stream
 
 _BREAK_EVEN = 3  # a packet beats the stream while its leaves serve this many lanes on average
 _LONGEST_PAUSE = 16
+
+
+class Rig(NamedTuple):
+    tree: Tree
+    flights: Queue[Flight]
+    notes: Notebook
+    workspace: Workspace
 
 
 @kernel
@@ -49,7 +58,7 @@ def _prepare(tree: Tree, flights: Queue[Flight], at: int, count: int, notes: Not
         store(notes.heading, lane, select(aimed, aim.axes.z << 3 | Int(z < 0) << 2 | Int(y < 0) << 1 | Int(x < 0), -1))
 
 
-@entry
+@kernel
 def _launch(tree: Tree, flights: Queue[Flight], count: int, any_hit: bool, notes: Notebook, aims: Rows[Aim]) -> int:
     """Prepare every ray and trace those that form packets. Returns how many wait for the stream, or -1 for damage.
 
@@ -83,11 +92,22 @@ def _launch(tree: Tree, flights: Queue[Flight], count: int, any_hit: bool, notes
     return waiting
 
 
+@kernel
+def trace_batch(rig: Rig, count: int, any_hit: bool) -> bool:
+    """False for a damaged tree."""
+    waiting = _launch(rig.tree, rig.flights, count, any_hit, rig.notes, rig.workspace.aims)
+    return waiting >= 0 and trace_stream(rig.tree, rig.flights, waiting, any_hit, rig.workspace)
+
+
 @entry
-def measure_efforts(
-    tree: Tree, flights: Queue[Flight], rays: Longs, any_hit: bool, notes: Notebook, out: IntRows
-) -> None:
+def trace_rays(rig: Rig, count: int, any_hit: bool) -> bool:
+    return trace_batch(rig, count, any_hit)
+
+
+@entry
+def measure_efforts(rig: Rig, rays: Longs, any_hit: bool, out: IntRows) -> None:
     """Walk each listed ray as a packet of one. This overwrites hits."""
+    tree, flights, notes, _ = rig
     for k in range(len(rays)):
         first, lane = rays[k] & -PACKET, rays[k] % PACKET
         for at in range(first, first + PACKET, LANES):
@@ -102,22 +122,21 @@ def measure_efforts(
 class Tracer:
     """Fill `rays`, call `trace`, read `hits`. One tracer serves one thread."""
 
-    entries = (_launch, trace_stream)
-
     def __init__(self, tree: Tree, name: str) -> None:
-        self._tree, self._name = tree, name
-        self._flights, self._notes, self._workspace = allocate(Queue[Flight]), allocate(Notebook), new_workspace()
-        self.rays: Queue[Ray] = self._flights.ray
-        self.hits: Queue[Hit] = self._flights.hit
+        self.rig, self._name = Rig(tree, allocate(Queue[Flight]), allocate(Notebook), new_workspace()), name
+        self.rays: Queue[Ray] = self.rig.flights.ray
+        self.hits: Queue[Hit] = self.rig.flights.hit
 
     def trace(self, count: int, any_hit: bool = False) -> None:
         """With `any_hit`, a ray stops at the first triangle it finds, and only `face != MISS` has meaning."""
-        waiting = _launch(self._tree, self._flights, count, any_hit, self._notes, self._workspace.aims)
-        if waiting < 0 or (waiting and not trace_stream(self._tree, self._flights, waiting, any_hit, self._workspace)):
+        self.check(trace_rays(self.rig, count, any_hit))
+
+    def check(self, ended: bool) -> None:
+        if not ended:
             raise KdrenderError(f"{self._name}: the tree is damaged (its nodes form a loop); build the file again")
 
     def efforts(self, rays: Longs, any_hit: bool = False) -> IntRows:
         """A row for the nodes that each listed ray visits, and one for the triangles in its leaves."""
         out = np.zeros((2, len(rays)), np.int32)
-        measure_efforts(self._tree, self._flights, rays, any_hit, self._notes, out)
+        measure_efforts(self.rig, rays, any_hit, out)
         return out

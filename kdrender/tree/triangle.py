@@ -17,6 +17,7 @@ from kdrender.lanes import (
     Queue,
     Vec2,
     Vec3,
+    any_lane,
     bits,
     cross,
     dot,
@@ -146,9 +147,7 @@ def intersect(triangle: Triangle, ray: Turned) -> tuple[Mask, Float, Vec2]:
     # Seen edge on, the plane may be met far from the triangle. The weights always give a point on it.
     depth = dot(weights, z)
     agrees = abs(distance * ray.direction.z - depth) <= largest_component(abs(z)) * 2.0**-12
-    distance = select(agrees, distance, depth / ray.direction.z)
-    return (
-        _same_sign(areas) & (abs(total) > TINY) & (distance > ray.least),
-        distance,
-        Vec2(weights.y, weights.z),
-    )
+    inside = _same_sign(areas) & (abs(total) > TINY)
+    if any_lane(inside & ~agrees):
+        distance = select(agrees, distance, depth / ray.direction.z)
+    return inside & (distance > ray.least), distance, Vec2(weights.y, weights.z)

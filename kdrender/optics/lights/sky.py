@@ -1,9 +1,9 @@
-"""The same radiance from every direction."""
+"""The same radiance from every direction. A BSDF's own samples find it best, so only the ground samples it."""
 
 from typing import NamedTuple
 
-from kdrender.lanes import INFINITY, Float, Vec2, Vec3, dot, kernel, maximum
-from kdrender.optics.lights import Incident, Seen
+from kdrender.lanes import INFINITY, Float, Vec2, Vec3, kernel
+from kdrender.optics.lights import Incident
 from kdrender.optics.warps import INV_PI, basis_around, cosine_hemisphere, to_world
 
 
@@ -17,8 +17,3 @@ def sample(sky: Sky, normal: Vec3, random: Vec2) -> Incident:
     local = cosine_hemisphere(random)
     pdf = local.z * INV_PI
     return Incident(to_world(basis_around(normal), local), Float(INFINITY), sky.radiance / pdf, pdf)
-
-
-@kernel
-def seen(sky: Sky, normal: Vec3, direction: Vec3) -> Seen:
-    return Seen(sky.radiance, maximum(dot(normal, direction), 0) * INV_PI)

@@ -1,0 +1,78 @@
+"""Embree 4 at native speed from Python: the library in the embreex wheel, called in a Numba loop."""
+
+import ctypes
+import importlib.metadata
+
+import numpy as np
+from numba import njit
+
+ROBUST, COHERENT = 4, 1 << 16
+_VERTEX, _INDEX, _FLOAT3, _UINT3 = 1, 0, 0x9003, 0x5003
+_pointer, _int, _size = ctypes.c_void_p, ctypes.c_int, ctypes.c_size_t
+_library = ctypes.CDLL(str(next(f for f in importlib.metadata.files("embreex") if "libembree4" in f.name).locate()))
+
+
+def _function(name, result, *arguments):
+    function = getattr(_library, name)
+    function.restype, function.argtypes = result, arguments
+    return function
+
+
+_intersect1 = _function("rtcIntersect1", None, _pointer, _pointer, _pointer)
+_intersect16 = _function("rtcIntersect16", None, _pointer, _pointer, _pointer, _pointer)
+_device = _function("rtcNewDevice", _pointer, ctypes.c_char_p)(b"threads=1")
+
+
+def _aligned(words):
+    raw = np.zeros(words + 16, np.int32)
+    return raw[-raw.ctypes.data % 64 // 4 :][:words]
+
+
+def _tracer(width):
+    @njit
+    def trace(scene, origins, directions, record, valid, arguments, distances):
+        values = record.view(np.float32)
+        for first in range(0, len(origins) - width + 1, width):
+            for lane in range(width):
+                for axis in range(3):
+                    values[axis * width + lane] = origins[first + lane, axis]
+                    values[(4 + axis) * width + lane] = directions[first + lane, axis]
+                values[8 * width + lane] = np.inf
+                record[9 * width + lane] = record[18 * width + lane] = -1
+            if width == 1:
+                _intersect1(scene, record.ctypes.data, 0)
+            else:
+                _intersect16(valid.ctypes.data, scene, record.ctypes.data, arguments.ctypes.data)
+            for lane in range(width):
+                distances[first + lane] = values[8 * width + lane]
+
+    return trace
+
+
+_TRACERS = {1: _tracer(1), 16: _tracer(16)}
+
+
+class Embree:
+    """One triangle mesh in a default-quality BVH, built and traced on one thread."""
+
+    def __init__(self, vertices, faces, robust=True):
+        self.scene = _function("rtcNewScene", _pointer, _pointer)(_device)
+        _function("rtcSetSceneFlags", None, _pointer, _int)(self.scene, ROBUST if robust else 0)
+        geometry = _function("rtcNewGeometry", _pointer, _pointer, _int)(_device, 0)
+        new_buffer = _function("rtcSetNewGeometryBuffer", _pointer, _pointer, _int, _int, _int, _size, _size)
+        for kind, layout, data in (
+            (_VERTEX, _FLOAT3, np.ascontiguousarray(vertices, np.float32)),
+            (_INDEX, _UINT3, np.ascontiguousarray(faces, np.uint32)),
+        ):
+            ctypes.memmove(new_buffer(geometry, kind, 0, layout, 12, len(data)), data.ctypes.data, data.nbytes)
+        _function("rtcCommitGeometry", None, _pointer)(geometry)
+        _function("rtcAttachGeometry", _int, _pointer, _pointer)(self.scene, geometry)
+        _function("rtcCommitScene", None, _pointer)(self.scene)
+
+    def intersect(self, origins, directions, width=1, coherent=False):
+        """Hit distances, infinite on a miss. Width 16 traces packets and needs a multiple of 16 rays."""
+        distances = np.empty(len(origins), np.float32)
+        valid, arguments = _aligned(16), _aligned(16)
+        valid[:], arguments[:2] = -1, (COHERENT if coherent else 0, -1)
+        _TRACERS[width](self.scene, origins, directions, _aligned(24 * width), valid, arguments, distances)
+        return distances

@@ -1,0 +1,51 @@
+"""The commands in the manual. Run as a script, it renders the manual's pictures with them."""
+
+import re
+import shlex
+import shutil
+import subprocess
+import tempfile
+from contextlib import chdir
+from pathlib import Path
+
+import numpy as np
+import PIL.Image
+from commands import KDRENDER
+
+ROOT = Path(__file__).parents[1]
+SHEETS = {
+    "thumbnails": [f"thumbs/{name}.webp" for name in ("ball", "cube", "knot", "square")],
+    "dataset": [f"set/images/0030{kind}.png" for kind in ("", ".depth", ".normal", ".mask")],
+    "denoised": ["room-denoised.png"],
+    "wireframe": ["knot-wire.png"],
+    "tree": ["cost.steps.png", "cost.tests.png", "cells.png"],
+}
+
+
+def blocks(page, language):
+    return re.findall(f"(?s)```{language}\n(.*?)```", (ROOT / page).read_text())
+
+
+def recipes():
+    return [shlex.split(line)[1:] for block in blocks("docs/recipes.md", "sh") for line in block.splitlines()]
+
+
+def side_by_side(paths):
+    images = [PIL.Image.open(path) for path in paths]
+    images = [PIL.Image.fromarray((np.asarray(i) >> 8).astype(np.uint8)) if i.mode == "I;16" else i for i in images]
+    return PIL.Image.fromarray(np.hstack([image.convert("RGBA") for image in images]))
+
+
+if __name__ == "__main__":
+    (images := ROOT / "docs/images").mkdir(exist_ok=True)
+    with tempfile.TemporaryDirectory() as folder, chdir(folder):
+        Path("scenes").symlink_to(ROOT / "scenes")
+        examples = [
+            ["render", scene, "--resolution", "800x600", "--spp", "256", "--denoise", "-o", f"out/{scene.stem}.png"]
+            for scene in ROOT.glob("scenes/*.toml")
+        ]
+        for words in recipes() + examples:
+            subprocess.run([*KDRENDER, *words], check=True)
+        for name, paths in (SHEETS | {words[1].stem: [f"{words[1].stem}.png"] for words in examples}).items():
+            side_by_side(Path("out", path) for path in paths).save(images / f"{name}.webp", quality=88)
+        shutil.copy("out/knot.webp", images / "turntable.webp")

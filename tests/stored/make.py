@@ -1,0 +1,41 @@
+"""Writes the stored files of the current format version. Those of a released version are never written again.
+
+Run it from this folder as `PYTHONPATH=.. python make.py`.
+"""
+
+import tempfile
+from contextlib import chdir
+from pathlib import Path
+
+import numpy as np
+from scenery import save_exr, save_texture, scene
+from shapes import PARTS, lumpy_ball, scattered_rays, square
+
+import kdrender
+from kdrender.kdt.container import VERSION
+
+here, rng = Path(f"version-{VERSION}").absolute(), np.random.default_rng(1)
+here.mkdir()
+with tempfile.TemporaryDirectory() as folder, chdir(folder):
+    ball = lumpy_ball(2)
+    ball.visual.vertex_colors = (ball.vertices + 1.2) * 100
+    ball.export("ball.ply")
+    texture = save_texture("tiles.png", rng.integers(256, size=(4, 4, 3)))
+    source = scene(
+        {"file": "ball.ply", "scale": 0.5},
+        {"file": "ball.ply", "scale": 0.25, "translate": [0.8, -0.2, 0.3], "material": {"type": "glass"}},
+        {"file": str(PARTS / "square.obj"), "translate": [0, -0.5, 0], "material": {"type": "pbr", "texture": texture}},
+        {"corners": square(-1, 0.4), "material": {"emission": [3, 2, 1]}},
+        lights=[
+            {"type": "spot", "position": [1, 2, 1], "direction": [-1, -2, -1], "intensity": [6, 6, 9], "angle": 30}
+        ],
+        environment={"hdri": save_exr("sky.exr", rng.random((4, 8, 3))), "rotation": 30},
+        camera={"eye": [1, 1, 3], "target": [0, 0, 0], "fov": 35},
+        render={"resolution": [24, 16], "bounces": 4},
+    )
+    built = kdrender.build(source, here / "scene.kdt", offset_bits=12)
+kdrender.render(built, spp=256, checkpoint=here / "render.checkpoint")
+origins, directions = scattered_rays(rng, 500)
+hits, image = built.intersect(origins, directions), kdrender.render(built, spp=16384, seed=1).color
+rays = {"origins": origins, "directions": directions, "distance": hits.distance, "face": hits.face}
+np.savez_compressed(here / "expected.npz", image=image, **rays)
