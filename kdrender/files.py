@@ -17,10 +17,15 @@ _HASHED = 32 << 20  # bytes at each end of a file
 _inputs: ContextVar[list[Path] | None] = ContextVar("inputs", default=None)
 
 
+def real(path: Path) -> Path:
+    """`Path.resolve`, which before Python 3.13 raises for a loop of links."""
+    return Path(os.path.realpath(path))
+
+
 def _beside(target: Path, tag: str | None = None) -> Path:
-    if target.exists() and not target.is_file():
+    if not target.name or (target.exists() and not target.is_file()):
         raise KdrenderError(f"{target}: is a folder or a device; give the output a file's name")
-    return target.resolve().with_name(f".kdrender-{tag or secrets.token_hex(6)}.part")
+    return real(target).with_name(f".kdrender-{tag or secrets.token_hex(6)}.part")
 
 
 def nearest_folder(target: Path) -> Path:
@@ -55,7 +60,7 @@ def replacing(target: Path, tag: str | None = None) -> Iterator[BinaryIO]:
             partial.unlink(missing_ok=True)
             with partial.open("x+b") as file:
                 yield file
-            partial.replace(target.resolve())
+            partial.replace(real(target))
         finally:
             partial.unlink(missing_ok=True)
 
@@ -79,9 +84,9 @@ def sparing_inputs(outputs: Iterable[Path]) -> Iterator[None]:
 
 
 def check_spared(outputs: Iterable[Path], inputs: Iterable[Path]) -> None:
-    read = {os.path.realpath(path) for path in inputs}
+    read = set(map(real, inputs))
     for output in outputs:
-        if os.path.realpath(output) in read:
+        if real(output) in read:
             raise KdrenderError(f"{output}: writing it would destroy the input; choose another name for the output")
 
 

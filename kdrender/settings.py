@@ -144,7 +144,7 @@ def aov_names(value: Any) -> tuple[str, ...]:
     return tuple(dict.fromkeys(map(one_of(*AOVS), names)))
 
 
-positive = number(0, exclusive=True)
+positive = number(1 / LARGEST)
 _BYTES = {"": 1, "b": 1} | {p + s: 1024**n for n, p in enumerate("kmgt", 1) for s in ("", "b", "ib")}
 size = _with_unit(_BYTES, "500M or 2G")
 duration = _with_unit({"": 1, "s": 1, "m": 60, "min": 60, "h": 3600}, "30s, 5m or 2h")
@@ -187,7 +187,7 @@ class RenderOptions(CommonOptions):
 
     eye: Triple | None = _option(None, triple)
     target: Triple | None = _option(None, triple)
-    fov: float = _option(FOV, number(0, 180, exclusive=True))
+    fov: float = _option(FOV, number(1e-6, 180, exclusive=True))
     azimuth: float | None = _option(None, number())
     elevation: float | None = _option(None, number(-90, 90))
     zoom: float = _option(1.0, number(1e-6, 1e6))
@@ -250,7 +250,7 @@ def checked(given: Mapping[str, Any], checks: Mapping[str, Callable[[Any], Any]]
             if value is not None:
                 values[name] = checks[name](value)
         except (ValueError, TypeError, OverflowError) as error:
-            raise UsageError(f"{where}{name} {error}, not {str(value)[:60]}") from None
+            raise UsageError(f"{where}{name} {error}, not {' '.join(str(value).split())[:60] or 'nothing'}") from None
     if "eye" in values and values.keys() & {"azimuth", "elevation"}:
         raise UsageError(f"{where}eye already fixes the direction; leave out either it, or azimuth and elevation")
     if "eye" in values and values["eye"] == values.get("target"):

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 from commands import refused, run, start
-from scenery import save_texture
+from scenery import save_texture, scene
 from shapes import lumpy_ball
 
 SMALL = ("--resolution", 24, "--spp", 2)
@@ -99,6 +99,13 @@ def test_an_output_never_replaces_a_texture():
     Path("cow.obj").write_text("mtllib cow.mtl\nusemtl a\nv 0 0 0\nv 1 0 0\nv 0 1 0\nvt 0 0\nf 1/1 2/1 3/1\n")
     refused("render", "cow.obj", naming=["cow.png", "destroy"])
     refused("render", "cow.obj", "-o", "a.png", "--report", "cow.obj", naming=["cow.obj", "destroy"])
+    refused("render", "cow.obj", "-o", "a.png", "--report", "cow.mtl", naming=["cow.mtl", "other than a report"])
+    refused("render", "cow.obj", "-o", "a.png", "--export-cameras", "a.png", naming=["a.png"], status=2)
+    Path("cow.obj").rename("table.obj")
+    lumpy_ball(1).export("cow.stl")
+    refused("render", ".", naming=["cow.png", "table.obj", "texture"])
+    refused("build", scene({"file": "cow.stl"}), "-o", "cow.stl", naming=["cow.stl", ".kdt"], status=2)
+    refused("render", "scene.toml", "--export-cameras", "cow.stl", naming=["cow.stl", "destroy"])
     assert Path("cow.png").read_bytes() == before
 
 

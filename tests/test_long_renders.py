@@ -3,6 +3,7 @@
 import re
 import signal
 import time
+from collections import Counter
 from pathlib import Path
 
 import imageio.v3 as imageio
@@ -12,9 +13,13 @@ from commands import assert_all_end, refused, run, start, wait_for, workers_of
 from shapes import built, lumpy_ball
 
 import kdrender
-from kdrender.api import staging
+from kdrender.api import outputs, staging
+from kdrender.image.film import Film
+from kdrender.integrator.setting import View
 from kdrender.schedule import exposure
 from kdrender.schedule.checkpoint import Checkpoint
+from kdrender.schedule.job import Result
+from kdrender.schedule.tiles import expose
 
 LONG = ("render", "a.kdt", "--resolution", "160x120", "-q")
 SMALL = ("render", "a.kdt", "--resolution", 24, "--checkpoint", "c")
@@ -40,19 +45,52 @@ def test_a_time_limit_gives_the_image_of_the_samples_that_it_names():
     assert "reached 3 samples" in run(*LONG, "--time-limit", "1h", "--spp", 3).stderr
 
 
-def test_passes_stop_on_time(monkeypatch):
-    """On a clock that counts samples."""
-    now = [0.0]
-    monkeypatch.setattr(exposure, "time", type("Clock", (), {"monotonic": lambda: now[0]}))
-    receive = exposure.Exposure.receive
+class Pretence:
+    """Workers on a clock of their own, for whom the middle of the picture is fifty times as costly as the rest."""
 
-    def slowly(self, place, task, result):
-        now[0] += (seconds := task.tile.pixels * len(task.samples) * 1e-4)
-        return receive(self, place, task, result._replace(seconds=seconds))
+    task_seconds, now = 0.5, 0.0
 
-    monkeypatch.setattr(exposure.Exposure, "receive", slowly)
-    frame = kdrender.render("a.kdt", resolution=50, time_limit=60, workers=1)
-    assert 59 < now[0] <= 60.001 and frame.spp == round(now[0] / 0.25)
+    def __init__(self, workers):
+        self.workers, self.running = workers, []
+
+    @property
+    def has_room(self):
+        return len(self.running) < self.workers
+
+    def monotonic(self):
+        return self.now
+
+    def submit(self, key, task):
+        costly = abs(task.tile.left - 384) < 130 and abs(task.tile.top - 256) < 130
+        seconds = task.tile.pixels * len(task.samples) * (5e-6 if costly else 1e-7)
+        self.running.append((self.now + seconds, key, Result(np.zeros(()), {}, seconds, Counter())))
+
+    def collect(self):
+        self.running.sort(key=lambda entry: entry[0])
+        self.now, key, result = self.running.pop(0)
+        return key, result
+
+
+@pytest.mark.parametrize("workers", [1, 8, 128])
+def test_passes_stop_on_time(workers, monkeypatch):
+    monkeypatch.setattr(exposure, "time", pool := Pretence(workers))
+    view, film = View(kdrender.Camera(np.eye(3), np.eye(4), (800, 600))), Film.blank((0,), (800, 600), 64)
+    list(expose(pool, iter([exposure.Exposure(view, film, exposure.Plan(10**7, time_limit=30))]), lambda _: None))
+    assert 28.5 < pool.now < 30.6 and len(np.unique(film.samples)) == 1
+
+
+def test_ctrl_c_while_the_image_is_written_keeps_it(monkeypatch):
+    save = kdrender.Frame.save
+
+    def interrupted(frame, path):
+        monkeypatch.setattr(kdrender.Frame, "save", save)
+        raise KeyboardInterrupt
+
+    run(*SMALL[:4], "--views", 3, "-o", "whole{frame}.png")
+    monkeypatch.setattr(kdrender.Frame, "save", interrupted)
+    monkeypatch.setattr(outputs, "WORTH_KEEPING", 0)
+    run(*SMALL[:4], "--views", 3, status=130)
+    assert Path("a-0000.partial.png").read_bytes() == Path("whole0000.png").read_bytes()
 
 
 def test_ctrl_c_keeps_what_there_is_under_another_name():

@@ -13,7 +13,7 @@ import PIL.Image
 import pytest
 import trimesh
 from commands import refused, run
-from scenery import from_above
+from scenery import from_above, scene
 from shapes import SHARED, built, lumpy_ball, mesh_of, needs_shared, square, unit
 
 import kdrender
@@ -73,8 +73,8 @@ def test_an_animation_has_the_numbered_frames(box, suffix):
 
 
 def test_a_transparent_gif_leaves_no_trail(box):
-    for output in ("{frame}.png", "a.gif"):
-        run("render", box, "--turntable", 4, "--background", "transparent", *SMALL, "-o", output)
+    for output in ("{frame}.png --no-ground", "a.gif"):
+        run("render", box, "--turntable", 4, "--background", "transparent", *SMALL, "-o", *output.split())
     shown = imageio.imread("a.gif", index=..., mode="RGBA", plugin="pillow")[..., 3]
     assert np.array_equal(shown > 0, [imageio.imread(f"000{k}.png")[..., 3] >= 128 for k in range(4)])
 
@@ -157,6 +157,12 @@ def test_exported_cameras_give_the_same_images(box, words):
 def test_normalised_models_share_their_cameras(box):
     one, other = (kdrender.render(m, views=1, normalize=True, spp=0, aov="mask") for m in (box, lumpy_ball(1)))
     assert one.camera == other.camera
+
+
+def test_normalising_does_not_move_a_scene_files_camera(box):
+    source = scene({"file": box}, camera={"eye": CENTRE + 5, "target": CENTRE + 0.5, "ortho": 4})
+    plain, moved = (kdrender.render(source, resolution=32, spp=0, aov="depth", normalize=on) for on in (False, True))
+    assert np.allclose(plain.aovs["depth"], 4 * moved.aovs["depth"])
 
 
 def test_synthetic_and_off_centre_cameras_are_read(box):

@@ -14,7 +14,8 @@ from kdrender.api.naming import Input, Naming, all_exist
 from kdrender.api.outputs import Outcome, check_kind, render_files
 from kdrender.api.request import Request
 from kdrender.errors import KdrenderError, TooLittleMemory, UsageError, explaining, issue_warning, warn, warnings_to
-from kdrender.files import content_mark, nearest_folder
+from kdrender.files import content_mark, nearest_folder, real
+from kdrender.load.mentions import images_mentioned
 from kdrender.pool.executor import Executor, Work, WorkerDied
 from kdrender.pool.processes import dismiss_workers, running, worker_count
 
@@ -28,12 +29,17 @@ class Batch:
         options = request.options()
         if len(inputs) > 1 and options.checkpoint:
             raise UsageError("a checkpoint holds the samples of one image; resume a batch with --skip-existing")
+        if len(inputs) > 1 and naming.cameras and "{model}" not in naming.cameras:
+            raise UsageError(f"{naming.cameras}: each model has its own cameras; put {{model}} in --export-cameras")
+        for name, exists in (("hdri", os.path.isfile), ("tmp_dir", os.path.isdir), ("asset_root", os.path.isdir)):
+            if name in request.given and not exists(request.given[name]):
+                raise KdrenderError(f"{request.given[name]}: it is not there; check --{name.replace('_', '-')}")
         resolutions = {camera.resolution for camera in request.cameras} or {options.resolution}
         check_kind(naming.files(inputs[0], 0).image, naming, resolutions, options.background == "transparent")
 
     def outcomes(self) -> Generator[Outcome, None, None]:
         """Each as its input ends. Those that need no work come first."""
-        clashes, waiting = self._clashes(), list[Input]()
+        clashes, waiting = self._over_textures() | self._clashes(), list[Input]()
         yield from (Outcome(source.path, error=error) for source, error in clashes.items())
         for source in (source for source in self.inputs if source not in clashes):
             if self._skip_existing and all_exist(outputs := self._naming.outputs(source)):
@@ -51,6 +57,23 @@ class Batch:
                 waiting = yield from (_on_cluster if request.cluster else _on_this_machine)(job, waiting)
             for source in waiting:
                 yield job.render(source, issue_warning)
+
+    def _over_textures(self) -> dict[Input, KdrenderError]:
+        """One model's picture may have the name of another's texture. A model's own are found when it loads."""
+        images = {source: self._naming.files(source, 0).image for source in self.inputs if len(self.inputs) > 1}
+        existing = {source: real(image) for source, image in images.items() if os.path.isfile(image)}
+        folders, users = {folder for image in existing.values() for folder in image.parents}, defaultdict(list)
+        for source in self.inputs if existing else ():
+            if (folder := real(source.path.parent)) in folders:
+                for name in images_mentioned(source.path):
+                    users[folder, name].append(source)
+        return {
+            source: KdrenderError(f"{images[source]}: {user.path} may use it as a texture; write to another folder")
+            for source, image in existing.items()
+            for folder in image.parents
+            for user in users[folder, image.name.lower().rpartition(" ")[2]]
+            if user != source
+        }
 
     def _clashes(self) -> dict[Input, KdrenderError]:
         writers = defaultdict[str, list[Input]](list)
@@ -130,12 +153,12 @@ def _on_this_machine(job: _ModelJob, sources: list[Input]) -> Generator[Outcome,
     options = job.request.options()
     limit, cores = memory_limit(options.max_memory) - WORKER, worker_count(options.workers)
     workers = min(cores, int(limit // (LEAST + WORKER)))
-    small = [source for source in sources if not os.path.isfile(source.path) or source.path.stat().st_size < _LARGE]  # noqa: PTH113
+    small = [source for source in sources if not os.path.isfile(source.path) or source.path.stat().st_size < _LARGE]
     if workers < max(2, cores / 2) or len(small) < 2 * workers:
         return sources
     given = job.request.given | {"workers": 1, "max_memory": limit / workers - WORKER}
     with running(replace(job, request=replace(job.request, given=given), folder=Path.cwd()), workers) as executor:
-        ended = yield from _spread(executor, small, lambda source: (source, None))
+        ended = yield from _spread(executor, job.naming, small, lambda source: (source, None))
     if len(ended) < len(sources):
         dismiss_workers()  # what they still hold is outside the next build's budget
     return [source for source in sources if source not in ended]
@@ -154,12 +177,14 @@ def _on_cluster(job: _ModelJob, sources: list[Input]) -> Generator[Outcome, None
     naming, request = replace(job.naming, root=here), Request(given, job.request.cameras)
     remote = _ModelJob(request, naming, job.skip_existing, witness=Path(witness.name))
     with witness, running(remote, 1, cluster=client) as executor:
-        ended = yield from _spread(executor, sources, lambda s: (s._replace(path=here / s.path), _mark_of(s.path)))
+        ended = yield from _spread(
+            executor, job.naming, sources, lambda s: (s._replace(path=here / s.path), _mark_of(s.path))
+        )
     return [source for source in sources if source not in ended]
 
 
 def _spread(
-    executor: Executor, sources: list[Input], task: Callable[[Input], Any]
+    executor: Executor, naming: Naming, sources: list[Input], task: Callable[[Input], Any]
 ) -> Generator[Outcome, None, set[Input]]:
     waiting, ended = deque(sources), set[Input]()
     for _ in sources:
@@ -176,5 +201,7 @@ def _spread(
             ended.add(source)
             for message in outcome.warnings:
                 warn(message)
-            yield replace(outcome, input=source.path)
+            yield replace(
+                outcome, input=source.path, outputs=outcome.outputs if outcome.error else naming.outputs(source)
+            )
     return ended

@@ -7,11 +7,11 @@ from typing import Any
 
 from kdrender import settings
 from kdrender.api.scene import Scene
-from kdrender.errors import explaining
-from kdrender.files import check_spared, check_writable, duplicate, replacing
+from kdrender.errors import UsageError, explaining
+from kdrender.files import check_spared, check_writable, duplicate, real, replacing, sparing_inputs
 from kdrender.progress import phase
 from kdrender.scene.mapped import MappedScene
-from kdrender.settings import BuildOptions, checked, checks_of
+from kdrender.settings import MESH_SUFFIXES, BuildOptions, checked, checks_of
 
 
 def build(source: Any, target: str | os.PathLike[str] | None = None, **options: Any) -> Scene:
@@ -24,7 +24,9 @@ def build(source: Any, target: str | os.PathLike[str] | None = None, **options: 
     if path is not None:
         check_writable(path)
         check_spared([path], [Path(source)] if isinstance(source, str | os.PathLike) else [])
-    return Scene(baked(source, path, chosen))
+        if path.suffix.lower() in (*MESH_SUFFIXES, ".toml"):
+            raise UsageError(f"{path}: this is a model's name, and a tree is to be written; end it in .kdt")
+    return Scene(baked(source._mapped if isinstance(source, Scene) else source, path, chosen))
 
 
 def baked(source: Any, path: Path | None, options: BuildOptions, shading: str = "auto") -> MappedScene:
@@ -40,12 +42,13 @@ def baked(source: Any, path: Path | None, options: BuildOptions, shading: str = 
     from kdrender.bake.bake import bake
     from kdrender.load.reader import load
 
-    model = load(source, options.asset_root, budget)
+    with sparing_inputs([path] if path else []):
+        model = load(source, options.asset_root, budget)
     model.look.up = options.up or model.look.up
     model = model if shading == "auto" else model.shaded(shading)
     if path is not None:
         with replacing(path) as file:
-            bake(model, file, path.resolve().parent, options, budget)
+            bake(model, file, real(path).parent, options, budget)
             written = duplicate(file)
         return MappedScene(written, str(path))
     with (

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from kdrender.api.request import Request
-from kdrender.errors import KdrenderError, UsageError, explaining
+from kdrender.errors import KdrenderError, UsageError, warn
 from kdrender.image.animation import ANIMATED
 from kdrender.settings import MESH_SUFFIXES, FileOptions
 
@@ -21,23 +21,26 @@ class Input(NamedTuple):
 
 
 def find_inputs(paths: Iterable[Path]) -> list[Input]:
-    found = (_meshes_in(path) if path.is_dir() else [Input(path, path.stem)] for path in paths)
-    return list(dict.fromkeys(item for items in found for item in items))
+    found = {path: _meshes_in(path) if os.path.isdir(path) else [Input(path, path.stem)] for path in paths}
+    inputs = list(dict.fromkeys(item for items in found.values() for item in items))
+    for folder in (path for path, items in found.items() if not items):
+        message = f"{folder}: it has no mesh files; give a folder with some of {', '.join(MESH_SUFFIXES)}"
+        if not inputs:
+            raise KdrenderError(message)
+        warn(message)
+    return inputs
 
 
 def _meshes_in(folder: Path) -> list[Input]:
-    def refuse(error: OSError) -> None:
-        with explaining(error.filename, "list it", "check its permissions"):
-            raise error
+    def pass_over(error: OSError) -> None:
+        warn(f"{error.filename}: this folder is left out, since it cannot be listed ({error.strerror})")
 
     paths = sorted(
         Path(root, name)
-        for root, _, names in os.walk(folder, onerror=refuse)
+        for root, _, names in os.walk(folder, onerror=pass_over)
         for name in names
         if name.lower().endswith(MESH_SUFFIXES) and not name.startswith("._")  # macOS leaves those beside each file
     )
-    if not paths:
-        raise KdrenderError(f"{folder}: it has no mesh files; give a folder with some of {', '.join(MESH_SUFFIXES)}")
     return [Input(path, (path.parent / path.stem).relative_to(folder).as_posix()) for path in paths]
 
 
@@ -68,6 +71,13 @@ class Naming:
         naming = cls(
             image, files.export_cameras, files.aov_format, files.fps, request.frames, options.aov, options.spp > 0
         )
+        if image.endswith(("/", os.sep)) or os.path.isdir(image):
+            raise KdrenderError(
+                f"{image}: is a folder; give the output a file's name, such as {Path(image, '{model}.png')}"
+            )
+        first = naming.files(Input(Path("model.ext"), "model"), 0)
+        if first.cameras in (first.image, *first.aovs.values()):
+            raise UsageError(f"{files.export_cameras}: the cameras would replace an image; give them another name")
         if naming.animated and "{frame}" in image:
             raise UsageError(f"{image}: an animation holds all the frames; leave out {{frame}}, or write PNGs")
         if many and "{frame}" not in image and not naming.animated:
@@ -110,7 +120,7 @@ class Naming:
 
 def all_exist(paths: Iterable[Path]) -> bool:
     """An empty file is what a power cut leaves."""
-    return all(os.path.isfile(path) and path.stat().st_size for path in paths)  # noqa: PTH113 (this one never raises)
+    return all(os.path.isfile(path) and path.stat().st_size for path in paths)
 
 
 def unfinished(path: Path) -> Path:

@@ -1,6 +1,7 @@
 """One input, rendered into its files. Each frame is written as it is finished."""
 
 import logging
+import time
 from collections import defaultdict, deque
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, field, replace
@@ -17,6 +18,8 @@ from kdrender.image.write import check_format
 
 if TYPE_CHECKING:
     from kdrender.api.shoot import Shoot
+
+WORTH_KEEPING = 2.0  # seconds of work that Ctrl-C would lose
 
 
 @dataclass
@@ -48,23 +51,29 @@ def render_files(source: Input, request: Request, naming: Naming, skip_existing:
 
     from kdrender.api.shoot import Shoot
 
+    defaults: dict[str, Any] = {"tmp_dir": str(nearest_folder(image))}
+    if image.suffix.lower() == ".gif" and request.given.get("background") == "transparent":
+        defaults["ground"] = False  # a GIF would turn its shadow into a black blot
     with sparing_inputs(outputs):
-        shoot = Shoot(source.path, replace(request, given={"tmp_dir": str(nearest_folder(image))} | request.given))
+        shoot = Shoot(source.path, replace(request, given=defaults | request.given))
     outcome.triangles = shoot.scene.report["triangles"]
     check_kind(image, naming, {view.camera.resolution for view in shoot.views}, shoot.finish.backdrop is None)
     if naming.lit and shoot.options.spp == 0:
         raise KdrenderError(f"{source.path}: its spp of 0 gives no picture; give --spp, with 0 for the AOVs alone")
     files = [naming.files(source, frame) for frame in range(naming.frames)]
-    resuming = skip_existing and naming.frames > 1 and not naming.animated
+    # The camera file comes last, so one that exists is of another run, whose frames may show other views.
+    resuming = (
+        skip_existing and naming.frames > 1 and not naming.animated and not all_exist([files[0].cameras or Path()])
+    )
     _write_frames(shoot, {k: f for k, f in enumerate(files) if not (resuming and all_exist(f.own))}, naming, outcome)
     _write_cameras(shoot, files)
     outcome.status, outcome.outputs = "done", outputs
 
 
 def _write_frames(shoot: "Shoot", wanted: dict[int, FrameFiles], naming: Naming, outcome: Outcome) -> None:
-    waiting, depth_scale = deque(wanted.values()), depth_scale_for(shoot.farthest)
+    waiting, depth_scale, frame = deque(wanted.values()), depth_scale_for(shoot.farthest), None
+    movie, started = waiting[0].image if naming.animated and naming.lit else None, time.monotonic()
     with ExitStack() as stack:
-        movie = waiting[0].image if naming.animated and naming.lit else None
         reel = stack.enter_context(closing(Reel(nearest_folder(movie)))) if movie else None
         try:
             for frame in stack.enter_context(closing(shoot.frames(list(wanted)))):
@@ -74,20 +83,23 @@ def _write_frames(shoot: "Shoot", wanted: dict[int, FrameFiles], naming: Naming,
                     reel.add(shoot.finish.picture(frame.color, frame.alpha))
                 elif naming.lit:
                     frame.save(make_folders(waiting[0].image))
-                outcome.outputs += waiting.popleft().own
+                    started = time.monotonic()
                 outcome.reached += [frame.spp] if shoot.options.time_limit else []
                 outcome.stats += [frame.stats] if frame.stats else []
-                del frame  # before the next one is developed
+                frame = None
+                outcome.outputs += waiting.popleft().own
+            if movie and reel:
+                reel.write(make_folders(movie), naming.fps)
         except KeyboardInterrupt:
+            if time.monotonic() - started < WORTH_KEEPING or not naming.lit:
+                raise
             if movie and reel:
                 reel.write(make_folders(unfinished(movie)), naming.fps)
                 _say_kept(unfinished(movie), f"{len(reel)} frames")
-            elif not movie and waiting and (rough := shoot.unfinished()):
-                rough.save(make_folders(unfinished(waiting[0].image)))
-                _say_kept(unfinished(waiting[0].image), f"{rough.spp} samples a pixel or more")
+            elif not movie and waiting and (frame := frame or shoot.unfinished()):
+                frame.save(make_folders(unfinished(waiting[0].image)))
+                _say_kept(unfinished(waiting[0].image), f"{frame.spp} samples a pixel or more")
             raise
-        if movie and reel:
-            reel.write(make_folders(movie), naming.fps)
 
 
 def _say_kept(path: Path, amount: str) -> None:

@@ -47,7 +47,8 @@ class Request:
     def of(cls, options: Mapping[str, Any]) -> "Request":
         options = {"spp" if name == "samples" else name: value for name, value in options.items()}
         given = checked(
-            options, checks_of(RenderOptions) | {"camera": _camera, "cameras": _cameras, "cluster": _cluster}
+            options,
+            checks_of(RenderOptions) | {"camera": _camera, "cameras": _cameras, "cluster": _cluster, "samples": int},
         )
         ways = [name for name in _WAYS if name in given]
         ruled_out = {

@@ -57,6 +57,9 @@ class Scene:
     def __repr__(self) -> str:
         return f"<kdrender.Scene {self._mapped.name!r}, {self._mapped.report['triangles']:,} triangles>"
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        raise TypeError("a kdrender.Scene is a mapped file; pass the path of its .kdt, and open that")
+
     def describe(self) -> dict[str, Any]:
         """What `kdrender inspect --json` prints."""
         return self._mapped.describe()
@@ -99,4 +102,8 @@ class Scene:
 
 def open(path: str | os.PathLike[str]) -> Scene:
     """Map a `.kdt`. No geometry is read until rays need it."""
-    return Scene(MappedScene.open(Path(settings.checked({"path": path or ""}, {"path": settings.path})["path"])))
+    return Scene(
+        MappedScene.open(
+            Path(settings.checked({"path": "" if path is None else path}, {"path": settings.path})["path"])
+        )
+    )

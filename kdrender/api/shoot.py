@@ -35,7 +35,6 @@ from kdrender.schedule.tiles import expose
 from kdrender.settings import RenderOptions
 
 _SMALL = 1 << 22  # samples that render in about the time that workers take to start
-_WORTH_KEEPING = 2.0  # seconds
 
 
 def scene_for(source: Any, options: RenderOptions) -> MappedScene:
@@ -96,10 +95,10 @@ class Shoot:
             warn(f"{self.scene.name}: no pixel sees the model{where}; check the camera, or leave its options out")
 
     def unfinished(self) -> Frame | None:
-        """The frame that was next when the render was interrupted, if enough work went into it."""
-        exposure = self._exposing[0] if self._exposing else None
-        worth = exposure and exposure.samples and time.monotonic() - exposure.started > _WORTH_KEEPING
-        return self._developed(exposure, denoise=False) if exposure and worth else None
+        """The frame that was next when the render was interrupted, if it has any samples."""
+        return (
+            self._developed(self._exposing[0], denoise=False) if self._exposing and self._exposing[0].samples else None
+        )
 
     @contextmanager
     def _checkpointed(self) -> Iterator[tuple[Film | None, Callable[[], None]]]:

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -88,6 +89,8 @@ def space_for(scene: MappedScene, options: RenderOptions) -> tuple[Triple, float
 def views_for(scene: MappedScene, request: Request, options: RenderOptions) -> Iterator[View]:
     (centre, unit), up = space_for(scene, options), options.up or scene.look.up
     hull = (scene.hull - centre) / unit
+    if options.normalize:
+        options = _normalized(options, request, centre, unit)
     shots: Iterable[framing.Shot]
     if request.cameras:
         shots = (framing.through(camera, hull) for camera in request.cameras)
@@ -107,6 +110,18 @@ def views_for(scene: MappedScene, request: Request, options: RenderOptions) -> I
     else:
         shots = framing.turntable(hull, up, options, options.turntable or 1)
     return (View(camera, options.aperture, options.focus or distance, centre, unit) for camera, distance in shots)
+
+
+def _normalized(options: RenderOptions, request: Request, centre: Triple, unit: float) -> RenderOptions:
+    """A flag is given in the normalised space, but a scene file's camera is in the file's own."""
+    stored = {name: value for name, value in vars(options).items() if name not in request.given and value is not None}
+    changes: dict[str, Any] = {
+        name: settings.triple(np.subtract(stored[name], centre) / unit) for name in stored.keys() & {"eye", "target"}
+    }
+    changes |= {
+        name: stored[name] / unit for name in stored.keys() & {"ortho", "aperture", "focus"} if stored[name] != "auto"
+    }
+    return replace(options, **changes)
 
 
 def _file_camera(scene: MappedScene, wanted: str | int) -> FileCamera:

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kdrender.api.naming import FrameFiles
-from kdrender.files import replacing
+from kdrender.files import real, replacing
 from kdrender.integrator.setting import View
 from kdrender.load.camera_file import OPENGL, ORTHOGRAPHIC
 from kdrender.optics.camera import Camera
@@ -54,7 +54,7 @@ def _matrices(camera: Camera) -> dict[str, Any]:
 
 def _paths(files: FrameFiles, folder: Path) -> dict[str, Any]:
     def relative(path: Path) -> str:
-        return Path(os.path.relpath(path.resolve(), folder.resolve())).as_posix()
+        return Path(os.path.relpath(real(path), real(folder))).as_posix()
 
     aovs = {name: relative(path) for name, path in files.aovs.items()}
     paths: dict[str, Any] = {"file_path": relative(files.image)} | ({"aovs": aovs} if aovs else {})

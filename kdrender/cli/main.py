@@ -55,7 +55,7 @@ def render(sources: tuple[Path, ...], quiet: bool, **options: Any) -> None:
 @click.argument("path", metavar="FILE.kdt", type=_PATH)
 @click.option("--json", "as_json", is_flag=True, help="Print JSON instead of a report.")
 @click.option("--verify", is_flag=True, help="Check every checksum, whatever the file's size.")
-@click.option("--dump", type=click.IntRange(0), metavar="N", help="Decode the first N nodes, breadth first.")
+@click.option("--dump", type=click.IntRange(0, 1 << 31), metavar="N", help="Decode the first N nodes, breadth first.")
 @flags.flag("--ray", "OX,OY,OZ,DX,DY,DZ", "List the nodes that one ray visits.")
 @click.option("--cells", type=_PATH, metavar="OUT.ply", help="Write the leaves' cells as a mesh.")
 @flags.quiet

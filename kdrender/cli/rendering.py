@@ -1,6 +1,7 @@
 """`kdrender render`: what it says and writes down as each input ends."""
 
 import json
+import logging
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
@@ -16,8 +17,10 @@ from kdrender.api.request import Request
 from kdrender.cli.report import stats_report
 from kdrender.cli.terminal import say
 from kdrender.errors import KdrenderError, UsageError, explaining, printable
-from kdrender.files import check_spared, make_folders
+from kdrender.files import check_spared, check_writable, make_folders, real
 from kdrender.settings import FileOptions, checked, checks_of
+
+_OPENING = b'{"input"'
 
 
 def render_inputs(sources: Iterable[Path], options: dict[str, Any]) -> None:
@@ -29,8 +32,10 @@ def render_inputs(sources: Iterable[Path], options: dict[str, Any]) -> None:
     own, first = [Path(name) for name in (files.report, options["checkpoint"]) if name], naming.outputs(inputs[0], 1)
     check_spared(own + first, [Path(options[name]) for name in ("cameras", "hdri") if options[name]])
     check_spared(own, [source.path for source in inputs])
-    if len({path.resolve() for path in own + first}) < len(own + first):
+    if len({real(path) for path in own + first}) < len(own + first):
         raise UsageError("the output, the report and the checkpoint must be different files; rename one of them")
+    if options["checkpoint"]:
+        check_writable(make_folders(own[-1]) if naming.makes_folders else own[-1])
 
     with ExitStack() as stack:
         report = files.report and stack.enter_context(_opened(Path(files.report), naming.makes_folders))
@@ -39,7 +44,7 @@ def render_inputs(sources: Iterable[Path], options: dict[str, Any]) -> None:
             if report:
                 with explaining(files.report, "write it", "free some room"):
                     report.write(_line(outcome))
-            _tell(outcome)
+            _tell(outcome, alone=len(inputs) == 1)
             advance(1)
             if outcome.error and not (files.keep_going and len(inputs) > 1):
                 raise outcome.error
@@ -54,6 +59,10 @@ def render_inputs(sources: Iterable[Path], options: dict[str, Any]) -> None:
 
 def _opened(path: Path, making_folders: bool) -> BinaryIO:
     with explaining(path, "write it", "choose a folder that exists and may be written to"):
+        if path.is_file():
+            with path.open("rb") as older:
+                if older.read(len(_OPENING)) not in (b"", _OPENING):
+                    raise KdrenderError(f"{path}: it holds something other than a report; choose another name")
         return (make_folders(path) if making_folders else path).open("wb", buffering=0)
 
 
@@ -84,7 +93,9 @@ def _line(outcome: Outcome) -> bytes:
     return json.dumps(fields).encode() + b"\n"
 
 
-def _tell(outcome: Outcome) -> None:
+def _tell(outcome: Outcome, alone: bool) -> None:
+    if alone and outcome.status == "skipped":
+        logging.getLogger("kdrender").info(printable(f"{outcome.input}: skipped, since its outputs exist"))
     if outcome.reached:
         counts = " to ".join(map(str, sorted({min(outcome.reached), max(outcome.reached)})))
         say(printable(f"{outcome.input}: reached {counts} samples a pixel within the time limit"))

@@ -16,7 +16,7 @@ from kdrender.errors import KdrenderError, KdrenderWarning, UsageError
 
 
 class Terminated(KeyboardInterrupt):
-    """SIGTERM unwinds as Ctrl-C does, so that it too leaves nothing behind."""
+    """SIGTERM and SIGHUP unwind as Ctrl-C does, so that they too leave nothing behind."""
 
 
 def say(message: str) -> None:
@@ -45,8 +45,8 @@ class _Notices(logging.Handler):
         say(record.getMessage())
 
 
-def _terminate(*_: Any) -> None:
-    raise Terminated
+def _terminate(number: int, _: Any) -> None:
+    raise Terminated(number)
 
 
 @contextmanager
@@ -56,7 +56,8 @@ def reporting(quiet: bool) -> Iterator[None]:
     logger.setLevel(logging.INFO)
     logger.addHandler(notices)
     token = progress.reporter.set(progress.silent if quiet else _bar)
-    before = signal.signal(signal.SIGTERM, _terminate)
+    endings = [number for name, number in signal.Signals.__members__.items() if name in ("SIGTERM", "SIGHUP")]
+    before = {n: signal.signal(n, _terminate) for n in endings if signal.getsignal(n) != signal.SIG_IGN}  # as by nohup
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
@@ -71,8 +72,9 @@ def reporting(quiet: bool) -> Iterator[None]:
         raise click.exceptions.Exit(1) from None
     except KeyboardInterrupt as interrupt:
         say("interrupted")
-        raise click.exceptions.Exit(143 if isinstance(interrupt, Terminated) else 130) from None
+        raise click.exceptions.Exit(128 + interrupt.args[0] if isinstance(interrupt, Terminated) else 130) from None
     finally:
-        signal.signal(signal.SIGTERM, before)
+        for number, handler in before.items():
+            signal.signal(number, handler)
         progress.reporter.reset(token)
         logger.removeHandler(notices)

@@ -30,9 +30,9 @@ def _filtered(*images: NDArray[np.float32], hdr: bool) -> NDArray[np.float32]:
 
 
 def _spread_outwards(image: NDArray[np.float32], known: NDArray[np.bool_]) -> None:
-    """By a few pixels, so that the black around the model does not darken its outline."""
+    """Fill in the few pixels next to those that are known."""
     known = known.copy()
-    for step, turned in product((1, -1) * 2, (False, True)):
+    for step, turned in product((1, -1) * 3, (False, True)):
         pixels, there = (image.swapaxes(0, 1)[::step], known.T[::step]) if turned else (image[::step], known[::step])
         fresh = there[:-1] & ~there[1:]
         pixels[1:][fresh], there[1:][fresh] = pixels[:-1][fresh], True
@@ -54,6 +54,8 @@ def denoised(film: Film) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
         _spread_outwards(image, covered > 0)
     color = _filtered(color, albedo, normal, hdr=True) * covered[..., None]
     if BLOCKED in film.channels:  # the ground's shadow has its noise in the alpha
-        smooth = _filtered(*(np.dstack([grey] * 3) for grey in (alpha, covered)), hdr=False).mean(2)
-        alpha = np.where((covered > 0) | ((alpha == 0) & (smooth < _FAINT)), alpha, smooth.clip(0, 1))
+        shadow = _filtered(*(np.dstack([grey] * 3) for grey in (alpha, covered)), hdr=False).mean(2).clip(0, 1)
+        shadow[(covered > 0) | ((alpha == 0) & (shadow < _FAINT))] = 0
+        _spread_outwards(shadow, covered == 0)  # an outline's own pixels have few samples of the ground
+        alpha = covered + (1 - covered) * shadow
     return color, alpha

@@ -74,13 +74,13 @@ class Container:
             raise KdrenderError(f"{name}: the file is empty; make a .kdt with `kdrender build`")
         self.mapping = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
         self.bytes = np.frombuffer(self.mapping, np.uint8)
-        self.version, start, self.checksum = self._read_header()
+        self.version, start = self._read_header()
         entries = _ENTRY.iter_unpack(self.mapping[start:])
         self.sections = [Section(label.rstrip(b"\0").decode("latin-1"), *rest) for label, *rest in entries]
         if any(s.offset % ALIGNMENT or s.offset < ALIGNMENT or s.end > start for s in self.sections):
             raise damaged(name, "a section lies outside it")
 
-    def _read_header(self) -> tuple[int, int, int]:
+    def _read_header(self) -> tuple[int, int]:
         name, header = self.name, self.mapping[:ALIGNMENT]
         if not MAGIC.startswith(header[: len(MAGIC)]):
             raise KdrenderError(f"{name}: this is not a .kdt file; make one from a mesh with `kdrender build`")
@@ -99,7 +99,7 @@ class Container:
             )
         if count == 0 or start + count * _ENTRY.size != size or zlib.crc32(self.bytes[start:].data) != crc:
             raise damaged(name, "its directory fails its checksum")
-        return version, start, crc
+        return version, start
 
     def section(self, name: str, dtype: Any = np.uint8) -> NDArray[Any]:
         """A view into the mapping. A section that is absent is empty."""

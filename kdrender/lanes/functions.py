@@ -6,6 +6,7 @@ from typing import Any, TypeVar
 from llvmlite import ir
 from numba import types
 
+from kdrender.lanes.cpu import has_feature
 from kdrender.lanes.primitive import I32, I64, Emitter, common_type, is_real, lane_by_lane, primitive
 from kdrender.lanes.vectors import LANES, Double, Float, FloatX4, Int, IntX8, Long, Mask, Vector, VectorType
 
@@ -25,7 +26,10 @@ def _intrinsic(name: str) -> Any:
     return lane_by_lane(lambda emitter, *values: emitter.intrinsic(name, *values))
 
 
-@primitive(lambda _, a, b: common_type(a, b), lane_by_lane(lambda e, *values: e.builder.select(*values), skip=1))
+@primitive(
+    lambda _, a, b: common_type(a, b),
+    lane_by_lane(lambda e, mask, a, b: e.builder.select(e.truths(mask), a, b), skip=1),
+)
 def select(condition: Mask | bool, if_true: T, if_false: T | float) -> T: ...
 
 
@@ -51,7 +55,7 @@ def fma(a: T, b: T | Float | float, c: T | float) -> T:
 
 def _product_difference(emitter: Emitter, a: Any, b: Any, c: Any, d: Any) -> Any:
     builder = emitter.builder
-    if emitter.has_feature("fma") or emitter.has_feature("neon"):  # Kahan's algorithm
+    if has_feature("fma") or has_feature("neon"):  # Kahan's algorithm
         rounded = builder.fmul(c, d)
         error = emitter.intrinsic("fma", builder.fneg(c), d, rounded)
         return builder.fadd(emitter.intrinsic("fma", a, b, builder.fneg(rounded)), error)
@@ -124,7 +128,7 @@ def rotate_triples(vector: Float) -> Float:
 
 
 def _bits(emitter: Emitter, mask: Any) -> Any:
-    return emitter.builder.zext(emitter.builder.bitcast(mask, ir.IntType(mask.type.count)), I64)
+    return emitter.builder.zext(emitter.builder.bitcast(emitter.truths(mask), ir.IntType(mask.type.count)), I64)
 
 
 @primitive(lambda _: types.int64, _bits)

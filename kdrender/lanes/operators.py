@@ -45,8 +45,10 @@ def _arithmetic(name: str, on_reals: str, on_integers: str) -> None:
 
 
 def _comparison(name: str, sign: str) -> None:
-    emit = lane_by_lane(lambda e, a, b: (e.builder.fcmp_ordered if is_real(a) else e.builder.icmp_signed)(sign, a, b))
-    define(getattr(operator, name), _comparison_type, emit, _BINARY)
+    def compare(emitter: Emitter, a: Any, b: Any) -> Any:
+        return emitter.mask((emitter.builder.fcmp_ordered if is_real(a) else emitter.builder.icmp_signed)(sign, a, b))
+
+    define(getattr(operator, name), _comparison_type, lane_by_lane(compare), _BINARY)
 
 
 _arithmetic("add", "fadd", "add")
@@ -80,7 +82,7 @@ def _convert(emitter: Emitter, value: Any) -> Any:
         return emitter.convert(value, source, target)
     if source.element == types.boolean:
         ones = emitter.convert(emitter.context.get_constant(types.int32, 1), types.int32, target)
-        return emitter.builder.select(value, ones, target.llvm(None))
+        return emitter.builder.select(emitter.truths(value), ones, target.llvm(None))
     widens = target.element.bitwidth > source.element.bitwidth
     instruction = {
         (True, True): "fpext" if widens else "fptrunc",

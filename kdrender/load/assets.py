@@ -44,7 +44,7 @@ class Assets:
                 found = self._follow(folder, tail)
                 if not self._inside(found):
                     outside |= ".." in tail or os.path.lexists(folder.joinpath(*tail))
-                elif os.path.isfile(found):  # noqa: PTH113 (this one never raises)
+                elif os.path.isfile(found):
                     return found
         if outside:
             raise Lost(f"{name} lies outside the model's folder; name a folder that holds both with --asset-root")

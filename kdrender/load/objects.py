@@ -23,9 +23,7 @@ NAME = "the trimesh object"
 
 def read_object(given: Any) -> Model:
     if not isinstance(given, trimesh.Trimesh | trimesh.Scene):
-        raise UsageError(
-            f"a {type(given).__name__} cannot be rendered; give a path, a trimesh.Trimesh or a trimesh.Scene"
-        )
+        raise UsageError(f"{type(given).__name__} is not a model; give a path, a trimesh.Trimesh or a trimesh.Scene")
     reading = _Reading()
     if isinstance(given, trimesh.Trimesh):
         return model_of_graph(NAME, Node(meshes=[reading.mesh(given)]), reading.look)

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from kdrender.errors import KdrenderError, explaining, require
+from kdrender.files import note_input
 from kdrender.load.assets import Assets
 from kdrender.load.kdt import model_of
 from kdrender.load.model import Model
@@ -42,7 +43,7 @@ def _load_mesh(path: Path, asset_root: str | None, budget: Budget) -> Model:
     with explaining(path, "read it", "check the path"):
         if path.exists() and not path.is_file():
             raise KdrenderError(f"{path}: it is a folder or a device; name a mesh file")
-        with path.open("rb") as file:
+        with note_input(path).open("rb") as file:
             start = file.read(256)
         if (suffix := path.suffix.lower()) not in MESH_SUFFIXES:
             raise KdrenderError(

@@ -142,7 +142,7 @@ class SceneFile:
 
     def _beside(self, table: str, key: str, name: str) -> Path:
         found = self._file.parent / name.replace("\\", "/")
-        if not os.path.isfile(found):  # noqa: PTH113 (this one never raises)
+        if not os.path.isfile(found):
             raise self._fault(table, f"{key} {name} does not exist; give its path from the scene file's folder")
         return found
 

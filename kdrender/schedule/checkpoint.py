@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from kdrender.errors import KdrenderError, explaining
-from kdrender.files import check_writable, replacing
+from kdrender.files import check_writable, real, replacing
 from kdrender.image.film import Film
 
 MAGIC, VERSION = b"\x89KDC\r\n\x1a\n", 1
@@ -30,7 +30,7 @@ class Saved(NamedTuple):
 
 class Checkpoint:
     def __init__(self, path: Path) -> None:
-        self._path, self._tag = path, f"{zlib.crc32(os.fsencode(path.resolve().name)):08x}"
+        self._path, self._tag = path, f"{zlib.crc32(os.fsencode(real(path).name)):08x}"
         self._last, self._cost = time.monotonic(), 0.0
 
     def refusal(self, cause: str, remedy: str = "name another file, or delete it to start afresh") -> KdrenderError:
@@ -42,7 +42,7 @@ class Checkpoint:
         from filelock import FileLock, Timeout
 
         check_writable(self._path)
-        beside = self._path.resolve().with_name(f".kdrender-{self._tag}.lock")
+        beside = real(self._path).with_name(f".kdrender-{self._tag}.lock")
         try:
             with explaining(self._path, "lock it", "put it on a file system that has locks"):
                 lock = FileLock(beside, thread_local=False).acquire(timeout=0)

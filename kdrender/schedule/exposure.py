@@ -44,10 +44,11 @@ class Exposure:
         self._have = film.samples.reshape(-1)
         self._unprobed = set(range(len(self._tiles)) if plan.aovs else ())
         self._ready = sorted((place not in self._unprobed, int(have), place) for place, have in enumerate(self._have))
-        self._running, self._costs = 0, np.zeros(len(self._tiles))  # each tile's seconds a sample
+        self._running: dict[int, int] = {}  # the samples that each tile had when its task went out
+        self._costs = np.zeros(len(self._tiles))  # each tile's seconds a sample
         first = _SHORT if self.pixels * plan.spp <= _SHORT else _FIRST_PASS
         self._step = 1 if plan.time_limit else _rounded(min(2 * _WHOLE, first / self.pixels))
-        self._goal = int(self._have.max()) or min(self._step, plan.spp)
+        self._last_goal, self._goal = 0, int(self._have.max()) or min(self._step, plan.spp)
         self.samples = self._resumed = sum(
             tile.pixels * int(have) for tile, have in zip(self._tiles, self._have, strict=True)
         )
@@ -61,11 +62,13 @@ class Exposure:
             return None
         probed, have, place = self._ready[0]
         if probed and have >= self._goal:
+            if self.plan.time_limit and min(self._running.values(), default=have) < self._last_goal:
+                return None  # or cheap tiles would race ahead to a goal that costly ones cannot reach in time
             self._begin_pass(task_seconds)
             if have >= self._goal:
                 return None
         heapq.heappop(self._ready)
-        self._running += 1
+        self._running[place] = have
         tile, samples = self._tiles[place], range(have, min(have + self._step, self._goal))
         sums = self.film.sums[:, *tile.window] if have and samples else None
         return place, Task(self.view, tile, samples, sums, () if probed else self.plan.aovs)
@@ -74,7 +77,8 @@ class Exposure:
         if self._costs.any():
             self._step = _rounded(min(task_seconds / self._costs.max(), 4 * self._step))
         step = min(self._step, self._affordable(self.plan.time_limit)) if self.plan.time_limit else self._step
-        self._goal = max(self._goal, min(self._goal + step, self.plan.spp))
+        if step and self._goal < self.plan.spp:
+            self._last_goal, self._goal = self._goal, min(self._goal + step, self.plan.spp)
 
     def _affordable(self, limit: float) -> int:
         """Samples for the next pass: half of those that the time allows, so that a wrong guess can be made good."""
@@ -84,6 +88,9 @@ class Exposure:
         if self._pace is None:
             return int(self._goal * self.pixels - self.samples < self.pixels and now < self.started + limit)
         affordable = (self.samples + self._pace * (self.started + limit - now)) / self.pixels - self._goal
+        # One tile's samples follow one another, however many workers there are.
+        slowest = ((self.started + limit - now) / np.maximum(self._costs, 1e-9) + self._have).min() - self._goal
+        affordable = min(affordable, slowest)
         return _rounded(affordable / 2) if affordable >= 1 else 0
 
     def receive(self, place: int, task: Task, result: Result) -> int:
@@ -99,7 +106,7 @@ class Exposure:
         self.counts.update(result.counts)
         if self.samples == self._resumed:  # the workers' start says nothing of their pace
             self._paced = max(self.started, time.monotonic() - result.seconds), self.samples
-        self._running -= 1
+        del self._running[place]
         heapq.heappush(self._ready, (True, int(self._have[place]), place))
         self.samples += task.tile.pixels * len(task.samples)
         return task.tile.pixels * len(task.samples)
@@ -115,7 +122,7 @@ class Exposure:
     @property
     def idle(self) -> bool:
         """It is finished if this holds when `take` has nothing."""
-        return self._running == 0
+        return not self._running
 
 
 def _rounded(samples: float) -> int:

@@ -21,6 +21,14 @@ class Cell(NamedTuple):
     far: Float
 
 
+class Sibling(NamedTuple):
+    """The child that this round's step did not take."""
+
+    offset: Int  # from the one that it did
+    near: Float
+    far: Float
+
+
 class Held(NamedTuple):
     """A slot whose next node is given instead of fetched."""
 
@@ -36,7 +44,7 @@ class Slot(NamedTuple):
     node: Long
     words: Long
     top: Int  # its first free entry in the stack, whose levels each hold every slot
-    deferred: Cell  # the child that this round's step did not take
+    sibling: Sibling
     pushes: Int
     leaves: Int
     unusual: Int

@@ -9,6 +9,7 @@ import numpy as np
 
 from kdrender.lanes import (
     LANES,
+    Int,
     Long,
     Queue,
     append,
@@ -27,7 +28,7 @@ from kdrender.lanes.memory import address_of, copy_from_each, peek, prefetch_eig
 from kdrender.tree.leaves import hold_unusual, test_leaves
 from kdrender.tree.node import LEAF, NODE_BYTES, Tree, decode, most_steps
 from kdrender.tree.ray import Flight, crossing
-from kdrender.tree.slots import BLOCK, DEEPEST, SLOTS, Cell, Slots, Stack, Workspace
+from kdrender.tree.slots import BLOCK, DEEPEST, SLOTS, Cell, Sibling, Slots, Stack, Workspace
 
 
 @kernel
@@ -80,10 +81,10 @@ def _step(tree: Tree, slots: Slots, busy: int) -> tuple[int, int, int, int, int]
         live, inner, far = in_use(at, busy) & (near <= nearest), node.tag != LEAF, minimum(far, nearest)
         before, beyond = near <= exits, enters <= far
         upper = inner & ((pace < 0) ^ ~before)
-        lower_child, upper_child = node.target, node.target + NODE_BYTES
-        store(slots.node, at, select(upper, upper_child, lower_child))
+        side = select(upper, Int(NODE_BYTES), 0)
+        store(slots.node, at, node.target + Long(side))
         store(slots.course.far, at, select(inner & before, minimum(exits, far), far))
-        store(slots.deferred, at, Cell(select(upper, lower_child, upper_child), maximum(enters, near), far))
+        store(slots.sibling, at, Sibling(NODE_BYTES - side - side, maximum(enters, near), far))
 
         both, stopped = live & inner & before & beyond, live & ~inner
         short = stopped & (confine(node.second, BLOCK) == node.second)
@@ -103,9 +104,9 @@ def _step(tree: Tree, slots: Slots, busy: int) -> tuple[int, int, int, int, int]
 def _push(slots: Slots, stack: Stack, pushes: int) -> None:
     for k in range(pushes):
         slot = slots.pushes[k]
-        top, cell = slots.top[slot], slots.deferred[slot]
+        top, (offset, near, far) = slots.top[slot], slots.sibling[slot]
         # Thick planes overlap. With no cell nearer than the one above it, the top one tells when a ray is done.
-        stack[top - SLOTS] = Cell(cell.node, minimum(stack[top - 2 * SLOTS].near, cell.near), cell.far)
+        stack[top - SLOTS] = Cell(slots.node[slot] + offset, minimum(stack[top - 2 * SLOTS].near, near), far)
 
 
 @kernel
