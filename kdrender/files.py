@@ -74,7 +74,7 @@ def note_input(path: Path) -> Path:
 @contextmanager
 def sparing_inputs(outputs: Iterable[Path]) -> Iterator[None]:
     """Refuses outputs that would replace what the block reads: `cow.png` may well be the texture of `cow.obj`."""
-    inputs: list[Path] = []
+    inputs = [] if (outer := _inputs.get()) is None else outer
     token = _inputs.set(inputs)
     try:
         yield

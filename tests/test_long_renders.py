@@ -16,7 +16,7 @@ import kdrender
 from kdrender.api import outputs, staging
 from kdrender.image.film import Film
 from kdrender.integrator.setting import View
-from kdrender.schedule import exposure
+from kdrender.schedule import deadline, exposure
 from kdrender.schedule.checkpoint import Checkpoint
 from kdrender.schedule.job import Result
 from kdrender.schedule.tiles import expose
@@ -73,7 +73,7 @@ class Pretence:
 
 @pytest.mark.parametrize("workers", [1, 8, 128])
 def test_passes_stop_on_time(workers, monkeypatch):
-    monkeypatch.setattr(exposure, "time", pool := Pretence(workers))
+    monkeypatch.setattr(deadline, "time", pool := Pretence(workers))
     view, film = View(kdrender.Camera(np.eye(3), np.eye(4), (800, 600))), Film.blank((0,), (800, 600), 64)
     list(expose(pool, iter([exposure.Exposure(view, film, exposure.Plan(10**7, time_limit=30))]), lambda _: None))
     assert 28.5 < pool.now < 30.6 and len(np.unique(film.samples)) == 1

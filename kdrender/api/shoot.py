@@ -77,10 +77,9 @@ class Shoot:
             pixels, plan = sum(math.prod(view.camera.resolution) for view in views), self._plan
             job = RenderJob(self.scene.name, self._setting, pixels * plan.spp, plan.aovs)
             small = pixels * (plan.spp + 1) < _SMALL or (plan.time_limit or math.inf) * len(views) < 2
+            workers = worker_count(self.options.workers, small)
             with (
-                running(
-                    job, worker_count(self.options.workers, small), self.scene.file, self.request.cluster
-                ) as executor,
+                running(job, workers, self.scene.file, self.request.cluster) as executor,
                 _progress(plan, pixels, len(views), film) as advance,
             ):
                 exposures = (self._exposure(view, film) for view in views)
@@ -96,9 +95,9 @@ class Shoot:
 
     def unfinished(self) -> Frame | None:
         """The frame that was next when the render was interrupted, if it has any samples."""
-        return (
-            self._developed(self._exposing[0], denoise=False) if self._exposing and self._exposing[0].samples else None
-        )
+        if self._exposing and self._exposing[0].samples:
+            return self._developed(self._exposing[0], denoise=False)
+        return None
 
     @contextmanager
     def _checkpointed(self) -> Iterator[tuple[Film | None, Callable[[], None]]]:
@@ -111,9 +110,8 @@ class Shoot:
             settings = settings_of(self.scene, self.request, self.options, self._setting, view)
             saved = checkpoint.load(settings) or Saved(self._blank(view), settings, choices_of(self._setting, view))
             if (most := saved.film.samples.max()) > self._plan.spp:
-                raise checkpoint.refusal(
-                    f"this checkpoint has more samples than spp {self._plan.spp}", f"ask for {most} or more"
-                )
+                cause = f"this checkpoint has more samples than spp {self._plan.spp}"
+                raise checkpoint.refusal(cause, f"ask for {most} or more")
             self._setting, self.views[0] = restored(self._setting, view, saved.choices)
             if before := saved.film.samples.sum():
                 logging.getLogger("kdrender").info(f"resuming from {saved.film.samples.min()} samples a pixel")
@@ -141,9 +139,8 @@ class Shoot:
 def _progress(plan: Plan, pixels: int, views: int, resumed: Film | None) -> Iterator[Advance]:
     """It is told of samples. Under a time limit it shows seconds."""
     if not plan.time_limit:
-        with phase(
-            "rendering", round(pixels * (plan.spp - (resumed.samples.mean() if resumed else 0))), "samples"
-        ) as advance:
+        left = plan.spp - (resumed.samples.mean() if resumed else 0)
+        with phase("rendering", round(pixels * left), "samples") as advance:
             yield advance
         return
     start, shown, total = time.monotonic(), 0, math.ceil(plan.time_limit * views)

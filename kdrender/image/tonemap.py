@@ -22,10 +22,8 @@ def neutral(color: Image) -> Image:
     peak = np.maximum(np.maximum(np.maximum(red, green), blue) - offset, knee)
     new_peak = 1 - (1 - knee) ** 2 / (peak + 1 - 2 * knee)
     kept = 1 / (desaturation * (peak - new_peak) + 1)
-    mapped: Image = (color - offset[..., None]) * (new_peak / peak * kept)[..., None] + (new_peak * (1 - kept))[
-        ..., None
-    ]
-    return mapped
+    gain, glare = new_peak / peak * kept, new_peak * (1 - kept)
+    return np.asarray((color - offset[..., None]) * gain[..., None] + glare[..., None])
 
 
 _INSET = np.array(

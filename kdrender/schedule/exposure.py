@@ -10,6 +10,7 @@ import numpy as np
 from kdrender.image.film import Film
 from kdrender.integrator.aovs import blank_aovs
 from kdrender.integrator.setting import Tile, View
+from kdrender.schedule.deadline import Deadline
 from kdrender.schedule.job import Result, Task
 
 _SHORT, _FIRST_PASS = 1 << 25, 1 << 22  # samples: a render that needs no passes, and the first pass of a longer one
@@ -30,7 +31,7 @@ def tile_side(resolution: tuple[int, int]) -> int:
 
 
 class Exposure:
-    """A pass raises the goal for all tiles. The tile with the fewest samples goes first, and none waits for another."""
+    """A pass raises the goal for all tiles. The one with the fewest samples goes first, and none gets far ahead."""
 
     def __init__(self, view: View, film: Film, plan: Plan) -> None:
         self.view, self.film, self.plan = view, film, plan
@@ -49,12 +50,8 @@ class Exposure:
         first = _SHORT if self.pixels * plan.spp <= _SHORT else _FIRST_PASS
         self._step = 1 if plan.time_limit else _rounded(min(2 * _WHOLE, first / self.pixels))
         self._last_goal, self._goal = 0, int(self._have.max()) or min(self._step, plan.spp)
-        self.samples = self._resumed = sum(
-            tile.pixels * int(have) for tile, have in zip(self._tiles, self._have, strict=True)
-        )
-        self.started = time.monotonic()
-        self._pace: float | None = None  # samples a second
-        self._paced = self.started, self.samples  # when that was last judged
+        self.samples = sum(tile.pixels * int(have) for tile, have in zip(self._tiles, self._have, strict=True))
+        self.started, self._deadline = time.monotonic(), Deadline(plan.time_limit) if plan.time_limit else None
 
     def take(self, task_seconds: float) -> tuple[int, Task] | None:
         """The next task and its tile's place, if there is one now."""
@@ -62,7 +59,7 @@ class Exposure:
             return None
         probed, have, place = self._ready[0]
         if probed and have >= self._goal:
-            if self.plan.time_limit and min(self._running.values(), default=have) < self._last_goal:
+            if min(self._running.values(), default=have) < self._last_goal:
                 return None  # or cheap tiles would race ahead to a goal that costly ones cannot reach in time
             self._begin_pass(task_seconds)
             if have >= self._goal:
@@ -76,22 +73,12 @@ class Exposure:
     def _begin_pass(self, task_seconds: float) -> None:
         if self._costs.any():
             self._step = _rounded(min(task_seconds / self._costs.max(), 4 * self._step))
-        step = min(self._step, self._affordable(self.plan.time_limit)) if self.plan.time_limit else self._step
+        step = self._step
+        if self._deadline:  # half of what the time allows, so that a wrong guess can be made good
+            affordable = self._deadline.reachable(self.samples / self.pixels, self._have, self._costs) - self._goal
+            step = min(step, _rounded(affordable / 2)) if affordable >= 1 else 0
         if step and self._goal < self.plan.spp:
             self._last_goal, self._goal = self._goal, min(self._goal + step, self.plan.spp)
-
-    def _affordable(self, limit: float) -> int:
-        """Samples for the next pass: half of those that the time allows, so that a wrong guess can be made good."""
-        now = time.monotonic()
-        if self.samples - self._paced[1] >= self.pixels / 4 and now > self._paced[0]:
-            self._pace, self._paced = (self.samples - self._paced[1]) / (now - self._paced[0]), (now, self.samples)
-        if self._pace is None:
-            return int(self._goal * self.pixels - self.samples < self.pixels and now < self.started + limit)
-        affordable = (self.samples + self._pace * (self.started + limit - now)) / self.pixels - self._goal
-        # One tile's samples follow one another, however many workers there are.
-        slowest = ((self.started + limit - now) / np.maximum(self._costs, 1e-9) + self._have).min() - self._goal
-        affordable = min(affordable, slowest)
-        return _rounded(affordable / 2) if affordable >= 1 else 0
 
     def receive(self, place: int, task: Task, result: Result) -> int:
         """Returns how many samples it brought."""
@@ -104,8 +91,8 @@ class Exposure:
             self.aovs[name][task.tile.window] = values
         self._costs[place] = result.seconds / max(len(task.samples), 1)
         self.counts.update(result.counts)
-        if self.samples == self._resumed:  # the workers' start says nothing of their pace
-            self._paced = max(self.started, time.monotonic() - result.seconds), self.samples
+        if self._deadline:
+            self._deadline.begin(result.seconds, self.samples / self.pixels)
         del self._running[place]
         heapq.heappush(self._ready, (True, int(self._have[place]), place))
         self.samples += task.tile.pixels * len(task.samples)

@@ -3,7 +3,6 @@
 import gc
 import mmap
 import os
-import tempfile
 import threading
 import time
 from pathlib import Path
@@ -109,7 +108,7 @@ def main():
     run = command("inspect", "terrain.kdt", "--verify")
     say(f"verify {run.seconds:.1f} s, {mib(run.private)}")
     say(f"sampled rays lie within {surface_error(scene, side, np.random.default_rng(0)):.1e} of the known surface")
-    run = command("render", "terrain.kdt", "-j2", "-o", Path(tempfile.gettempdir(), "kdrender-terrain.png"))
+    run = command("render", "terrain.kdt", "-j2", "-o", "terrain.png")
     say(f"the default picture: {run.seconds:.1f} s, {mib(run.largest_child)} in the larger worker")
 
     kdrender.render(scene, **WHOLE)
@@ -117,5 +116,4 @@ def main():
     say(f"close view, depth alone, from disk: {from_disk(CLOSE | {'spp': 0, 'aov': 'depth'})}")
     say(f"close view, 256 x 256 x 4, from disk: {from_disk(CLOSE | {'spp': 4, 'resolution': 256})}")
     say(f"whole view, from disk: {from_disk(WHOLE)}")
-    for cache in (4 << 30, 2 << 30):
-        say(f"whole view, with {mib(cache)} of cache: {from_disk(WHOLE, cache)}")
+    say(f"whole view, with 2 GiB of cache: {from_disk(WHOLE, 2 << 30)}")
