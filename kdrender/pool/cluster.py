@@ -34,7 +34,7 @@ _TASKS_A_SECOND = 16  # over the whole cluster, if all were as long as planned; 
 
 
 def task_seconds_for(threads: int) -> float:
-    return max(0.5, threads / _TASKS_A_SECOND)
+    return max(3.0, threads / _TASKS_A_SECOND)
 
 
 @contextmanager

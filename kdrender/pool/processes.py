@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from kdrender.pool.worker import Worker
 
 ATTEMPTS = 3
+_TASKS_A_SECOND = 100  # over all workers, if all were as long as planned; many are shorter
 
 # Workers outlive a job that ends well, so the next one need not wait for them. They end with this process.
 _idle: list["Worker"] = []
@@ -30,9 +31,8 @@ class _Assignment(NamedTuple):
 class Processes:
     """Hands each worker one task at a time. A worker that dies is replaced, and its task is run again."""
 
-    task_seconds = 0.5
-
     def __init__(self, job: Job, file: BinaryIO | None, size: int) -> None:
+        self.task_seconds = max(1.0, size / _TASKS_A_SECOND)
         self._job, self._file, self._size = job, file, size
         self._free: list[Worker] = []
         self._busy: dict[Worker, _Assignment] = {}

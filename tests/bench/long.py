@@ -1,12 +1,15 @@
 """Two workers against one, checkpoints, Dask, and the coordinator's cost."""
 
+import subprocess
 import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from unittest import mock
 
 import numpy as np
 import psutil
 from clusters import Cluster
+from commands import KDRENDER
 from shapes import PARTS
 
 import kdrender
@@ -54,10 +57,13 @@ def main():
     seconds(spp=4, workers=2)
     spp = 32 * round(60 / seconds(spp=32, workers=2))
     one, two = (command("render", "a.kdt", "--spp", spp // 2, "-j", workers).seconds for workers in (1, 2))
-    say(f"two workers: {two:.0f} s, {one / two:.2f}x the speed of one")
+    with ThreadPoolExecutor() as threads:  # what the machine itself gives two processes that share nothing
+        words = [*KDRENDER, "render", "a.kdt", "--spp", str(spp // 4), "-j1", "-q"]
+        apart, _ = timed(lambda: list(threads.map(subprocess.check_call, [words] * 2)), time.perf_counter)
+    say(f"two workers: {two:.0f} s, {one / two:.2f}x the speed of one; two separate renders: {one / apart:.2f}x")
     local, share = checkpoint_share(spp)
     say(f"checkpoints: {share:.1%} of {local:.0f} s")
-    coordinator("local coordinator", Processes.task_seconds)
+    coordinator("local, as for 256 cores", Processes(None, None, 256).task_seconds)
     with Cluster(Path.cwd()) as cluster:
         cluster.add_worker()
         cluster.add_worker()

@@ -5,6 +5,7 @@ import subprocess
 import sys
 import time
 from contextlib import suppress
+from itertools import count, takewhile
 from pathlib import Path
 from typing import NamedTuple
 
@@ -42,14 +43,13 @@ def watched(*command):
     start, before, private, largest = time.perf_counter(), os.times(), 0, 0
     with open("output.txt", "w+") as output:  # noqa: PTH123
         process = psutil.Popen(list(map(str, command)), stdout=output, env=ENVIRONMENT)
-        while process.poll() is None:
+        for tick in takewhile(lambda _: process.poll() is None, count()):
             with suppress(psutil.NoSuchProcess):
-                sizes = [
-                    info.rss - info.shared for p in (process, *process.children(True)) if (info := p.memory_info())
-                ]
+                if tick % 20 == 0:  # listing them costs enough to slow them down
+                    family = [process, *process.children(recursive=True)]
+                sizes = [info.rss - info.shared for member in family if (info := member.memory_info())]
                 private, largest = max(private, sum(sizes)), max([largest, *sizes[1:]])
-            with suppress(psutil.TimeoutExpired):
-                process.wait(0.02)
+            time.sleep(0.03)
         if process.wait():
             raise subprocess.CalledProcessError(process.returncode, command)
         seconds, cpu = time.perf_counter() - start, sum(os.times()[2:4]) - sum(before[2:4])
