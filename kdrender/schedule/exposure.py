@@ -72,7 +72,7 @@ class Exposure:
 
     def _begin_pass(self, task_seconds: float) -> None:
         if self._costs.any():
-            self._step = _rounded(min(task_seconds / self._costs.max(), 4 * self._step))
+            self._step = _rounded(min(task_seconds / self._costs.max(), 16 * self._step))
         step = self._step
         if self._deadline:  # half of what the time allows, so that a wrong guess can be made good
             affordable = self._deadline.reachable(self.samples / self.pixels, self._have, self._costs) - self._goal
