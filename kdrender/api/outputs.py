@@ -62,9 +62,8 @@ def render_files(source: Input, request: Request, naming: Naming, skip_existing:
         raise KdrenderError(f"{source.path}: its spp of 0 gives no picture; give --spp, with 0 for the AOVs alone")
     files = [naming.files(source, frame) for frame in range(naming.frames)]
     # The camera file comes last, so one that exists is of another run, whose frames may show other views.
-    resuming = (
-        skip_existing and naming.frames > 1 and not naming.animated and not all_exist([files[0].cameras or Path()])
-    )
+    exported = files[0].cameras is not None and all_exist([files[0].cameras])
+    resuming = skip_existing and naming.frames > 1 and not naming.animated and not exported
     _write_frames(shoot, {k: f for k, f in enumerate(files) if not (resuming and all_exist(f.own))}, naming, outcome)
     _write_cameras(shoot, files)
     outcome.status, outcome.outputs = "done", outputs

@@ -43,13 +43,11 @@ class Checkpoint:
 
         check_writable(self._path)
         beside = real(self._path).with_name(f".kdrender-{self._tag}.lock")
-        try:
-            with explaining(self._path, "lock it", "put it on a file system that has locks"):
+        with explaining(self._path, "lock it", "put it on a file system that has locks"):
+            try:
                 lock = FileLock(beside, thread_local=False).acquire(timeout=0)
-        except KdrenderError as error:
-            if isinstance(error.__cause__, Timeout):
+            except Timeout:
                 raise self.refusal("another render is using this checkpoint", "wait for it, or name another") from None
-            raise
         with lock:
             try:
                 yield
