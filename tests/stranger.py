@@ -30,11 +30,11 @@ class Stranger:
         """The tag, the position of the second word, and the target."""
         first, second = struct.unpack_from("<ii", self.data, position)
         if first & 3 != 3 or second >= 0:
-            return first & 3, position + 4, position + (first & ~3)
-        record = position + (first & ~3)
+            return first & 3, position + 4, position + (first & ~7)
+        record = position + (first & ~7)
         (first,) = struct.unpack_from("<q", self.data, record)
         self.extended["leaf" if first & 3 == 3 else "inner"] += 1
-        return first & 3, record + 8, record + (first & ~3)
+        return first & 3, record + 8, record + (first & ~7)
 
     def leaves(self, position=None, cell=None):
         """Each leaf's cell, and its triangles' faces and corners, in the user's coordinates."""
@@ -42,6 +42,9 @@ class Stranger:
         cell = np.array(self.facts["cell"]) if cell is None else cell
         tag, second, target = self.node(position or self.facts["root"])
         if tag != 3:
+            empty = [struct.unpack_from("<ii", self.data, target + side) == (3, 0) for side in (0, 8)]
+            assert bool(self.data[second - (8 if second % 8 == 0 else 4)] & 4) == any(empty)
+            assert not any(empty) or empty[1 - self.data[second] % 2]
             lower, upper = cell.copy(), cell.copy()
             lower[1, tag] = upper[0, tag] = struct.unpack_from("<f", self.data, second)[0]
             yield from self.leaves(target, lower)

@@ -8,10 +8,11 @@ import numpy as np
 
 from kdrender.tree.builder import Outline
 from kdrender.tree.node import EXTENSION_BYTES, LEAF, NODE_BYTES
-from kdrender.tree.sah import BLOCK_COST, TRIANGLE_COST
 from kdrender.tree.slots import BLOCK
 
 _WIDE_NODE_BYTES = 16  # a 64-bit offset and a second word, padded to the offset's alignment
+
+_BLOCK_COST, _TRIANGLE_COST = 8, 0.25  # in steps through an inner node, as the stream pays them
 
 
 @dataclass
@@ -31,7 +32,7 @@ class Tally:
         if with_leaves:
             sizes = outline.second[~inner]
             tally.cost += float(
-                (outline.area[~inner] * (-(-sizes // BLOCK) * BLOCK_COST + sizes * TRIANGLE_COST)).sum()
+                (outline.area[~inner] * (-(-sizes // BLOCK) * _BLOCK_COST + sizes * _TRIANGLE_COST)).sum()
             )
             tally.leaf_sizes, tally.leaf_depths = _counted(sizes), _counted(outline.depth[~inner])
         return tally

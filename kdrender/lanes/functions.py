@@ -101,8 +101,10 @@ def as_int(number: Any) -> Any:
 
 
 def _halves(emitter: Emitter, value: Any) -> Any:
-    words = emitter.builder.bitcast(value, ir.VectorType(I32, 2 * LANES))
-    return emitter.assemble((emitter.shuffle(words, words, range(k, 2 * LANES, 2)) for k in (0, 1)), emitter.result)
+    builder = emitter.builder
+    words = builder.bitcast(value, ir.VectorType(ir.FloatType(), 2 * LANES))  # as integers, LLVM would truncate
+    parts = (emitter.shuffle(words, words, range(k, 2 * LANES, 2)) for k in (0, 1))
+    return emitter.assemble((builder.bitcast(part, Int.numba_type.llvm) for part in parts), emitter.result)
 
 
 @primitive(lambda _: types.UniTuple(Int.numba_type, 2), _halves)

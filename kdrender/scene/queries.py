@@ -42,7 +42,7 @@ class Queries:
         total, tracer = len(rays.origins), self._tracer
         limits = _padded(rays.least), _padded(rays.greatest)
         given = Given(_points(rays.origins), _points(rays.directions), *limits, self._centre, self._scale)
-        found = Found._make(np.empty(total + LANES, kind) for kind in ("f4", "i8", "i8", "f4", "f4"))
+        found = _room_for(total + -total % LANES)
         for first in range(0, total, _CALL):
             tracer.check(
                 trace_arrays(tracer.rig, given, first, min(first + _CALL, total), any_hit, self._stretch, found)
@@ -75,6 +75,12 @@ def normals(scene: MappedScene, triangles: NDArray[np.int64]) -> NDArray[np.floa
     out = np.empty((3, len(triangles) + LANES), np.float32)
     normals_of(tree_of(scene).file, np.pad(triangles, (0, LANES)), len(triangles), out)
     return out[:, : len(triangles)].T.copy()
+
+
+def _room_for(rays: int) -> Found:
+    """The columns that users never see share a block. Once glibc has freed one so large, it keeps memory for reuse."""
+    triangle, second, third = np.split(np.empty(4 * rays, np.float32), [2 * rays, 3 * rays])
+    return Found(np.empty(rays, np.float32), np.empty(rays, np.int64), triangle.view(np.int64), second, third)
 
 
 def _points(rows: NDArray[Any]) -> Points:

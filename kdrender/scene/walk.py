@@ -12,7 +12,7 @@ from kdrender.kdt.container import damaged
 from kdrender.scene.geometry import file_of
 from kdrender.scene.mapped import MappedScene
 from kdrender.settings import Triple
-from kdrender.tree.node import LEAF, MAX_DEPTH, NODE_BYTES, node_at
+from kdrender.tree.node import LEAF, MAX_DEPTH, NODE_BYTES, axis_of, node_at
 
 
 def explain(scene: MappedScene, position: int, depth: int) -> dict[str, Any]:
@@ -25,8 +25,8 @@ def explain(scene: MappedScene, position: int, depth: int) -> dict[str, Any]:
         node["triangles"] = second
     else:
         node |= {
-            "axis": "xyz"[tag],
-            "split": float(np.int32(second).view(np.float32)) / scene.scale + float(scene.origin[tag]),
+            "axis": "xyz"[axis_of(tag)],
+            "split": float(np.int32(second).view(np.float32)) / scene.scale + float(scene.origin[axis_of(tag)]),
         }
     return node | ({"extension": record} if record else {})
 

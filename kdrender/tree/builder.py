@@ -11,7 +11,7 @@ from kdrender.lanes.memory import address_of, peek, poke
 from kdrender.lanes.vectors import FloatX8
 from kdrender.tree.box import BOX_BYTES, Box, cut, divide, exists, half_area, read_box, triangle_box, write_box
 from kdrender.tree.node import LEAF, MAX_DEPTH
-from kdrender.tree.sah import best_split
+from kdrender.tree.sah import best_split, typical_area
 
 _NUMBER = 12  # where a box keeps its triangle's number
 
@@ -95,11 +95,12 @@ def _grow(
     start, end = bottom, _first_boxes(triangles, cell, bottom)
     made = (end - start) // BOX_BYTES
     allowed = len(outline.references)  # what `made` may reach by the end of this node's subtree
+    typical = typical_area(start, made)
     nodes = references = top = 0
     while True:
         count, axis, plane = (end - start) // BOX_BYTES, LEAF, np.float32(0)
         if count > enough and depth < MAX_DEPTH and nodes + top + 3 <= len(outline.tag):
-            _, axis, plane, _, _ = best_split(start, count, cell, count + allowed - made)
+            _, axis, plane, _, _ = best_split(start, count, cell, count + allowed - made, typical)
         outline.tag[nodes], outline.depth[nodes], outline.area[nodes] = axis, depth, half_area(cell)
         outline.second[nodes] = count if axis == LEAF else as_int(plane)
         nodes += 1

@@ -13,7 +13,7 @@ from kdrender.lanes import entry
 from kdrender.lanes.layout import Bytes, Ints, Longs
 from kdrender.lanes.memory import address_of, poke
 from kdrender.tree.builder import Outline
-from kdrender.tree.node import EXTENSION_BYTES, INDEX_BYTES, LEAF, MAX_DEPTH, NODE_BYTES, Node, write_node
+from kdrender.tree.node import EXTENSION_BYTES, INDEX_BYTES, LEAF, MAX_DEPTH, NODE_BYTES, Node, inner_node, write_node
 from kdrender.tree.triangle import TRIANGLE_BYTES
 
 
@@ -61,6 +61,7 @@ def _write(outline: Outline, grafts: Longs, start: int, reach: int, out: Bytes, 
             end = write_node(address, target, lower, reach, target + 2 * NODE_BYTES)
             end = write_node(address, target + NODE_BYTES, upper, reach, end)
             extensions += (end - target - 2 * NODE_BYTES) // EXTENSION_BYTES
+            tag, second, target = inner_node(tag, second, target, lower, upper)
         elif len(grafts):
             graft -= 3
             tag, second, target = grafts[graft], grafts[graft + 1], grafts[graft + 2]

@@ -35,8 +35,8 @@ from kdrender.tree.node import (
     second_word,
 )
 from kdrender.tree.ray import Aim, Axes, Flight, Hit, Turned, rotated
-from kdrender.tree.slots import BLOCK, Held, Slots, Workspace
-from kdrender.tree.triangle import TRIANGLE_BYTES, Stored, Triangle, edge_sides, four_triangles, intersect
+from kdrender.tree.slots import BLOCK, SLOTS, Candidate, Held, Slots, Workspace
+from kdrender.tree.triangle import FACE_OFFSET, Stored, Triangle, edge_sides, four_triangles, intersect
 
 _AIM_BYTES = numba_type(Rows[Aim]).stride
 
@@ -50,7 +50,7 @@ def hold_unusual(tree: Tree, slots: Slots, unusual: int, leaves: int) -> int:
     """
     for k in range(unusual):
         slot = slots.unusual[k]
-        position, count = slots.node[slot], second_word(slots.words[slot])
+        position, count = slots.walk.node[slot], second_word(slots.walk.words[slot])
         if count < 0:
             node = read_extension(tree.file, position)
         else:
@@ -63,15 +63,16 @@ def hold_unusual(tree: Tree, slots: Slots, unusual: int, leaves: int) -> int:
 
 @kernel
 def _find_triangles(tree: Tree, workspace: Workspace, leaves: int) -> None:
-    """Read a block of each leaf's indices, and prefetch its triangles."""
+    """Read a block of each leaf's indices, and prefetch both ends of its triangles."""
     slots, found = workspace.slots, workspace.blocks.triangle
     for block in range(leaves):
         slot = slots.leaves[block]
-        prefetch(address_of(workspace.aims) + _AIM_BYTES * slots.ray[slot])
-        slots.counts[block] = count = second_word(slots.words[slot])
-        store(found, BLOCK * block, block_at(tree.file, slots.node[slot], count))
+        prefetch(address_of(workspace.aims) + _AIM_BYTES * slots.walk.ray[slot])
+        slots.counts[block] = count = second_word(slots.walk.words[slot])
+        store(found, BLOCK * block, block_at(tree.file, slots.walk.node[slot], count))
     for block in range(leaves):
-        prefetch_eight(tree.file.address + TRIANGLE_BYTES // 2, address_of(found) + 8 * BLOCK * block)
+        prefetch_eight(tree.file.address, address_of(found) + 8 * BLOCK * block)
+        prefetch_eight(tree.file.address + FACE_OFFSET, address_of(found) + 8 * BLOCK * block)
 
 
 @kernel
@@ -85,7 +86,7 @@ def _filter(tree: Tree, workspace: Workspace, leaves: int) -> int:
     """Try each leaf's ray on its block. Returns how many of the blocks' lanes passed."""
     slots, found, passed = workspace.slots, workspace.blocks.triangle, 0
     for block in range(leaves):
-        turned, axes = workspace.aims[slots.ray[slots.leaves[block]]]
+        turned, axes = workspace.aims[slots.walk.ray[slots.leaves[block]]]
         first, second = (
             _sides(tree, found, BLOCK * block, axes, turned),
             _sides(tree, found, BLOCK * block + 4, axes, turned),
@@ -106,28 +107,41 @@ def _filter(tree: Tree, workspace: Workspace, leaves: int) -> int:
 
 
 @kernel
-def test_leaves(tree: Tree, flights: Queue[Flight], workspace: Workspace, leaves: int, any_hit: bool) -> None:
-    """Record each ray's nearest hit in its block. A shadow ray's hit is put at minus infinity, which ends the ray."""
-    slots, candidates, found = workspace.slots, workspace.candidates, workspace.blocks
+def find_candidates(tree: Tree, workspace: Workspace, leaves: int, candidates: int) -> int:
+    """Queue each triangle of a leaf's block that its ray may hit. Returns the new count of candidates."""
+    slots, walks, blocks = workspace.slots, workspace.slots.walk, workspace.blocks
     _find_triangles(tree, workspace, leaves)
-    passed = _filter(tree, workspace, leaves)
-    for first in range(0, passed, LANES):
-        for k in range(min(LANES, passed - first)):
-            pair = found.passed[first + k]
-            slot = slots.leaves[pair >> 3]
-            candidates.slot[k], candidates.ray[k] = slot, slots.ray[slot]
-            candidates.hit.triangle[k] = found.triangle[pair]
+    for k in range(_filter(tree, workspace, leaves)):
+        lane = blocks.passed[k]
+        slot, triangle = slots.leaves[lane // BLOCK], blocks.triangle[lane]
+        workspace.candidates[candidates] = Candidate(slot, walks.ray[slot], walks.nearest[slot], triangle)
+        candidates += triangle != walks.tested[slot]
+        walks.tested[slot] = triangle
+    return candidates
 
-        turned, axes = workspace.aims[load(candidates.ray, 0)]
-        positions = load(candidates.hit.triangle, 0)
-        triangle, faces = fetch(Stored, tree.file, positions)
+
+@kernel
+def judge(tree: Tree, flights: Queue[Flight], workspace: Workspace, count: int, any_hit: bool, last: bool) -> int:
+    """Record the candidates' hits. A shadow ray's is put at minus infinity, which ends the ray.
+
+    Until the `last` ray has started, only whole vectors are tested. Returns how many candidates are left. Their
+    rays go on meanwhile, and may even give up their slots.
+    """
+    walks, candidates, verdicts = workspace.slots.walk, workspace.candidates, workspace.verdicts
+    due = count if last else count & -LANES
+    for first in range(0, due, LANES):
+        _, rays, limits, positions = load(candidates, first)
+        (turned, axes), (triangle, faces) = workspace.aims[rays], fetch(Stored, tree.file, positions)
         hit, distances, weights = intersect(Triangle(*rotated(Vec3(*triangle), axes.z == 0, axes.z == 1)), turned)  # type: ignore[arg-type]
-        store(candidates.hit, 0, Hit(distances, faces, positions, weights))
+        store(verdicts.hit, 0, Hit(distances, faces, positions, weights))
 
-        for listed in range(append(candidates.hits, 0, lane_numbers(), hit & in_use(first, passed))):
-            k = candidates.hits[listed]
-            slot, ray, new = candidates.slot[k], candidates.ray[k], candidates.hit[k]
-            nearest = slots.nearest[slot]
+        for listed in range(append(verdicts.hits, 0, lane_numbers(), hit & (distances <= limits) & in_use(first, due))):
+            k = verdicts.hits[listed]
+            slot, ray, new = candidates.slot[first + k], candidates.ray[first + k], verdicts.hit[k]
+            nearest = flights.hit.distance[ray]
             if (new.distance < nearest) | ((new.distance == nearest) & (new.face < flights.hit.face[ray])):
-                flights.hit[ray] = new
-                slots.nearest[slot] = select(any_hit, -INFINITY, new.distance)
+                nearest = select(any_hit, -INFINITY, new.distance)
+                flights.hit[ray] = Hit(nearest, new.face, new.triangle, new.weights)  # type: ignore[arg-type]
+                walks.nearest[select(walks.ray[slot] == ray, slot, SLOTS)] = nearest
+    store(candidates, 0, load(candidates, due))
+    return count - due

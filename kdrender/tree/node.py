@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from kdrender.lanes import Int, Long, confine, entry, halves, kernel, select
+from kdrender.lanes import Int, Long, as_float, as_int, confine, entry, halves, kernel, maximum, select
 from kdrender.lanes.functions import eight_lane_numbers
 from kdrender.lanes.memory import Memory, peek, poke
 from kdrender.lanes.vectors import IntX8, LongX8
@@ -13,6 +13,7 @@ NODE_BYTES = 8
 EXTENSION_BYTES = 16
 INDEX_BYTES = 4
 LEAF = 3  # the tag of every node that is not inner; 0, 1 and 2 are the split axes
+HOLLOW = 4  # added to the tag of an inner node that has an empty leaf for a child
 EXTENSION = -1  # a leaf's reserved count
 MAX_DEPTH = 64
 
@@ -43,14 +44,14 @@ def last_position(file: Memory) -> int:
 @kernel
 def read_node(file: Memory, position: int) -> Node:
     first, second = peek(np.int32, file.address + position), peek(np.int32, file.address + position + 4)
-    return Node(first & 3, np.int64(second), confine(position + (first & -4), last_position(file)))
+    return Node(first & 7, np.int64(second), confine(position + (first & -8), last_position(file)))
 
 
 @kernel
 def read_extension(file: Memory, position: int) -> Node:
     """The inner node or leaf that a record stands for."""
     first, second = peek(np.int64, file.address + position), peek(np.int32, file.address + position + 8)
-    return Node(first & 3, np.int64(second), confine(position + (first & -4), last_position(file)))
+    return Node(first & 7, np.int64(second), confine(position + (first & -8), last_position(file)))
 
 
 @entry
@@ -61,10 +62,22 @@ def node_at(file: Memory, position: int) -> tuple[Node, int]:
 
 
 @kernel
-def decode(file: Memory, position: Long, words: Long) -> Node:
-    """`read_node` for a vector of nodes that are already loaded."""
+def decode(words: Long) -> tuple[Int, Int, Int]:
+    """The tag, second word and offset of a vector of nodes that are already loaded."""
     first, second = halves(words)
-    return Node(first & 3, second, confine(position + Long(first & Int(-4)), last_position(file)))
+    return first & 7, second, first & Int(-8)
+
+
+@kernel
+def axis_of(tag: Any) -> Any:
+    return tag & 3
+
+
+@kernel
+def empty_children(tag: Any, second: Any, backward: Any) -> tuple[Any, Any]:
+    """Whether the child that a ray meets first is an empty leaf, and whether the other is. Neither is read."""
+    hollow, first = tag > LEAF, (second & 1 != 0) ^ backward
+    return hollow & first, hollow & ~first
 
 
 @kernel
@@ -83,6 +96,17 @@ def encode(tag: int, second: int, offset: int) -> int:
 @kernel
 def second_word(words: int) -> int:
     return words >> 32
+
+
+@kernel
+def inner_node(axis: Any, split: int, target: int, lower: Node, upper: Node) -> Node:
+    """A hollow node's plane moves a little into its empty child, which frees its last bit: 1 for the lower child."""
+    below, above = (lower.tag == LEAF) & (lower.second == 0), (upper.tag == LEAF) & (upper.second == 0)
+    if not (below | above):
+        return Node(axis, split, target)
+    plane = as_float(split)
+    nudge = maximum(abs(plane) * np.float32(2.0**-22), 2.0**-40)
+    return Node(axis + HOLLOW, as_int(plane - nudge if below else plane + nudge) & -2 | below, target)
 
 
 @kernel

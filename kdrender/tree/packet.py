@@ -41,7 +41,9 @@ from kdrender.tree.node import (
     NODE_BYTES,
     Node,
     Tree,
+    axis_of,
     block_at,
+    empty_children,
     last_position,
     most_steps,
     read_extension,
@@ -160,34 +162,37 @@ def trace_packet(tree: Tree, hits: Queue[Hit], at: int, leader: int, any_hit: bo
     store(notes.pace, 2 * PACKET, _pace(origin.z, inverse.z, margin))
     for mailbox in range(0, _MAILBOXES, LANES):
         store(notes.tested, mailbox, Long(-1))
-    backwards = NODE_BYTES * heading
 
     node, top, patience = read_node(tree.file, tree.root), 0, most_steps(tree.file)
     nodes = triangles = leaves = leaf_lanes = 0
     while nodes < patience:
         nodes += 1
         if node.tag != LEAF:
-            plane, pace = WideFloat(as_float(node.second)), load_wide(notes.pace, PACKET * node.tag)
+            axis = axis_of(node.tag)
+            plane, pace = WideFloat(as_float(node.second)), load_wide(notes.pace, PACKET * axis)
             before = minimum(fma(plane, pace.inverse, pace.exits), far)
             beyond = maximum(fma(plane, pace.inverse, pace.enters), near)
             # Whichever way the rays go, the next level is on its way.
             prefetch(tree.file.address + read_node(tree.file, node.target).target)
             prefetch(tree.file.address + read_node(tree.file, node.target + NODE_BYTES).target)
-            side = backwards >> node.tag & NODE_BYTES
-            if not any_lane(near <= before):
-                node = read_node(tree.file, node.target + (side ^ NODE_BYTES))
+            backward = heading >> axis & 1
+            nothing_before, nothing_beyond = empty_children(node.tag, node.second, backward != 0)
+            first, second = bits(near <= before) & nothing_before - 1, bits(beyond <= far) & nothing_beyond - 1
+            side = NODE_BYTES * backward
+            if first:
+                notes.node[top] = node.target + (side ^ NODE_BYTES)
+                store(notes.near, PACKET * top, beyond)
+                store(notes.far, PACKET * top, far)
+                top, far = minimum(top + (second != 0), MAX_DEPTH), before
+                node = read_node(tree.file, node.target + side)
                 continue
-            notes.node[top] = node.target + (side ^ NODE_BYTES)
-            store(notes.near, PACKET * top, beyond)
-            store(notes.far, PACKET * top, far)
-            top, far = minimum(top + any_lane(beyond <= far), MAX_DEPTH), before
-            node = read_node(tree.file, node.target + side)
-            continue
-        if node.second < 0:
+            if second:
+                node, near = read_node(tree.file, node.target + (side ^ NODE_BYTES)), beyond
+                continue
+        elif node.second < 0:
             node = read_extension(tree.file, node.target)
             continue
-
-        if node.second > 0:
+        elif node.second > 0:
             triangles, leaves, leaf_lanes = triangles + node.second, leaves + 1, leaf_lanes + count_lanes(near <= far)
             patience -= node.second
             if patience > 0:

@@ -10,6 +10,7 @@ from kdrender.lanes import (
     Vec2,
     Vec3,
     broadcast,
+    fma,
     kernel,
     largest_component,
     maximum,
@@ -86,8 +87,8 @@ class Flight(NamedTuple):
 @kernel
 def crossing(split: Any, origin: Any, inverse: Any, margin: Any) -> tuple[Any, Any]:
     """The distances at which a ray enters and leaves a thick plane."""
-    middle, slack = (split - origin) * inverse, margin * abs(inverse)
-    return middle - slack, middle + slack
+    middle, pace = (split - origin) * inverse, abs(inverse)
+    return fma(-margin, pace, middle), fma(margin, pace, middle)
 
 
 @kernel

@@ -15,9 +15,10 @@ from kdrender.lanes import (
     Int,
     Long,
     Vec3,
+    as_float,
+    as_int,
     broadcast,
     first_lane,
-    floor,
     fma,
     kernel,
     lane_numbers,
@@ -28,14 +29,14 @@ from kdrender.lanes import (
 from kdrender.lanes.memory import Memory, fetch
 from kdrender.tree.box import BOX_BYTES, Box, half_area, read_box, union
 from kdrender.tree.node import LEAF
-from kdrender.tree.ray import Axes
 from kdrender.tree.slots import BLOCK
 from kdrender.tree.triangle import read_vec3
 
-# Costs are in steps through an inner node. The stream pays by the block, and a packet by the triangle.
-BLOCK_COST = 1.5
-TRIANGLE_COST = 0.0625
-_LONG_LEAF = 1.15  # splitting a long leaf usually opens the way to better splits than this greedy look can see
+# Costs are in triangles tested. They were fitted to the work of bounce rays, with the file's size as a second aim.
+_BLOCK_COST = 10
+_STEP_COST = 0.4
+_BYTES_COST, _MOST_BYTES_COST = 15, 11  # of a split in a cell of one typical triangle's size, and in any cell
+_FEW_TRIANGLES = 2000  # whose bytes hardly matter
 
 
 class Split(NamedTuple):
@@ -54,8 +55,18 @@ class _Bounds(NamedTuple):
 
 
 @kernel
-def leaf_cost(count: Float) -> Float:
-    return fma(floor((count + (BLOCK - 1)) * (1 / BLOCK)), BLOCK_COST, count * TRIANGLE_COST)
+def typical_area(first: int, count: int) -> Any:
+    """About the geometric mean of the boxes' areas, since a float's bits grow as its logarithm."""
+    words = 0
+    for box in range(first, first + count * BOX_BYTES, BOX_BYTES):
+        words += as_int(half_area(read_box(box)))
+    return as_float(words // max(count, 1)) * np.float32(count / (count + _FEW_TRIANGLES))
+
+
+@kernel
+def _leaf_cost(count: Float) -> Float:
+    """A leaf is tested by the block. A longer list will be split further, so it pays for its blocks on average."""
+    return fma(select(count > BLOCK, (count + (BLOCK - 1) / 2) * (1 / BLOCK), minimum(count, 1)), _BLOCK_COST, count)
 
 
 @kernel
@@ -73,19 +84,19 @@ def _planes(boxes: Memory, count: int, tight: Box, attempt: int) -> Vec3:
 
 
 @kernel
-def _tally(counts: Axes, a: Vec3, b: Vec3) -> Axes:
-    """Count the lanes where a < b, axis by axis."""
+def _tally(counts: Vec3, a: Vec3, b: Vec3) -> Vec3:
+    """Count the lanes where a < b, axis by axis. Only for floats does LLVM keep that to a compare and a masked add."""
     x, y, z = counts
-    return Axes(select(a.x < b.x, x + 1, x), select(a.y < b.y, y + 1, y), select(a.z < b.z, z + 1, z))
+    return Vec3(select(a.x < b.x, x + 1, x), select(a.y < b.y, y + 1, y), select(a.z < b.z, z + 1, z))
 
 
 @kernel
-def _best_on_axis(best: Split, axis: int, cell: Box, planes: Float, lower: Int, upper: Int, most: int) -> Split:
+def _best_on_axis(best: Split, axis: int, cell: Box, planes: Float, lower: Float, upper: Float, most: int) -> Split:
     size, scale = cell.high - cell.low, np.float32(1) / half_area(cell)
     width, depth = size[(axis + 1) % 3], size[(axis + 2) % 3]
     cap, rim = width * depth * scale, (width + depth) * scale
     below, above = planes - cell.low[axis], cell.high[axis] - planes
-    cost = 1 + (below * rim + cap) * leaf_cost(Float(lower)) + (above * rim + cap) * leaf_cost(Float(upper))
+    cost = (below * rim + cap) * _leaf_cost(lower) + (above * rim + cap) * _leaf_cost(upper)
     cost = select((minimum(below, above) >= 0) & (lower + upper <= most), minimum(cost, INFINITY), INFINITY)
     least = smallest(cost)
     lane = first_lane(cost == least)
@@ -94,17 +105,18 @@ def _best_on_axis(best: Split, axis: int, cell: Box, planes: Float, lower: Int, 
 
 
 @kernel
-def best_split(first: int, count: int, cell: Box, most: int) -> Split:
+def best_split(first: int, count: int, cell: Box, most: int, typical: Any) -> Split:
     """The best split of the `count` boxes at address `first` that leaves at most `most` on its two sides."""
     boxes, tight = Memory(first, count * BOX_BYTES), read_box(first)
     for k in range(1, count):
         tight = union(tight, read_box(first + k * BOX_BYTES))
 
-    as_leaf = leaf_cost(Float(count))[0] * np.float32(_LONG_LEAF if count > BLOCK else 1)
-    best = Split(as_leaf, np.int64(LEAF), np.float32(0), count, count)
+    # A split's bytes are the same anywhere, but it saves work in proportion to its cell's area.
+    price = np.float32(_STEP_COST + minimum(_BYTES_COST * typical / half_area(cell), _MOST_BYTES_COST))
+    best = Split(_leaf_cost(Float(count))[0] - price, np.int64(LEAF), np.float32(0), count, count)
     for attempt in range(1 + (count > 16) + (count > 256) + 2 * (count > 2048)):
         planes = _planes(boxes, count, tight, attempt)
-        lower = upper = Axes(Int(0), Int(0), Int(0))
+        lower = upper = Vec3(Float(0), Float(0), Float(0))
         for box in range(first, first + count * BOX_BYTES, BOX_BYTES):
             lower = _tally(lower, read_vec3(box), planes)
             upper = _tally(upper, planes, read_vec3(box + 16))

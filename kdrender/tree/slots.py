@@ -10,23 +10,22 @@ from kdrender.tree.ray import Aim, Course, Hit
 
 SLOTS = 256
 BLOCK = 8  # how many of a leaf's triangles are tested in one round
-DEEPEST = (MAX_DEPTH + 2) * SLOTS - 1
+CELLS = 2 * MAX_DEPTH * SLOTS  # a power of two. The stack wraps around, so no damaged tree can overrun it
 
 
 class Cell(NamedTuple):
-    """A node still to be visited, and the stretch of the ray inside it."""
+    """A node still to be visited. Its stretch of the ray starts at the `onward` of the cell above it."""
 
     node: Long
-    near: Float
     far: Float
+    onward: Float
 
 
 class Sibling(NamedTuple):
     """The child that this round's step did not take."""
 
-    offset: Int  # from the one that it did
-    near: Float
     far: Float
+    onward: Float
 
 
 class Held(NamedTuple):
@@ -37,15 +36,24 @@ class Held(NamedTuple):
     words: Long
 
 
-class Slot(NamedTuple):
+class Walk(NamedTuple):
+    """How far a ray has come."""
+
     ray: Int
     course: Course
-    nearest: Float  # the distance of the best hit so far
+    nearest: Float  # the distance of its best hit so far, or NaN in an idle slot
+    onward: Float  # where the nearest cell on its stack starts, or NaN if there is none
     node: Long
     words: Long
     top: Int  # its first free entry in the stack, whose levels each hold every slot
+    tested: Long  # its last candidate, which the next leaf often names again
+
+
+class Slot(NamedTuple):
+    walk: Walk
     sibling: Sibling
-    pushes: Int
+    pushes: Int  # each with the sibling's offset in its upper half
+    stops: Int  # each with a count of triangles in its upper half, or -1 if its ray is done
     leaves: Int
     unusual: Int
     pops: Int
@@ -62,27 +70,34 @@ class BlockLane(NamedTuple):
 
 
 class Candidate(NamedTuple):
-    """A ray and a triangle that passed the filter, side by side with others for the exact test."""
+    """A ray and a triangle that passed the filter, and wait for the exact test."""
 
     slot: Int
     ray: Int
+    nearest: Float
+    triangle: Long
+
+
+class Verdict(NamedTuple):
     hit: Hit
-    hits: Int
+    hits: Int  # a list of the lanes that have one
 
 
 Slots = Annotated[Queue[Slot], SLOTS]
-Stack = Annotated[Rows[Cell], DEEPEST + 1]
+Stack = Annotated[Rows[Cell], CELLS]
 Blocks = Annotated[Queue[BlockLane], SLOTS * BLOCK]
-Candidates = Annotated[Queue[Candidate], LANES]
+Candidates = Annotated[Queue[Candidate], SLOTS * BLOCK + LANES]
+Verdicts = Annotated[Queue[Verdict], LANES]
 
 
 class Workspace(NamedTuple):
     aims: Rows[Aim]  # by ray
-    slots: Slots
     stack: Stack
+    slots: Slots
     blocks: Blocks
     candidates: Candidates
+    verdicts: Verdicts
 
 
 def new_workspace() -> Workspace:
-    return Workspace(Rows(Rows[Aim]), allocate(Slots), Rows(Stack), allocate(Blocks), allocate(Candidates))
+    return Workspace(Rows(Rows[Aim]), Rows(Stack), *map(allocate, (Slots, Blocks, Candidates, Verdicts)))

@@ -9,6 +9,7 @@ import numpy as np
 
 from kdrender.lanes import (
     LANES,
+    Float,
     Int,
     Long,
     Queue,
@@ -25,10 +26,10 @@ from kdrender.lanes import (
     store,
 )
 from kdrender.lanes.memory import address_of, copy_from_each, peek, prefetch_eight
-from kdrender.tree.leaves import hold_unusual, test_leaves
-from kdrender.tree.node import LEAF, NODE_BYTES, Tree, decode, most_steps
+from kdrender.tree.leaves import find_candidates, hold_unusual, judge
+from kdrender.tree.node import LEAF, NODE_BYTES, Tree, axis_of, decode, empty_children, last_position, most_steps
 from kdrender.tree.ray import Flight, crossing
-from kdrender.tree.slots import BLOCK, DEEPEST, SLOTS, Cell, Sibling, Slots, Stack, Workspace
+from kdrender.tree.slots import BLOCK, CELLS, SLOTS, Cell, Sibling, Slots, Stack, Workspace
 
 
 @kernel
@@ -37,8 +38,7 @@ def _start(tree: Tree, flights: Queue[Flight], slots: Slots, fresh: int, first: 
     words = peek(np.int64, tree.file.address + tree.root)
     for k in range(fresh):
         slot, ray = slots.done[k], flights.waiting[first + k]
-        slots.ray[slot], slots.course[slot], slots.nearest[slot] = ray, flights.course[ray], flights.ray.greatest[ray]
-        slots.node[slot], slots.words[slot], slots.top[slot] = tree.root, words, slot + SLOTS
+        slots.walk[slot] = (ray, flights.course[ray], flights.ray.greatest[ray], np.nan, tree.root, words, slot, -1)
 
 
 @kernel
@@ -46,74 +46,93 @@ def _retire(slots: Slots, first: int, done: int, busy: int) -> int:
     """With no ray left to start, the last slots move into the gaps, so that a few slow rays make cheap rounds."""
     for k in range(done - 1, first - 1, -1):
         busy -= 1
-        slot = slots.done[k]
-        slots.ray[slot], slots.course[slot], slots.nearest[slot] = (
-            slots.ray[busy],
-            slots.course[busy],
-            slots.nearest[busy],
-        )
-        slots.node[slot], slots.words[slot], slots.top[slot] = slots.node[busy], slots.words[busy], slots.top[busy]
+        slots.walk[slots.done[k]] = slots.walk[busy]
+        slots.walk.nearest[busy] = np.nan
     return busy
 
 
 @kernel
 def _fetch(tree: Tree, slots: Slots, busy: int, held: int) -> None:
     """A loop of its own, so that the loads overlap."""
+    walks = slots.walk
     for offset in range(0, 8 * busy, 8 * LANES):
-        copy_from_each(address_of(slots.words) + offset, tree.file.address, address_of(slots.node) + offset)
+        copy_from_each(address_of(walks.words) + offset, tree.file.address, address_of(walks.node) + offset)
     for k in range(held):
         slot, node, words = slots.held[k]
-        slots.node[slot], slots.words[slot] = node, words
+        walks.node[slot], walks.words[slot] = node, words
 
 
 @kernel
-def _step(tree: Tree, slots: Slots, busy: int) -> tuple[int, int, int, int, int]:
-    """Move every slot one node. Returns the lengths of the lists."""
-    pushes = leaves = unusual = pops = done = 0
+def _step(tree: Tree, slots: Slots, busy: int) -> tuple[int, int]:
+    """Move every slot one node. Returns how many push, and how many stop."""
+    walks, slot, pushes, stops = slots.walk, lane_numbers(), 0, 0
     for at in range(0, busy, LANES):
-        origin, inverse, margin, near, far = load(slots.course, at)
-        nearest, node = load(slots.nearest, at), decode(tree.file, load(slots.node, at), load(slots.words, at))
-        along_x, along_y = node.tag == 0, node.tag == 1
+        _, (origin, inverse, margin, near, far), nearest, onward, node, words, _, _ = load(walks, at)
+        tag, second, offset = decode(words)
+        along_x, along_y = axis_of(tag) == 0, axis_of(tag) == 1
         start = select(along_x, origin.x, select(along_y, origin.y, origin.z))
         pace = select(along_x, inverse.x, select(along_y, inverse.y, inverse.z))
-        enters, exits = crossing(as_float(node.second), start, pace, margin)
+        enters, exits = crossing(as_float(second), start, pace, margin)
+        enters, far = maximum(enters, near), minimum(far, nearest)
 
-        live, inner, far = in_use(at, busy) & (near <= nearest), node.tag != LEAF, minimum(far, nearest)
-        before, beyond = near <= exits, enters <= far
-        upper = inner & ((pace < 0) ^ ~before)
-        side = select(upper, Int(NODE_BYTES), 0)
-        store(slots.node, at, node.target + Long(side))
-        store(slots.course.far, at, select(inner & before, minimum(exits, far), far))
-        store(slots.sibling, at, Sibling(NODE_BYTES - side - side, maximum(enters, near), far))
+        live, inner = near <= nearest, tag != LEAF
+        nothing_before, nothing_beyond = empty_children(tag, second, pace < 0)
+        before = live & inner & ~nothing_before & (near <= exits)
+        beyond = live & inner & ~nothing_beyond & (enters <= far)
+        both, upper = before & beyond, inner & ((pace < 0) ^ ~before)
+        target = confine(node + Long(offset), last_position(tree.file))
+        store(walks.node, at, select(upper, target + NODE_BYTES, target))
+        store(walks.course.near, at, select(beyond & ~before, enters, near))
+        store(walks.course.far, at, select(before, minimum(exits, far), far))
+        # Thick planes overlap. With no cell nearer than the one above it, the top one tells when a ray is done.
+        store(walks.onward, at, select(both, minimum(onward, enters), onward))
+        store(slots.sibling, at, Sibling(far, onward))
 
-        both, stopped = live & inner & before & beyond, live & ~inner
-        short = stopped & (confine(node.second, BLOCK) == node.second)
-        slot, top = lane_numbers() + at, load(slots.top, at)
-        store(slots.top, at, select(both, minimum(top + SLOTS, DEEPEST), select(short, top - SLOTS, top)))
-        pushes = append(slots.pushes, pushes, slot, both)
-        leaves = append(slots.leaves, leaves, slot, short & (node.second != 0))
-        unusual = append(slots.unusual, unusual, slot, stopped & ~short)
+        pushes = append(slots.pushes, pushes, slot | select(upper, Int(-NODE_BYTES), NODE_BYTES) << 16, both)
+        count = select(live, select(inner, Int(0), confine(second, BLOCK + 1)), -1)
+        stops = append(slots.stops, stops, slot | count << 16, ~(before | beyond))
+        # The vector before this one: its nodes are known by now, so the prefetches need not wait.
+        earlier = address_of(walks.node) + 8 * ((at - LANES) % SLOTS)
+        prefetch_eight(tree.file.address, earlier)
+        prefetch_eight(tree.file.address, earlier + 64)
+        slot += LANES
+    return pushes, stops
+
+
+@kernel
+def _sort(slots: Slots, stops: int, busy: int) -> tuple[int, int, int, int]:
+    """Few slots stop in a round, so telling them apart here takes far fewer vectors than in the step."""
+    leaves = unusual = pops = done = 0
+    for at in range(0, stops, LANES):
+        stop = load(slots.stops, at)
+        slot, count = stop & 0xFFFF, stop >> 16
+        listed = in_use(at, stops) & (slot < busy)
+        short = listed & (count <= BLOCK)
+        leaves = append(slots.leaves, leaves, slot, short & (count != 0))
+        unusual = append(slots.unusual, unusual, slot, listed & (count == BLOCK + 1))
         pops = append(slots.pops, pops, slot, short)
-        done = append(slots.done, done, slot, in_use(at, busy) & ~live)
-        prefetch_eight(tree.file.address, address_of(slots.node) + 8 * at)
-        prefetch_eight(tree.file.address, address_of(slots.node) + 8 * at + 64)
-    return pushes, leaves, unusual, pops, done
+        done = append(slots.done, done, slot, listed & (stop < 0))
+    return leaves, unusual, pops, done
 
 
 @kernel
 def _push(slots: Slots, stack: Stack, pushes: int) -> None:
+    walks = slots.walk
     for k in range(pushes):
-        slot = slots.pushes[k]
-        top, (offset, near, far) = slots.top[slot], slots.sibling[slot]
-        # Thick planes overlap. With no cell nearer than the one above it, the top one tells when a ray is done.
-        stack[top - SLOTS] = Cell(slots.node[slot] + offset, minimum(stack[top - 2 * SLOTS].near, near), far)
+        slot, offset = slots.pushes[k] & 0xFFFF, slots.pushes[k] >> 16
+        top, (far, onward) = walks.top[slot], slots.sibling[slot]
+        stack[top % CELLS], walks.top[slot] = Cell(walks.node[slot] + offset, far, onward), top + SLOTS
 
 
 @kernel
 def _pop(slots: Slots, stack: Stack, pops: int) -> None:
+    """A ray with an empty stack gets a NaN for `near`, and the next step finds it done."""
+    walks = slots.walk
     for k in range(pops):
         slot = slots.pops[k]
-        slots.node[slot], slots.course.near[slot], slots.course.far[slot] = stack[slots.top[slot]]
+        top, near = walks.top[slot] - SLOTS, walks.onward[slot]
+        walks.node[slot], walks.course.far[slot], walks.onward[slot] = stack[top % CELLS]
+        walks.top[slot], walks.course.near[slot] = top, near
 
 
 @kernel
@@ -122,18 +141,17 @@ def trace_stream(tree: Tree, flights: Queue[Flight], count: int, any_hit: bool, 
     slots, stack = workspace.slots, workspace.stack
     for at in range(0, SLOTS, LANES):
         store(slots.done, at, lane_numbers() + at)
-        store(slots.node, at, Long(0))
+        store(slots.walk.nearest, at, Float(np.nan))
     started = busy = min(count, SLOTS)
-    for slot in range(busy):
-        # The bottom of each stack, which no hit lies beyond.
-        stack[slot] = Cell(0, np.nan, 0)  # type: ignore[arg-type]
     _start(tree, flights, slots, busy, 0)
-    patience = most_steps(tree.file)
+    patience, candidates = most_steps(tree.file), 0
     while busy > 0 and patience > 0:
-        pushes, leaves, unusual, pops, done = _step(tree, slots, busy)
+        pushes, stops = _step(tree, slots, busy)
+        leaves, unusual, pops, done = _sort(slots, stops, busy)
         _push(slots, stack, pushes)
         leaves = hold_unusual(tree, slots, unusual, leaves)
-        test_leaves(tree, flights, workspace, leaves, any_hit)
+        candidates = find_candidates(tree, workspace, leaves, candidates)
+        candidates = judge(tree, flights, workspace, candidates, any_hit, started == count)
         _pop(slots, stack, pops)
         _fetch(tree, slots, busy, unusual)
         fresh = min(done, count - started)

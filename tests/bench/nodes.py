@@ -19,7 +19,7 @@ def laid_out(words, root, size):
     out, end, waiting = np.zeros(len(words) * 2, np.int32), size, [(root // 4, 0)]
     while waiting:
         old, new = waiting.pop()
-        tag, second, target = words[old] & 3, words[old + 1], old + (words[old] >> 2)
+        tag, second, target = words[old] & 3, words[old + 1], old + (words[old] >> 3) * 2
         out[new], out[new + size // 2] = 4 * (end - new) | tag, second
         if tag == 3:
             out[end : end + second] = words[target : target + second] + np.arange(target, target + second)
