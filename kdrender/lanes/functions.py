@@ -129,25 +129,21 @@ def rotate_triples(vector: Float) -> Float:
     """Turn each group of four lanes from (a, b, c, d) to (b, c, a, d)."""
 
 
-def _bits(emitter: Emitter, mask: Any) -> Any:
-    return emitter.builder.zext(emitter.builder.bitcast(emitter.truths(mask), ir.IntType(mask.type.count)), I64)
-
-
-@primitive(lambda _: types.int64, _bits)
+@primitive(lambda _: types.int64, Emitter.mask_bits)
 def bits(mask: Mask) -> int:
     """One bit a lane, lane 0 lowest."""
 
 
-@primitive(lambda _: types.boolean, lambda e, mask: e.builder.icmp_unsigned("!=", _bits(e, mask), I64(0)))
+@primitive(lambda _: types.boolean, lambda e, mask: e.builder.icmp_unsigned("!=", e.mask_bits(mask), I64(0)))
 def any_lane(mask: Mask) -> bool: ...
 
 
-@primitive(lambda _: types.int64, lambda e, mask: e.builder.ctpop(_bits(e, mask)))
+@primitive(lambda _: types.int64, lambda e, mask: e.builder.ctpop(e.mask_bits(mask)))
 def count_lanes(mask: Mask) -> int: ...
 
 
 def _first_lane(emitter: Emitter, mask: Any) -> Any:
-    lane = emitter.builder.cttz(_bits(emitter, mask), ir.IntType(1)(0))
+    lane = emitter.builder.cttz(emitter.mask_bits(mask), ir.IntType(1)(0))
     return emitter.builder.and_(lane, I64(mask.type.count - 1))
 
 

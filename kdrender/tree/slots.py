@@ -25,7 +25,7 @@ class Sibling(NamedTuple):
     """The child that this round's step did not take."""
 
     far: Float
-    onward: Float
+    enters: Float
 
 
 class Held(NamedTuple):

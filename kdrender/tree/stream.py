@@ -67,7 +67,7 @@ def _step(tree: Tree, slots: Slots, busy: int) -> tuple[int, int]:
     """Move every slot one node. Returns how many push, and how many stop."""
     walks, slot, pushes, stops = slots.walk, lane_numbers(), 0, 0
     for at in range(0, busy, LANES):
-        _, (origin, inverse, margin, near, far), nearest, onward, node, words, _, _ = load(walks, at)
+        _, (origin, inverse, margin, near, far), nearest, _, node, words, _, _ = load(walks, at)
         tag, second, offset = decode(words)
         along_x, along_y = axis_of(tag) == 0, axis_of(tag) == 1
         start = select(along_x, origin.x, select(along_y, origin.y, origin.z))
@@ -75,21 +75,19 @@ def _step(tree: Tree, slots: Slots, busy: int) -> tuple[int, int]:
         enters, exits = crossing(as_float(second), start, pace, margin)
         enters, far = maximum(enters, near), minimum(far, nearest)
 
-        live, inner = near <= nearest, tag != LEAF
+        exits, inner = minimum(exits, far), tag != LEAF
         nothing_before, nothing_beyond = empty_children(tag, second, pace < 0)
-        before = live & inner & ~nothing_before & (near <= exits)
-        beyond = live & inner & ~nothing_beyond & (enters <= far)
+        before = inner & ~nothing_before & (near <= exits)
+        beyond = inner & ~nothing_beyond & (enters <= far)
         both, upper = before & beyond, inner & ((pace < 0) ^ ~before)
-        target = confine(node + Long(offset), last_position(tree.file))
-        store(walks.node, at, select(upper, target + NODE_BYTES, target))
+        ahead = Long(offset / NODE_BYTES + Int(upper)) << 3  # counted in nodes, the sum cannot overflow 32 bits
+        store(walks.node, at, confine(node + ahead, last_position(tree.file)))
         store(walks.course.near, at, select(beyond & ~before, enters, near))
-        store(walks.course.far, at, select(before, minimum(exits, far), far))
-        # Thick planes overlap. With no cell nearer than the one above it, the top one tells when a ray is done.
-        store(walks.onward, at, select(both, minimum(onward, enters), onward))
-        store(slots.sibling, at, Sibling(far, onward))
+        store(walks.course.far, at, select(before, exits, far))
+        store(slots.sibling, at, Sibling(far, enters))
 
         pushes = append(slots.pushes, pushes, slot | select(upper, Int(-NODE_BYTES), NODE_BYTES) << 16, both)
-        count = select(live, select(inner, Int(0), confine(second, BLOCK + 1)), -1)
+        count = select(near <= nearest, select(inner, Int(0), confine(second, BLOCK + 1)), -1)
         stops = append(slots.stops, stops, slot | count << 16, ~(before | beyond))
         # The vector before this one: its nodes are known by now, so the prefetches need not wait.
         earlier = address_of(walks.node) + 8 * ((at - LANES) % SLOTS)
@@ -120,8 +118,10 @@ def _push(slots: Slots, stack: Stack, pushes: int) -> None:
     walks = slots.walk
     for k in range(pushes):
         slot, offset = slots.pushes[k] & 0xFFFF, slots.pushes[k] >> 16
-        top, (far, onward) = walks.top[slot], slots.sibling[slot]
-        stack[top % CELLS], walks.top[slot] = Cell(walks.node[slot] + offset, far, onward), top + SLOTS
+        top, onward, (far, enters) = walks.top[slot], walks.onward[slot], slots.sibling[slot]
+        # Thick planes overlap. With no cell nearer than the one above it, the top one tells when a ray is done.
+        walks.onward[slot] = minimum(onward, enters)
+        stack[top & CELLS - 1], walks.top[slot] = Cell(walks.node[slot] + offset, far, onward), top + SLOTS
 
 
 @kernel
@@ -131,7 +131,7 @@ def _pop(slots: Slots, stack: Stack, pops: int) -> None:
     for k in range(pops):
         slot = slots.pops[k]
         top, near = walks.top[slot] - SLOTS, walks.onward[slot]
-        walks.node[slot], walks.course.far[slot], walks.onward[slot] = stack[top % CELLS]
+        walks.node[slot], walks.course.far[slot], walks.onward[slot] = stack[top & CELLS - 1]
         walks.top[slot], walks.course.near[slot] = top, near
 
 
