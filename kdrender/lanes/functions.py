@@ -68,6 +68,14 @@ def product_difference(a: T, b: T, c: T, d: T) -> T:
     """a * b - c * d with the right sign and all but the last bit, however much cancels."""
 
 
+@primitive(
+    lambda kind: Double.numba_type if isinstance(kind, VectorType) else types.float64,
+    lambda e, x: e.builder.fpext(x, e.context.get_value_type(e.result)),
+)
+def widen(x: Any) -> Any:
+    """Like `Double(x)`, but a plain number stays one, so work on it is not repeated in every lane."""
+
+
 @primitive(common_type, _intrinsic("sqrt"))
 def sqrt(x: T) -> T: ...
 

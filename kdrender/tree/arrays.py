@@ -87,19 +87,15 @@ def _enqueue(given: Given, first: int, count: int, rays: Queue[Ray], stretch: Qu
     """Lengths change by powers of two alone, and limits round outwards, so users' comparisons stay exact."""
     centre, scale = given.centre, given.scale
     for at in range(0, count, LANES):
-        origin, direction = (
-            _read(given.origins, first + at, count - at),
-            _read(given.directions, first + at, count - at),
-        )
+        origin = _read(given.origins, first + at, count - at)
+        direction = _read(given.directions, first + at, count - at)
         origin = narrowed(Vec3(origin.x - centre[0], origin.y - centre[1], origin.z - centre[2]) * scale)
         length = as_float(as_int(Float(largest_component(abs(direction)))) & _EXPONENT)
         direction, factor = narrowed(direction * Double(1 / length)), Double(length) * scale  # type: ignore[operator]
         total = abs(origin) + abs(direction)
         sound = total.x + total.y + total.z < INFINITY
-        low, high = (
-            _rounded_down(_limit(given.least, first + at) * factor),
-            -_rounded_down(-_limit(given.greatest, first + at) * factor),
-        )
+        low = _rounded_down(_limit(given.least, first + at) * factor)
+        high = -_rounded_down(-_limit(given.greatest, first + at) * factor)
         store(rays, at, Ray(origin, direction, select(sound, low, np.nan), high))
         store(stretch, at, Double(1 / length) * (1 / scale))
 

@@ -5,7 +5,6 @@ from typing import NamedTuple
 import numpy as np
 
 from kdrender.lanes import INFINITY, Float, Mask, Vec2, Vec3, bits, fma, kernel, largest, maximum, select, smallest
-from kdrender.lanes.functions import rotate_triples
 from kdrender.tree.ray import Turned
 
 
@@ -34,17 +33,19 @@ def beam_around(rays: Turned, origin: Vec3, margin: Float, members: Mask) -> Bea
 
 
 @kernel
-def dismissed(beam: Beam, x: Float, y: Float, z: Float) -> int:
-    """Bit 4 k + 3 is set if every ray misses triangle k, whose corners are in three of four lanes.
+def _all_corners(mask: Mask) -> int:
+    return (bits(mask) & 0x7777) + 0x1111  # three set bits carry into the fourth
 
-    Which side of an edge a ray passes is linear in its shear, so the beam's corners bound it.
+
+@kernel
+def dismissed(beam: Beam, x: Float, y: Float, z: Float) -> int:
+    """Bit 4 k + 3 is set if triangle k, whose corners are in three of four lanes, lies wholly to one side.
+
+    Trying the triangle's edges as well dismisses too few more to pay.
     """
     z -= beam.origin.z
     x, y = fma(z, beam.shear.x, x - beam.origin.x), fma(z, beam.shear.y, y - beam.origin.y)
-    next_x, next_y, next_z = rotate_triples(x), rotate_triples(y), rotate_triples(z)
-    size = fma(abs(z), beam.spread.x + beam.spread.y, abs(x) + abs(y) + beam.radius)
-    doubt = (size + rotate_triples(size)) * beam.radius
-    doubt = fma(abs(fma(z, next_y, -y * next_z)), beam.spread.x, doubt)
-    doubt = fma(abs(fma(z, next_x, -x * next_z)), beam.spread.y, doubt)
-    side = fma(x, next_y, -y * next_x)
-    return (bits(side > doubt) & 0x7777) + 0x7777 & (bits(side < -doubt) & 0x7777) + 0x7777 & 0x8888
+    wide, high = fma(abs(z), beam.spread.x, beam.radius), fma(abs(z), beam.spread.y, beam.radius)
+    return (
+        _all_corners(x > wide) | _all_corners(x < -wide) | _all_corners(y > high) | _all_corners(y < -high)
+    ) & 0x8888

@@ -87,10 +87,8 @@ def _filter(tree: Tree, workspace: Workspace, leaves: int) -> int:
     slots, found, passed = workspace.slots, workspace.blocks.triangle, 0
     for block in range(leaves):
         turned, axes = workspace.aims[slots.walk.ray[slots.leaves[block]]]
-        first, second = (
-            _sides(tree, found, BLOCK * block, axes, turned),
-            _sides(tree, found, BLOCK * block + 4, axes, turned),
-        )
+        first = _sides(tree, found, BLOCK * block, axes, turned)
+        second = _sides(tree, found, BLOCK * block + 4, axes, turned)
         slots.left[block], slots.right[block] = first[0] | second[0] << 16, first[1] | second[1] << 16
 
     # Each triangle has four bits, of which three are edges. Adding 7 carries any of those into the fourth.

@@ -6,7 +6,7 @@ import numpy as np
 
 from kdrender.lanes import Int, Long, as_float, as_int, confine, entry, halves, kernel, maximum, select
 from kdrender.lanes.functions import eight_lane_numbers
-from kdrender.lanes.memory import Memory, peek, poke
+from kdrender.lanes.memory import Memory, peek, poke, prefetch
 from kdrender.lanes.vectors import IntX8, LongX8
 
 NODE_BYTES = 8
@@ -52,6 +52,14 @@ def read_extension(file: Memory, position: int) -> Node:
     """The inner node or leaf that a record stands for."""
     first, second = peek(np.int64, file.address + position), peek(np.int32, file.address + position + 8)
     return Node(first & 7, np.int64(second), confine(position + (first & -8), last_position(file)))
+
+
+@kernel
+def prefetch_grandchildren(file: Memory, node: Node) -> None:
+    """Both pairs, since the way is not known yet. A prefetch cannot fault, so these need no confining."""
+    children = file.address + node.target
+    prefetch(children + peek(np.int32, children))
+    prefetch(children + NODE_BYTES + peek(np.int32, children + NODE_BYTES))
 
 
 @entry

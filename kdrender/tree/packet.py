@@ -18,7 +18,6 @@ from kdrender.lanes import (
     any_lane,
     as_float,
     bits,
-    broadcast,
     confine,
     count_lanes,
     fma,
@@ -30,7 +29,7 @@ from kdrender.lanes import (
     store,
 )
 from kdrender.lanes.functions import lowest_bit
-from kdrender.lanes.memory import peek, prefetch
+from kdrender.lanes.memory import peek
 from kdrender.lanes.queue import load_wide
 from kdrender.lanes.vectors import WIDE, LongX8, WideFloat
 from kdrender.tree.beam import Beam, beam_around, dismissed
@@ -46,12 +45,13 @@ from kdrender.tree.node import (
     empty_children,
     last_position,
     most_steps,
+    prefetch_grandchildren,
     read_extension,
     read_node,
 )
 from kdrender.tree.ray import Aim, Axes, Course, Hit
 from kdrender.tree.slots import BLOCK
-from kdrender.tree.triangle import FACE_OFFSET, Triangle, coordinates, four_triangles, intersect, may_hit
+from kdrender.tree.triangle import FACE_OFFSET, coordinates, four_triangles, intersect, may_hit
 
 PACKET = WIDE
 _MAILBOXES = 64
@@ -125,21 +125,13 @@ def _test_leaf(tree: Tree, packet: Packet, notes: Notebook, leaf: Node, any_hit:
         indices = confine(leaf.target + INDEX_BYTES * done, last_position(tree.file))
         for k in range(_filter(tree, packet, notes, indices, min(leaf.second - done, BLOCK))):
             position, at = notes.passed[k], notes.rays[k]
-            x, y, z = coordinates(tree.file.address + position, packet.axes)
-            hit, distance, weights = intersect(
-                Triangle(broadcast(x), broadcast(y), broadcast(z)), load(notes.aim.ray, at)
-            )
-            face, best = (
-                Int(peek(np.int32, tree.file.address + position + FACE_OFFSET)),
-                load(packet.hits, packet.first + at),
-            )
+            address, best = tree.file.address + position, load(packet.hits, packet.first + at)
+            hit, distance, weights = intersect(coordinates(address, packet.axes), load(notes.aim.ray, at))
+            face = Int(peek(np.int32, address + FACE_OFFSET))
             nearer = (distance < best.distance) | ((distance == best.distance) & (face < best.face))
             found = Hit(select(any_hit, Float(-INFINITY), distance), face, Long(position), weights)
-            store(
-                packet.hits,
-                packet.first + at,
-                select(hit & nearer & (load(notes.heading, at) == packet.heading), found, best),
-            )
+            member = load(notes.heading, at) == packet.heading
+            store(packet.hits, packet.first + at, select(hit & nearer & member, found, best))
 
 
 @kernel
@@ -172,9 +164,7 @@ def trace_packet(tree: Tree, hits: Queue[Hit], at: int, leader: int, any_hit: bo
             plane, pace = WideFloat(as_float(node.second)), load_wide(notes.pace, PACKET * axis)
             before = minimum(fma(plane, pace.inverse, pace.exits), far)
             beyond = maximum(fma(plane, pace.inverse, pace.enters), near)
-            # Whichever way the rays go, the next level is on its way.
-            prefetch(tree.file.address + read_node(tree.file, node.target).target)
-            prefetch(tree.file.address + read_node(tree.file, node.target + NODE_BYTES).target)
+            prefetch_grandchildren(tree.file, node)
             backward = heading >> axis & 1
             nothing_before, nothing_beyond = empty_children(node.tag, node.second, backward != 0)
             first, second = bits(near <= before) & nothing_before - 1, bits(beyond <= far) & nothing_beyond - 1

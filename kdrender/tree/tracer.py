@@ -31,7 +31,7 @@ from kdrender.tree.ray import MISS, Aim, Flight, Hit, Ray, plot_course, turn
 from kdrender.tree.slots import Workspace, new_workspace
 from kdrender.tree.stream import trace_stream
 
-_BREAK_EVEN = 3  # a packet beats the stream while its leaves serve this many lanes on average
+_BREAK_EVEN = 2  # a packet beats the stream while its leaves serve this many lanes on average
 _LONGEST_PAUSE = 16
 
 
@@ -78,9 +78,8 @@ def _launch(tree: Tree, flights: Queue[Flight], count: int, any_hit: bool, notes
             for lane in range(0, PACKET, LANES):
                 store(flights.course, first + lane, load(notes.course, lane))
                 store_rows(aims, first + lane, load(notes.aim, lane))
-                waiting = append(
-                    flights.waiting, waiting, lane_numbers() + first + lane, load(notes.heading, lane) >= 0
-                )
+                aimed = load(notes.heading, lane) >= 0
+                waiting = append(flights.waiting, waiting, lane_numbers() + first + lane, aimed)
             passed_over += 1
             continue
         for group in range(1 + any_lane(others)):
@@ -112,9 +111,8 @@ def measure_efforts(rig: Rig, rays: Longs, any_hit: bool, out: IntRows) -> None:
         first, lane = rays[k] & -PACKET, rays[k] % PACKET
         for at in range(first, first + PACKET, LANES):
             _prepare(tree, flights, at, BATCH, notes)
-            store(
-                notes.heading, at - first, select(lane_numbers() + at == rays[k], load(notes.heading, at - first), -1)
-            )
+            listed = lane_numbers() + at == rays[k]
+            store(notes.heading, at - first, select(listed, load(notes.heading, at - first), -1))
         if notes.heading[lane] >= 0:
             out[0, k], out[1, k], _, _ = trace_packet(tree, flights.hit, first, lane, any_hit, notes)
 

@@ -10,7 +10,6 @@ import numpy as np
 
 from kdrender.lanes import (
     TINY,
-    Double,
     Float,
     Int,
     Mask,
@@ -28,7 +27,7 @@ from kdrender.lanes import (
     smallest_component,
     sqrt,
 )
-from kdrender.lanes.functions import product_difference, rotate_triples
+from kdrender.lanes.functions import product_difference, rotate_triples, widen
 from kdrender.lanes.memory import Memory, peek, quads
 from kdrender.tree.ray import Turned
 
@@ -114,7 +113,7 @@ def edge_sides(x: Float, y: Float, z: Float, origin: Vec3, shear: Vec2) -> tuple
 
 @kernel
 def widened(v: Vec3) -> Any:
-    return Vec3(Double(v.x), Double(v.y), Double(v.z))  # type: ignore[arg-type]
+    return Vec3(widen(v.x), widen(v.y), widen(v.z))
 
 
 @kernel
