@@ -46,6 +46,5 @@ def dismissed(beam: Beam, x: Float, y: Float, z: Float) -> int:
     z -= beam.origin.z
     x, y = fma(z, beam.shear.x, x - beam.origin.x), fma(z, beam.shear.y, y - beam.origin.y)
     wide, high = fma(abs(z), beam.spread.x, beam.radius), fma(abs(z), beam.spread.y, beam.radius)
-    return (
-        _all_corners(x > wide) | _all_corners(x < -wide) | _all_corners(y > high) | _all_corners(y < -high)
-    ) & 0x8888
+    beside = _all_corners(x > wide) | _all_corners(x < -wide) | _all_corners(y > high) | _all_corners(y < -high)
+    return beside & 0x8888
