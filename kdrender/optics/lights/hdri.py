@@ -62,11 +62,12 @@ class Hdri(NamedTuple):
 
 
 def _resampled(values: NDArray[np.float32], side: int) -> NDArray[np.float64]:
-    """The means of `side` equal stretches down the first axis."""
-    sums = np.concatenate([np.zeros_like(values[:1], float), np.cumsum(values, axis=0, dtype=float)])
-    edges = np.linspace(0, len(values), side + 1)
-    rows = np.minimum(edges.astype(int), len(values) - 1)
-    return np.asarray(np.maximum(np.diff(sums[rows] + values[rows] * (edges - rows)[:, None], axis=0), 0))
+    """The sums of `side` equal stretches along each row."""
+    edges = np.linspace(0, values.shape[1], side + 1)
+    columns = np.minimum(edges.astype(int), values.shape[1] - 1)
+    sums = np.cumsum(values, axis=1, dtype=float).take(columns, axis=1)
+    sums -= values.take(columns, axis=1) * (columns + 1 - edges)
+    return np.asarray(np.maximum(np.diff(sums), 0))
 
 
 def prepare(pixels: NDArray[np.float32], upright: NDArray[np.float64], rotation: float, strength: float) -> Hdri:
@@ -76,24 +77,22 @@ def prepare(pixels: NDArray[np.float32], upright: NDArray[np.float64], rotation:
     bright = np.clip(np.nan_to_num(pixels @ np.full(3, 1 / 3, np.float32)), 0, LARGEST)
     bright = 0.75 * bright + 0.125 * (np.roll(bright, 1, 1) + np.roll(bright, -1, 1))
     bright = (bright[:-1] + bright[1:]) / 2 if height > 1 else bright
-    shares = _resampled(_resampled(bright, side).T.astype(np.float32), side).T
+    shares = _resampled(_resampled(bright, side).T.astype(np.float32, order="C"), side).T
     sines = np.sin((np.arange(side) + 0.5) * np.pi / side)[:, None]
     # BSDF samples cover the dim parts well, so lean to the rest: Karlik and others, "MIS Compensation" (2019).
     mean = (shares * sines).mean() / sines.mean() or 1
     shares = np.maximum(shares - mean / 2, shares / 4 + mean * 1e-6) * sines
     shares /= shares.sum()
-    levels = list[NDArray[np.float64]]()
+    levels = list[NDArray[np.float32]]()
     while len(shares) > 1:
-        quarters = shares.reshape(len(shares) // 2, 2, -1, 2).swapaxes(1, 2)
-        levels.insert(0, quarters.reshape(-1, 4))
-        shares = quarters.sum((2, 3))
+        quarters = [shares[row::2, column::2] for row in (0, 1) for column in (0, 1)]
+        levels.insert(0, np.stack(quarters, axis=-1, dtype=np.float32).reshape(-1, 4))
+        shares = np.asarray(sum(quarters))
 
     cosine, sine = math.cos(math.radians(rotation)), math.sin(math.radians(rotation))
     basis = np.array([[cosine, 0, -sine], [0, 1, 0], [sine, 0, cosine]]) @ upright
     pose = Table.of(Pose, [{"basis": basis, "strength": strength}])
-    return Hdri(
-        Table(Vec3, pixels), width, height, Table(Quarters, np.concatenate(levels).astype(np.float32)), side, pose
-    )
+    return Hdri(Table(Vec3, pixels), width, height, Table(Quarters, np.concatenate(levels)), side, pose)
 
 
 @kernel
