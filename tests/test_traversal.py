@@ -8,6 +8,10 @@ import trimesh
 from oracle import assert_hits_are_right, crossings
 from shapes import built, bundled_rays, lumpy_ball, scattered_rays, soup, square, unit
 
+from kdrender.scene.geometry import tree_of
+from kdrender.tree.slots import SLOTS
+from kdrender.tree.tracer import Tracer
+
 
 def on_a_lattice(rng, count):
     """Flat, degenerate and doubled triangles, many of them in split planes."""
@@ -68,6 +72,18 @@ def test_packets_and_the_stream_give_the_same_bits(model, make, rng):
     together, shuffled = scene.intersect(*rays), scene.intersect(*(part[order] for part in rays))
     for name in ("distance", "face", "barycentric"):
         np.testing.assert_array_equal(getattr(together, name)[order], getattr(shuffled, name))
+
+
+def test_a_late_hit_wakes_no_slot_that_its_ray_has_left(rng):
+    """A woken slot pushes onto the moved ray's stack. That loses a hit too seldom to catch by the hits."""
+    scene = built(MODELS["large"](rng))
+    tracer = Tracer(tree_of(scene._mapped), "large")
+    nearest = tracer.rig.workspace.slots.walk.nearest.to_numpy()[:SLOTS]
+    for count in rng.integers(SLOTS + 1, 2 * SLOTS, 1000):
+        origins, directions = scattered_rays(rng, count)
+        tracer.rays.to_numpy()[:, :count] = [*origins.T / 4, *unit(directions).T, np.zeros(count), np.full(count, 9)]
+        tracer.trace(int(count))
+        assert np.isnan(nearest).all()
 
 
 def test_the_lowest_of_equal_faces_wins(rng):

@@ -39,6 +39,7 @@ from kdrender.tree.slots import BLOCK, SLOTS, Candidate, Held, Slots, Workspace
 from kdrender.tree.triangle import FACE_OFFSET, Stored, Triangle, edge_sides, four_triangles, intersect
 
 _AIM_BYTES = numba_type(Rows[Aim]).stride
+_ALWAYS_CACHED = 1 << 18  # bytes; prefetching from a smaller file only costs time
 
 
 @kernel
@@ -62,7 +63,7 @@ def hold_unusual(tree: Tree, slots: Slots, unusual: int, leaves: int) -> int:
 
 
 @kernel
-def _find_triangles(tree: Tree, workspace: Workspace, leaves: int) -> None:
+def find_triangles(tree: Tree, workspace: Workspace, leaves: int) -> None:
     """Read a block of each leaf's indices, and prefetch both ends of its triangles."""
     slots, found = workspace.slots, workspace.blocks.triangle
     for block in range(leaves):
@@ -70,7 +71,7 @@ def _find_triangles(tree: Tree, workspace: Workspace, leaves: int) -> None:
         prefetch(address_of(workspace.aims) + _AIM_BYTES * slots.walk.ray[slot])
         slots.counts[block] = count = second_word(slots.walk.words[slot])
         store(found, BLOCK * block, block_at(tree.file, slots.walk.node[slot], count))
-    for block in range(leaves):
+    for block in range(leaves if tree.file.size > _ALWAYS_CACHED else 0):
         prefetch_eight(tree.file.address, address_of(found) + 8 * BLOCK * block)
         prefetch_eight(tree.file.address + FACE_OFFSET, address_of(found) + 8 * BLOCK * block)
 
@@ -108,7 +109,6 @@ def _filter(tree: Tree, workspace: Workspace, leaves: int) -> int:
 def find_candidates(tree: Tree, workspace: Workspace, leaves: int, candidates: int) -> int:
     """Queue each triangle of a leaf's block that its ray may hit. Returns the new count of candidates."""
     slots, walks, blocks = workspace.slots, workspace.slots.walk, workspace.blocks
-    _find_triangles(tree, workspace, leaves)
     for k in range(_filter(tree, workspace, leaves)):
         lane = blocks.passed[k]
         slot, triangle = slots.leaves[lane // BLOCK], blocks.triangle[lane]

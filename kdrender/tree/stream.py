@@ -26,7 +26,7 @@ from kdrender.lanes import (
     store,
 )
 from kdrender.lanes.memory import address_of, copy_from_each, peek, prefetch_eight
-from kdrender.tree.leaves import find_candidates, hold_unusual, judge
+from kdrender.tree.leaves import find_candidates, find_triangles, hold_unusual, judge
 from kdrender.tree.node import LEAF, NODE_BYTES, Tree, axis_of, decode, empty_children, last_position, most_steps
 from kdrender.tree.ray import Flight, crossing
 from kdrender.tree.slots import BLOCK, CELLS, SLOTS, Cell, Sibling, Slots, Stack, Workspace
@@ -47,7 +47,7 @@ def _retire(slots: Slots, first: int, done: int, busy: int) -> int:
     for k in range(done - 1, first - 1, -1):
         busy -= 1
         slots.walk[slots.done[k]] = slots.walk[busy]
-        slots.walk.nearest[busy] = np.nan
+        slots.walk.ray[busy], slots.walk.nearest[busy] = -1, np.nan  # or a late hit of that ray would wake the copy
     return busy
 
 
@@ -148,11 +148,12 @@ def trace_stream(tree: Tree, flights: Queue[Flight], count: int, any_hit: bool, 
     while busy > 0 and patience > 0:
         pushes, stops = _step(tree, slots, busy)
         leaves, unusual, pops, done = _sort(slots, stops, busy)
-        _push(slots, stack, pushes)
         leaves = hold_unusual(tree, slots, unusual, leaves)
+        find_triangles(tree, workspace, leaves)
+        _push(slots, stack, pushes)  # while the triangles arrive
+        _pop(slots, stack, pops)
         candidates = find_candidates(tree, workspace, leaves, candidates)
         candidates = judge(tree, flights, workspace, candidates, any_hit, started == count)
-        _pop(slots, stack, pops)
         _fetch(tree, slots, busy, unusual)
         fresh = min(done, count - started)
         _start(tree, flights, slots, fresh, started)
