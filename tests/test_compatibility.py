@@ -126,10 +126,8 @@ def test_the_python_names():
     facts = ball.describe()
     keys = "format_version bytes triangles bounds area regions nodes depth references_per_triangle sah_cost"
     assert facts.keys() >= set(keys.split()) and facts == json.loads(run("inspect", "a.kdt", "--json").stdout)
-    assert facts["nodes"].keys() >= {"inner", "leaves", "empty_leaves", "extensions"} and facts["depth"].keys() >= {
-        "max",
-        "mean",
-    }
+    assert facts["nodes"].keys() >= {"inner", "leaves", "empty_leaves", "extensions"}
+    assert facts["depth"].keys() >= {"max", "mean"}
 
     kinds = dict.fromkeys(("albedo", "normal", "depth", "distance"), "float32")
     kinds |= {"mask": "bool", "face": "int64", "steps": "int32", "tests": "int32"}
@@ -137,6 +135,11 @@ def test_the_python_names():
     assert {name: str(values.dtype) for name, values in frame.aovs.items()} == kinds
     assert (frame.color.shape, frame.alpha.shape, frame.spp, frame.camera.resolution) == ((4, 6, 3), (4, 6), 2, (6, 4))
     assert frame.stats.keys() >= {"rays", "seconds", "rays_per_second", "nodes_per_ray", "triangles_per_ray", "stages"}
+
+
+def test_an_open_tree_is_not_a_model_to_build():
+    with pytest.raises(kdrender.KdrenderError, match="built already"):
+        kdrender.build(built(square()))
 
 
 def test_every_other_key_of_a_scene_file_loads():

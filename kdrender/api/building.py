@@ -19,6 +19,8 @@ def build(source: Any, target: str | os.PathLike[str] | None = None, **options: 
 
     With no target, no file is left behind. The options are listed in `docs/python.md`.
     """
+    if isinstance(source, Scene):
+        raise UsageError(f"{source._mapped.name}: this tree is built already; give the model that it was built from")
     chosen = BuildOptions(**checked(options, checks_of(BuildOptions)))
     path = None if target is None else Path(checked({"target": target}, {"target": settings.path})["target"])
     if path is not None:
@@ -26,7 +28,7 @@ def build(source: Any, target: str | os.PathLike[str] | None = None, **options: 
         check_spared([path], [Path(source)] if isinstance(source, str | os.PathLike) else [])
         if path.suffix.lower() in (*MESH_SUFFIXES, ".toml"):
             raise UsageError(f"{path}: this is a model's name, and a tree is to be written; end it in .kdt")
-    return Scene(baked(source._mapped if isinstance(source, Scene) else source, path, chosen))
+    return Scene(baked(source, path, chosen))
 
 
 def baked(source: Any, path: Path | None, options: BuildOptions, shading: str = "auto") -> MappedScene:

@@ -5,8 +5,6 @@ import zlib
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
-
 from kdrender.api.request import Request
 from kdrender.integrator.setting import Setting, View
 from kdrender.scene.look import Look
@@ -27,7 +25,7 @@ def settings_of(
     matrices = camera.intrinsics.tobytes() + camera.world_to_camera.tobytes() + camera.projection.encode()
     return {"scene": scene.digest, "resolution": camera.resolution, "up": setting.up} | {
         **{name: getattr(options, name) for name in _AS_GIVEN.split()},
-        "hdri": hdri and zlib.crc32(np.ascontiguousarray(hdri.pixels).data),
+        "hdri": hdri and hdri.checksum(),
         "camera": zlib.crc32(matrices) if request.cameras else None,
         "background": "sky" if setting.shows_sky else "plain",
         "ground": setting.ground,

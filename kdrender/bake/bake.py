@@ -74,7 +74,7 @@ def _sort(model: Model, survey: Survey, yard: Yard) -> tuple[Top, int]:
         np.pad(survey.to_local(part.reshape(-1, 3, 3)).reshape(-1, 9), ((0, 0), (0, 1))) for part in survey.sample
     ]
     survey.sample.clear()
-    look = replace(model.look, options={}).with_bitmaps(lambda b, _: Bitmap(b.width, b.height, _checksum(b)))
+    look = replace(model.look, options={}).with_bitmaps(lambda b, _: Bitmap(b.width, b.height, b.checksum()))
     top, digest = Top(yard), zlib.crc32(look.to_json() + survey.bounds.tobytes())
 
     def chunks() -> Iterator[Rows]:
@@ -86,10 +86,6 @@ def _sort(model: Model, survey: Survey, yard: Yard) -> tuple[Top, int]:
     with phase("sorting", survey.triangles, "triangles") as advance:
         top.divide(Site(survey.cell, depth=0), chunks(), survey.triangles, sample, advance)
     return top, digest
-
-
-def _checksum(bitmap: Bitmap) -> int:
-    return zlib.crc32(np.ascontiguousarray(bitmap.pixels).data)
 
 
 def _border_normals(sites: list[Site], yard: Yard, executor: Executor, window: int) -> Iterable[Any]:

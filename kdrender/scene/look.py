@@ -1,6 +1,7 @@
 """Everything about a scene except its triangles: materials, lights, cameras and preferred options."""
 
 import json
+import zlib
 from collections.abc import Callable
 from dataclasses import dataclass, field, fields, is_dataclass, replace
 from functools import cache
@@ -30,6 +31,9 @@ class Bitmap:
     @classmethod
     def of(cls, pixels: NDArray[Any]) -> "Bitmap":
         return cls(pixels.shape[1], pixels.shape[0], pixels=pixels)
+
+    def checksum(self) -> int:
+        return zlib.crc32(np.ascontiguousarray(self.pixels).data)
 
 
 @dataclass(frozen=True)
