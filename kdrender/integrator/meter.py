@@ -34,9 +34,8 @@ class Meter:
     def count_rays(self, tracer: Tracer, count: int, any_hit: bool) -> None:
         if self._running and count:
             self.lap("shading")
-            nodes, triangles = (
-                tracer.efforts(np.linspace(0, count - 1, _PROBED).astype(np.int64), any_hit).mean(1) * count
-            )
+            probed = np.linspace(0, count - 1, _PROBED).astype(np.int64)
+            nodes, triangles = tracer.efforts(probed, any_hit).mean(1) * count
             self._totals.update(rays=count, nodes=int(nodes), triangles=int(triangles))
             self._last = time.perf_counter_ns()
 

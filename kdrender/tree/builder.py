@@ -137,17 +137,11 @@ def grow(
     sized for the worst case, but only the pages that get used take memory.
     """
     most_nodes = most_references + 2 * MAX_DEPTH
-    outline = Outline(
-        *(np.empty(most_nodes, kind) for kind in ("i4", "i4", "i4", "f4")), np.empty(most_references, "i4")
-    )  # type: ignore[call-arg]
+    tags, seconds, depths = (np.empty(most_nodes, np.int32) for _ in range(3))
+    areas, listed = np.empty(most_nodes, np.float32), np.empty(most_references, np.int32)
+    outline = Outline(tags, seconds, depths, areas, listed)
     cells, pending = np.zeros((MAX_DEPTH, 8), np.float32), np.empty((MAX_DEPTH, 3), np.int32)
     cells[0].reshape(2, 4)[:, :3] = cell
     boxes = np.empty((most_references + 2 * len(triangles) + 4, 8), np.float32)
     nodes, references = _grow(triangles, cells, depth, enough, outline, boxes, pending)
-    return Outline(
-        outline.tag[:nodes],
-        outline.second[:nodes],
-        outline.depth[:nodes],
-        outline.area[:nodes],
-        outline.references[:references],
-    )
+    return Outline(tags[:nodes], seconds[:nodes], depths[:nodes], areas[:nodes], listed[:references])

@@ -54,10 +54,8 @@ def _write(outline: Outline, grafts: Longs, start: int, reach: int, out: Bytes, 
         tag, second, target = np.int64(outline.tag[k]), np.int64(outline.second[k]), end
         if tag != LEAF:
             top -= 6
-            upper, lower = (
-                Node(stack[top], stack[top + 1], stack[top + 2]),
-                Node(stack[top + 3], stack[top + 4], stack[top + 5]),
-            )
+            upper = Node(stack[top], stack[top + 1], stack[top + 2])
+            lower = Node(stack[top + 3], stack[top + 4], stack[top + 5])
             end = write_node(address, target, lower, reach, target + 2 * NODE_BYTES)
             end = write_node(address, target + NODE_BYTES, upper, reach, end)
             extensions += (end - target - 2 * NODE_BYTES) // EXTENSION_BYTES
