@@ -19,6 +19,8 @@ from shapes import SHARED, built, lumpy_ball, mesh_of, needs_shared, square
 from test_cases import CASES, FOLDER, RED, albedo
 
 import kdrender
+from kdrender.load.reader import load
+from kdrender.memory import Budget
 
 QUAD = "v 0 0 0\nv 2 0 0\nv 2 1 0\nv 0 1 0\nvt 0 0\nf 1/1 2/1 3/1 4/1\n"
 
@@ -164,7 +166,18 @@ def test_damaged_files_load_or_get_our_own_error(rng):
 def test_the_texture_coordinate_sample_has_its_colours_in_their_corners():
     (file,) = SHARED.glob("formats/**/TextureCoordinateTest.gl*")
     scene = kdrender.build(file)
-    hues = [
-        albedo(scene, x, y) > 0.3 for x, y in ((1.15, 0.25), (-1.15, 0.25), (1.15, -0.25), (-1.15, -0.25))
-    ]  # it faces -Z
+    corners = (1.15, 0.25), (-1.15, 0.25), (1.15, -0.25), (-1.15, -0.25)  # it faces -Z
+    hues = [albedo(scene, x, y) > 0.3 for x, y in corners]
     assert np.array_equal(hues, [(1, 1, 0), (1, 0, 0), (0, 0, 1), (0, 1, 0)])
+
+
+@pytest.mark.parametrize(("kind", "spare"), [("sun", "intensity"), ("spot", "irradiance")])
+def test_a_light_ignores_the_strength_that_belongs_to_another_type(kind, spare):
+    Path("m.obj").write_text(QUAD)
+    light = f'type = "{kind}"\ndirection = [0, 0, -1]\nangle = 30\n' + "position = [1, 0, 2]\n" * (kind == "spot")
+    strengths = {"intensity": [1, 1, 1], "irradiance": [1, 1, 1], spare: [5, 5, 5]}
+    light += "".join(f"{key} = {value}\n" for key, value in strengths.items())
+    Path("s.toml").write_text(f'[[meshes]]\nfile = "m.obj"\n[[lights]]\n{light}')
+    with pytest.warns(kdrender.KdrenderWarning, match=f"{spare} means nothing for a {kind} light"):
+        model = load("s.toml", None, Budget(None, "s.toml"))
+    assert model.look.lights[0].power == (1, 1, 1)

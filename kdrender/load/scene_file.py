@@ -154,9 +154,8 @@ class SceneFile:
                 f"{self._file}: this is not valid TOML ({error}); correct it, and write paths with /"
             ) from None
         top = self._checked("top level", document, TOP)
-        options = self._checked("[render]", top.get("render", {}), RENDER) | self._checked(
-            "[camera]", top.get("camera", {}), CAMERA
-        )
+        options = self._checked("[render]", top.get("render", {}), RENDER)
+        options |= self._checked("[camera]", top.get("camera", {}), CAMERA)
         look = Look(top.get("up", "+Y"), options={"ground": False} | options)
         look.lights = [self._light(f"[[lights]] number {n}", given) for n, given in enumerate(top.get("lights", ()), 1)]
         named = {name: self._material(f"[materials.{name}]", given) for name, given in top.get("materials", {}).items()}
@@ -201,8 +200,9 @@ class SceneFile:
     def _light(self, table: str, given: Any) -> Light:
         kind = self._checked(table, given, LIGHT, ["type"])["type"]
         values = self._checked(table, {"angle": 0} | given if kind == "sun" else given, LIGHT, _LIGHT_KEYS[kind])
-        self._no_use_for(table, values.keys() - {"type", *_LIGHT_KEYS[kind]}, f"a {kind} light")
-        return Light(power=values.pop("irradiance" if kind == "sun" else "intensity"), **values)
+        used = {key: values.pop(key) for key in ("type", *_LIGHT_KEYS[kind])}
+        self._no_use_for(table, values, f"a {kind} light")
+        return Light(power=used.pop("irradiance" if kind == "sun" else "intensity"), **used)
 
     def _environment(self, given: Any) -> Environment:
         table = "[environment]"
