@@ -27,7 +27,7 @@ def write_aov(path: Path, name: str, values: NDArray[Any], depth_scale: float) -
         with replacing(path) as file:
             np.save(file, values)
     elif path.suffix == ".exr":
-        kind = np.uint32 if name == "face" and values.max() > 1 << 24 else np.float32  # which would round those
+        kind = np.uint32 if name == "face" and values.max() > 1 << 24 else np.float32  # float32 would round them
         write_exr(path, {"RGB" if values.ndim == 3 else "Y": values.astype(kind)})
     elif name in ("depth", "distance"):
         levels = np.where(np.isfinite(values), np.clip(np.rint(values / np.float64(depth_scale)), 1, _LEVELS), 0)

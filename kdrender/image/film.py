@@ -26,12 +26,8 @@ class Film:
     @classmethod
     def blank(cls, channels: tuple[int, ...], resolution: tuple[int, int], side: int) -> "Film":
         width, height = resolution
-        return cls(
-            channels,
-            np.zeros((len(channels), height, width)),
-            side,
-            np.zeros((-(-height // side), -(-width // side)), np.int32),
-        )
+        tiles = -(-height // side), -(-width // side)
+        return cls(channels, np.zeros((len(channels), height, width)), side, np.zeros(tiles, np.int32))
 
     @property
     def sees_model(self) -> bool:

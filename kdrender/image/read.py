@@ -18,6 +18,7 @@ from kdrender.image.radiance import decode_radiance
 LONGEST_SIDE = 32768
 MOST_TEXELS = 1 << 29
 MOST_HDRI_PIXELS = 1 << 27
+_TEXTURE_FORMATS = ("PNG", "JPEG", "WEBP", "BMP", "GIF", "TIFF", "PPM", "DDS", "TGA")
 
 
 class TooLarge(ValueError):
@@ -36,9 +37,7 @@ def read_texture(data: bytes, reserve: Callable[[int], None]) -> NDArray[np.uint
     # Pillow's own limit is below what scans use, so ours takes its place while this image is opened.
     limit, PIL.Image.MAX_IMAGE_PIXELS = PIL.Image.MAX_IMAGE_PIXELS, None
     try:
-        image = PIL.Image.open(
-            io.BytesIO(data), formats=("PNG", "JPEG", "WEBP", "BMP", "GIF", "TIFF", "PPM", "DDS", "TGA")
-        )
+        image = PIL.Image.open(io.BytesIO(data), formats=_TEXTURE_FORMATS)
         _check_size(image.width, image.height, MOST_TEXELS)
         reserve(image.width * image.height * 8)
         return pixels_of(image)

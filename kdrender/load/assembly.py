@@ -33,11 +33,10 @@ def assemble(name: str, parts: list[Part], look: Look) -> Model:
         for model, transform, material, shading in parts:
             first = first_material[id(material or model)]
             for mesh in model.meshes():
-                mesh = (
-                    replace(mesh, materials=first, colors=None)
-                    if material
-                    else replace(mesh, materials=mesh.materials + first)
-                )
+                if material:
+                    mesh = replace(mesh, materials=first, colors=None)
+                else:
+                    mesh = replace(mesh, materials=mesh.materials + first)
                 yield replace(mesh, shading=shading or mesh.shading).placed(transform)
 
     return Model(name, meshes, sum(part.model.triangles for part in parts), look)
@@ -49,9 +48,8 @@ def _moved(transform: NDArray[np.float64], vector: Triple, is_point: bool = Fals
 
 
 def placed_light(light: Light, transform: NDArray[np.float64]) -> Light:
-    return replace(
-        light, position=_moved(transform, light.position, True), direction=_moved(transform, light.direction)
-    )
+    position, direction = _moved(transform, light.position, True), _moved(transform, light.direction)
+    return replace(light, position=position, direction=direction)
 
 
 def placed_camera(camera: FileCamera, transform: NDArray[np.float64]) -> FileCamera:

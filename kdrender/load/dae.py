@@ -43,9 +43,8 @@ class _Reading:
         self._material, self._node = cache(self._new_material), cache(self._new_node)
 
     def model(self) -> Model:
-        return model_of_graph(
-            str(self._source.path), Node(children=list(map(self._node, self._document.scene.nodes))), self._look
-        )
+        root = Node(children=list(map(self._node, self._document.scene.nodes)))
+        return model_of_graph(str(self._source.path), root, self._look)
 
     def _new_node(self, given: Any) -> Node:
         if isinstance(given, collada.scene.Node):
@@ -54,15 +53,11 @@ class _Reading:
             self._source.warn_once("its skins and morphs are drawn unposed")
             controller = given.controller
             geometry = getattr(controller, "geometry", None) or controller.source_geometry
-            return Node(
-                np.array(getattr(controller, "bind_shape_matrix", np.eye(4)), float),
-                self._meshes(geometry, given.materials),
-            )
-        return (
-            Node(meshes=self._meshes(given.geometry, given.materials))
-            if isinstance(given, collada.scene.GeometryNode)
-            else Node()
-        )
+            transform = np.array(getattr(controller, "bind_shape_matrix", np.eye(4)), float)
+            return Node(transform, self._meshes(geometry, given.materials))
+        if isinstance(given, collada.scene.GeometryNode):
+            return Node(meshes=self._meshes(given.geometry, given.materials))
+        return Node()
 
     def _meshes(self, geometry: Any, bindings: Any) -> list[Mesh]:
         bound = {binding.symbol: binding.target for binding in bindings}

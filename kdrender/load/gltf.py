@@ -1,7 +1,7 @@
 """glTF and GLB: the default scene's nodes, in their default pose."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import cache
 from typing import Any
 
@@ -32,9 +32,8 @@ _SUPPORTED = {
     "KHR_mesh_quantization",
     "KHR_texture_transform",
 }
-_UNSEEN = re.compile(
-    "xmp|metadata|features|variants|animation|interactivity|audio|physics|_lod|meshopt"
-)  # in optional ones' names
+# In the names of optional extensions that do not change the picture.
+_UNSEEN = re.compile("xmp|metadata|features|variants|animation|interactivity|audio|physics|_lod|meshopt")
 _TRIANGLES, _STRIP, _FAN = 4, 5, 6
 
 
@@ -49,9 +48,8 @@ def read(source: Source) -> Model:
 
 
 def _transform(translation: Any, rotation: Any, scale: Any) -> NDArray[np.float64]:
-    transform: NDArray[np.float64] = quaternion_matrix(np.roll(np.asarray(rotation, float), 1, axis=-1)).reshape(
-        -1, 4, 4
-    )
+    scalar_first = np.roll(np.asarray(rotation, float), 1, axis=-1)
+    transform: NDArray[np.float64] = quaternion_matrix(scalar_first).reshape(-1, 4, 4)
     transform[:, :3, :3] *= np.reshape(scale, (-1, 1, 3))
     transform[:, :3, 3] = translation
     return transform
@@ -67,17 +65,17 @@ class _Reading:
         document, name = self._document, str(self._source.path)
         given = document.json.get("nodes", [])
         nodes = [Node(self._local(node)) for node in given]
+
+        def existing(indices: Iterable[int]) -> list[Node]:
+            return [nodes[index] for index in indices if document.item("nodes", index) is not None]
+
         for node, fields in zip(nodes, given, strict=True):
-            node.children = [
-                nodes[child] for child in fields.get("children", ()) if document.item("nodes", child) is not None
-            ]
+            node.children = existing(fields.get("children", ()))
         orphans = sorted(set(range(len(nodes))) - {child for fields in given for child in fields.get("children", ())})
-        tops = (
-            document.item("scenes", document.json.get("scene", 0)).get("nodes", ())
-            if document.json.get("scenes")
-            else orphans
-        )
-        root = Node(children=[nodes[top] for top in tops if document.item("nodes", top) is not None])
+        tops = orphans
+        if document.json.get("scenes"):
+            tops = document.item("scenes", document.json.get("scene", 0)).get("nodes", ())
+        root = Node(children=existing(tops))
         everything = Node(children=[nodes[top] for top in orphans if "skins" in document.json] + root.children)
         census(name, everything)
         shown, world = dict(walk(root)), dict(walk(everything))  # a joint may lie outside the scene
@@ -106,11 +104,8 @@ class _Reading:
     def _local(fields: dict[str, Any]) -> NDArray[np.float64]:
         if "matrix" in fields:
             return np.array(fields["matrix"], float).reshape(4, 4).T
-        return np.asarray(
-            _transform(
-                fields.get("translation", 0), fields.get("rotation", (0, 0, 0, 1)), fields.get("scale", (1, 1, 1))
-            )[0]
-        )
+        rotation, scale = fields.get("rotation", (0, 0, 0, 1)), fields.get("scale", (1, 1, 1))
+        return np.asarray(_transform(fields.get("translation", 0), rotation, scale)[0])
 
     def _fill(
         self,
@@ -125,9 +120,8 @@ class _Reading:
             skin = document.item("skins", fields["skin"])
             joints = np.array([world_of(joint) for joint in skin["joints"]])
             if "inverseBindMatrices" in skin:
-                joints = joints @ document.accessor(skin["inverseBindMatrices"]).reshape(-1, 4, 4)[
-                    : len(joints)
-                ].swapaxes(1, 2)
+                unbinding = document.accessor(skin["inverseBindMatrices"]).reshape(-1, 4, 4).swapaxes(1, 2)
+                joints = joints @ unbinding[: len(joints)]
             # The joints alone place a skinned mesh, so its node's own place is undone.
             joints = np.linalg.pinv(place) @ joints
             node.meshes = self._new_meshes(fields["mesh"], weights, joints)
@@ -144,9 +138,9 @@ class _Reading:
 
     def _new_material(self, index: int | None, colored: bool) -> tuple[int, list[int]]:
         given = None if index is None else self._document.item("materials", index)
-        material, sets = (
-            (plain_material(colored), [0]) if given is None else material_of(self._source, self._document, given)
-        )
+        material, sets = plain_material(colored), [0]
+        if given is not None:
+            material, sets = material_of(self._source, self._document, given)
         self._look.materials.append(material)
         return len(self._look.materials) - 1, sets
 
@@ -163,17 +157,14 @@ class _Reading:
         attribute, indices = self._document.attributes(primitive)
         posed = {name: values[:, :3] for name in ("POSITION", "NORMAL") if (values := attribute(name)) is not None}
         for weight, target in zip(weights, primitive.get("targets", ()), strict=False):
-            posed |= {
-                name: posed[name] + weight * self._document.accessor(target[name])
-                for name in posed.keys() & target
-                if weight
-            }
+            if weight:
+                for name in posed.keys() & target:
+                    posed[name] = posed[name] + weight * self._document.accessor(target[name])
         if joints is not None and "JOINTS_0" in primitive["attributes"]:
             posed = self._skinned(posed, attribute, joints)
 
-        faces = _faces(
-            np.arange(len(posed["POSITION"])) if indices is None else indices, primitive.get("mode", _TRIANGLES)
-        )
+        indices = np.arange(len(posed["POSITION"])) if indices is None else indices
+        faces = _faces(indices, primitive.get("mode", _TRIANGLES))
         colors = attribute("COLOR_0")
         material, sets = self._material(primitive.get("material"), "material" not in primitive and colors is not None)
         if colors is not None:
@@ -198,13 +189,10 @@ class _Reading:
             weights, k = attribute(f"WEIGHTS_{k}"), k + 1
             self._source.check_indices(chosen[weights > 0], len(joints))
             for column, weight in zip(chosen.T, weights.T, strict=True):
-                blend, total = (
-                    blend + joints[:, :3].take(column.astype(int), axis=0, mode="clip") * weight[:, None, None],
-                    total + weight,
-                )
-        blend = np.where(
-            np.reshape(total, (-1, 1, 1)) > 0, blend / np.maximum(total, 1e-9)[:, None, None], np.eye(4)[:3]
-        )
+                moves = joints[:, :3].take(column.astype(int), axis=0, mode="clip")
+                blend, total = blend + moves * weight[:, None, None], total + weight
+        weighted = np.reshape(total, (-1, 1, 1)) > 0
+        blend = np.where(weighted, blend / np.maximum(total, 1e-9)[:, None, None], np.eye(4)[:3])
         moved = {name: np.einsum("nij,nj->ni", blend[..., :3], values) for name, values in posed.items()}
         return moved | {"POSITION": moved["POSITION"] + blend[..., 3]}
 

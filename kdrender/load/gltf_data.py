@@ -57,9 +57,10 @@ class Document:
         if uri is None:
             return self._binary
         try:
-            if not uri.startswith("data:"):
-                self._source.check_fits(self._source.assets.find(uri).stat().st_size * _GROWTH)
-            return memoryview(embedded(uri) if uri.startswith("data:") else self._source.assets.read(uri))
+            if uri.startswith("data:"):
+                return memoryview(embedded(uri))
+            self._source.check_fits(self._source.assets.find(uri).stat().st_size * _GROWTH)
+            return memoryview(self._source.assets.read(uri))
         except Lost as loss:
             raise KdrenderError(f"{self._source.path}: the buffer {loss}") from None
 
@@ -72,10 +73,8 @@ class Document:
 
     def _decoded(self, accessor: dict[str, Any]) -> NDArray[Any]:
         """Given as a point cloud's positions, an accessor comes back as it was stored."""
-        data, stride = (
-            self.view(accessor["bufferView"]),
-            self.item("bufferViews", accessor["bufferView"]).get("byteStride"),
-        )
+        data = self.view(accessor["bufferView"])
+        stride = self.item("bufferViews", accessor["bufferView"]).get("byteStride")
         alone = {
             "buffers": [{"uri": "data"}],
             "bufferViews": [{"buffer": 0, "byteLength": len(data)} | ({"byteStride": stride} if stride else {})],
@@ -83,26 +82,21 @@ class Document:
             "meshes": [{"primitives": [{"mode": 0, "attributes": {"POSITION": 0}}]}],
         }
         try:
-            (points,) = load_gltf(io.BytesIO(json.dumps(alone).encode()), {"data": data}, skip_materials=True)[
-                "geometry"
-            ].values()
+            loaded = load_gltf(io.BytesIO(json.dumps(alone).encode()), {"data": data}, skip_materials=True)
+            (points,) = loaded["geometry"].values()
         except (AssertionError, ValueError):
-            raise self._source.truncated(
-                f"an accessor promises {accessor['count']:,} elements that its view lacks"
-            ) from None
+            detail = f"an accessor promises {accessor['count']:,} elements that its view lacks"
+            raise self._source.truncated(detail) from None
         return np.asarray(points["vertices"]).reshape(accessor["count"], -1)
 
     def accessor(self, index: int, stored: NDArray[Any] | None = None) -> NDArray[Any]:
-        """One row an element. `stored` holds those that Draco has decoded."""
+        """One row an element. `stored` holds the elements, if Draco has decoded them."""
         accessor = self.item("accessors", index)
         if stored is None and accessor["count"] and "bufferView" in accessor:
             stored = self._decoded(accessor)
         elif stored is None:
-            width = (
-                int(accessor["type"][-1]) ** (1 + accessor["type"].startswith("MAT"))
-                if accessor["type"] != "SCALAR"
-                else 1
-            )
+            shape = accessor["type"]
+            width = 1 if shape == "SCALAR" else int(shape[-1]) ** (2 if shape.startswith("MAT") else 1)
             if accessor["count"] > _MOST_IMPLIED:
                 raise self._source.fault(
                     f"an accessor with no data has {accessor['count']:,} elements, past the limit of {_MOST_IMPLIED:,}"

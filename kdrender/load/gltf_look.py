@@ -85,11 +85,8 @@ def _map(source: Source, document: Document, info: dict[str, Any], channel: int,
             return None
         sets.append(uv_set)
     sampler = document.item("samplers", texture["sampler"]) if "sampler" in texture else {}
-    (left, top), (across, down), turn = (
-        placing.get("offset", (0, 0)),
-        placing.get("scale", (1, 1)),
-        placing.get("rotation", 0),
-    )
+    (left, top), (across, down) = placing.get("offset", (0, 0)), placing.get("scale", (1, 1))
+    turn = placing.get("rotation", 0)
     cosine, sine = math.cos(turn), math.sin(turn)
     transform = tuple(map(float, (cosine * across, sine * down, left, -sine * across, cosine * down, top)))
     wrap = _WRAPS.get(sampler.get("wrapS", 0), "repeat"), _WRAPS.get(sampler.get("wrapT", 0), "repeat")

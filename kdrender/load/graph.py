@@ -31,16 +31,12 @@ def census(name: str, root: Node) -> int:
         if child := next((child for child in children if child not in totals), None):
             path.append((child, iter(child.children)))
         else:
-            below, copies = (
-                [totals[child] for child in node.children],
-                1 if node.instances is None else len(node.instances),
-            )
+            below = [totals[child] for child in node.children]
+            copies = 1 if node.instances is None else len(node.instances)
             triangles = copies * sum(map(len, node.meshes)) + sum(total[0] for total in below)
-            totals[node] = (
-                triangles,
-                copies + sum(total[1] for total in below),
-                1 + max((total[2] for total in below), default=0),
-            )
+            placements = copies + sum(total[1] for total in below)
+            levels = 1 + max((total[2] for total in below), default=0)
+            totals[node] = triangles, placements, levels
             path.pop()
         if len(path) + totals.get(node, (0, 0, 0))[2] > DEEPEST:
             raise KdrenderError(

@@ -119,13 +119,9 @@ class _Entry:
         )
         model = self._number("illum", 2, 10)
         if model in (6, 7) or (model == 4 and opacity < 1 and self._number("ni", 1, 10) > 1):
-            tint, alpha = (
-                self._color("tf", color if max(color) > 0.1 else WHITE),
-                "blend" if "opacity" in maps else "opaque",
-            )
-            return replace(
-                material, type="glass", color=tint, roughness=self._number("pr", 0), alpha=alpha, opacity=1.0
-            )
+            tint, roughness = self._color("tf", color if max(color) > 0.1 else WHITE), self._number("pr", 0)
+            alpha = "blend" if "opacity" in maps else "opaque"
+            return replace(material, type="glass", color=tint, roughness=roughness, alpha=alpha, opacity=1.0)
         if self.lines.keys() & {"pr", "pm", "map_pr", "map_pm"}:
             return replace(material, type="pbr")
         if model in (3, 5) and max(specular) > 4 * max(color):
@@ -142,14 +138,10 @@ class _Entry:
         bitmap = self.source.assets.bitmap(rest.strip(), self.path) if rest.strip() else None
         if bitmap is None or bitmap.pixels is None:
             return None
-        (across, down), (left, up) = (
-            map(float, [*options.get(flag, [start]), start][:2]) for flag, start in (("s", 1), ("o", 0))
-        )
-        channel = (
-            RGB
-            if name in ("color", "emission", "normal")
-            else {"g": 1, "b": 2, "m": 3}.get(options.get("imfchan", "r")[0], 0)
-        )
+        across, down = map(float, [*options.get("s", [1]), 1][:2])
+        left, up = map(float, [*options.get("o", [0]), 0][:2])
+        chosen = {"g": 1, "b": 2, "m": 3}.get(options.get("imfchan", "r")[0], 0)
+        channel = RGB if name in ("color", "emission", "normal") else chosen
         if name == "opacity" and "imfchan" not in options and bitmap.pixels[..., 3].min() < 255:
             channel = 3
         if name == "normal" and key != "norm":
@@ -164,14 +156,8 @@ def _as_normals(bitmap: Bitmap, strength: float) -> Bitmap:
     red, green, blue, _ = bitmap.pixels.mean((0, 1))
     if blue > 180 and abs(red - 128) + abs(green - 128) < 50:
         return bitmap
-    height = bitmap.pixels[..., :3].mean(2, dtype=np.float32) * np.float32(
-        np.clip(strength, -1e3, 1e3) * _BUMP_HEIGHT * bitmap.width / 255 / 2
-    )
-    normals = np.dstack(
-        [
-            np.roll(height, 1, 1) - np.roll(height, -1, 1),
-            np.roll(height, -1, 0) - np.roll(height, 1, 0),
-            np.ones_like(height),
-        ]
-    )
+    gain = np.float32(np.clip(strength, -1e3, 1e3) * _BUMP_HEIGHT * bitmap.width / 255 / 2)
+    height = bitmap.pixels[..., :3].mean(2, dtype=np.float32) * gain
+    x, y = np.roll(height, 1, 1) - np.roll(height, -1, 1), np.roll(height, -1, 0) - np.roll(height, 1, 0)
+    normals = np.dstack([x, y, np.ones_like(height)])
     return Bitmap.of(rgba(normals / np.linalg.norm(normals, axis=2, keepdims=True) + 1, 2))

@@ -65,9 +65,8 @@ class _Respelling:
 
     def _take(self, line: str) -> str:
         """Returns what the next line continues."""
-        key, *words = (
-            MICROSOFT_NAN.sub("nan", line).partition("#")[0] if "#" in line or "(" in line else line
-        ).split() or [""]
+        bare = MICROSOFT_NAN.sub("nan", line).partition("#")[0] if "#" in line or "(" in line else line
+        key, *words = bare.split() or [""]
         if key in self._lines and words and words[-1].endswith("\\") and "#" not in line:
             return line.rstrip()[:-1] + " "
         if key == "f":
@@ -127,12 +126,8 @@ def read(source: Source) -> Model:
         faces = corners[triangulate(lambda numbers: vertices[corners[numbers]], sizes)]
 
     spans = np.diff(firsts[[*spelt.uses, len(sizes)]])
-    numbers = {
-        name: k
-        for k, name in enumerate(
-            dict.fromkeys(name for name, span in zip(spelt.uses.values(), spans, strict=True) if span)
-        )
-    }
+    used = dict.fromkeys(name for name, span in zip(spelt.uses.values(), spans, strict=True) if span)
+    numbers = {name: k for k, name in enumerate(used)}
     colors = found.get("vertex_colors")
     mesh = Mesh(
         Channel(vertices, faces),
@@ -141,6 +136,5 @@ def read(source: Source) -> Model:
         colors=None if colors is None else Channel(rgba(colors, white_level(colors)), faces),
         materials=np.repeat(np.array([numbers.get(name, 0) for name in spelt.uses.values()], np.int32), spans),
     )
-    return Model.of(
-        str(source.path), [mesh], Look("+Y", materials_named(source, spelt.libraries, list(numbers), spelt.colored))
-    )
+    materials = materials_named(source, spelt.libraries, list(used), spelt.colored)
+    return Model.of(str(source.path), [mesh], Look("+Y", materials))

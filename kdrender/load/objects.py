@@ -33,9 +33,8 @@ def read_object(given: Any) -> Model:
     for parent, child, edge in given.graph.to_edgelist():
         nodes[parent].children.append(node := nodes[child])
         node.transform = np.array(edge.get("matrix", np.eye(4)), float)
-        node.meshes = (
-            [mesh(edge["geometry"])] if isinstance(given.geometry.get(edge.get("geometry")), trimesh.Trimesh) else []
-        )
+        is_mesh = isinstance(given.geometry.get(edge.get("geometry")), trimesh.Trimesh)
+        node.meshes = [mesh(edge["geometry"])] if is_mesh else []
     return model_of_graph(NAME, nodes[given.graph.base_frame], reading.look)
 
 
@@ -51,9 +50,8 @@ class _Reading:
         if visual.kind != "texture":
             self.look.materials.append(plain_material(visual.kind is not None))
             if visual.kind == "face":
-                return replace(
-                    mesh, colors=Channel(np.asarray(visual.face_colors), np.arange(len(faces)).repeat(3).reshape(-1, 3))
-                )
+                own_face = np.arange(len(faces)).repeat(3).reshape(-1, 3)
+                return replace(mesh, colors=Channel(np.asarray(visual.face_colors), own_face))
             return replace(mesh, colors=Channel(np.asarray(visual.vertex_colors), faces)) if visual.kind else mesh
 
         several = isinstance(visual.material, MultiMaterial)
@@ -62,15 +60,12 @@ class _Reading:
             chosen = np.clip(visual.face_materials, 0, len(visual.material.materials) - 1).astype(np.int32)
             mesh = replace(mesh, materials=mesh.materials + chosen)
         if len(colors := visual.vertex_attributes.get("color", ())) == len(vertices):
-            levels = np.asarray(colors) / (
-                np.iinfo(colors.dtype).max if colors.dtype.kind in "iu" else 1
-            )  # glTF's, so linear
+            white = np.iinfo(colors.dtype).max if colors.dtype.kind in "iu" else 1
+            levels = np.asarray(colors) / white  # glTF's, so linear
             mesh = replace(mesh, colors=Channel(rgba(np.hstack([srgb(levels[:, :3]), levels[:, 3:]])), faces))
-        return (
-            replace(mesh, uvs=Channel(np.asarray(visual.uv), faces, flipped))
-            if np.shape(visual.uv)[:1] == (len(vertices),)
-            else mesh
-        )
+        if np.shape(visual.uv)[:1] == (len(vertices),):
+            mesh = replace(mesh, uvs=Channel(np.asarray(visual.uv), faces, flipped))
+        return mesh
 
     def _maps(self, **images: tuple[Any, int]) -> dict[str, Map]:
         for image, _ in images.values():
@@ -91,12 +86,11 @@ class _Reading:
             )
         *color, opacity = np.ones(4) if given.baseColorFactor is None else given.baseColorFactor / 255
         alpha = (given.alphaMode or "opaque").lower()
+        has_metal_map = given.metallicRoughnessTexture is not None
         return Material(
             type="pbr",
             color=settings.triple(color),
-            metallic=float(
-                given.metallicFactor if given.metallicFactor is not None else given.metallicRoughnessTexture is not None
-            ),
+            metallic=float(has_metal_map if given.metallicFactor is None else given.metallicFactor),
             roughness=float(1 if given.roughnessFactor is None else given.roughnessFactor),
             emission=BLACK if given.emissiveFactor is None else settings.triple(given.emissiveFactor),
             both_sides=bool(given.doubleSided),

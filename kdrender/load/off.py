@@ -31,8 +31,10 @@ def read(source: Source) -> Model:
 
     def face(words: list[str]) -> list[str]:
         end = int(words[0]) + 1
-        levels = np.array(words[end : end + 3] if len(words) >= end + 3 else _GREY, float) if colored else np.empty(0)
-        return words[:end] + [str(level) for level in levels / white_level(levels)] if colored else words[:end]
+        if not colored:
+            return words[:end]
+        levels = np.array(words[end : end + 3] if len(words) >= end + 3 else _GREY, float)
+        return words[:end] + [str(level) for level in levels / white_level(levels)]
 
     ply = ["ply", "format ascii 1.0", f"element vertex {header[4]}", *(f"property double {name}" for name in names)]
     ply += [f"element face {header[5]}", "property list int int vertex_indices"]

@@ -37,9 +37,8 @@ def _records(element: Element) -> NDArray[Any]:
     names = [name for name, (_, counted_by) in element.properties.items() if not counted_by]
     chunks = list(element.chunks(names))
     columns = [np.concatenate([chunk[name].values for chunk in chunks]) for name in names]
-    return np.rec.fromarrays(columns, [(name, column.dtype) for name, column in zip(names, columns, strict=True)]).view(
-        np.ndarray
-    )
+    layout = [(name, column.dtype) for name, column in zip(names, columns, strict=True)]
+    return np.rec.fromarrays(columns, layout).view(np.ndarray)
 
 
 def _white(element: Element, names: tuple[str, ...], levels: NDArray[Any]) -> int:
@@ -74,27 +73,22 @@ def model_of_ply(source: Source, ply: Ply) -> Model:
         corners, sizes = columns[indices[0]]
         corners = corners.astype(np.int64)
         source.check_indices(corners[corners != -1] if strips else corners, len(records))
-        order = (
-            None
-            if strips or (sizes == 3).all()
-            else triangulate(lambda k: converters["positions"](records[corners[k]]), sizes)
-        )
-        faces = (
-            unstrip(np.insert(corners, np.cumsum(sizes), -1))
-            if strips
-            else corners.reshape(-1, 3)
-            if order is None
-            else corners[order]
-        )
+        order = None
+        if strips:
+            faces = unstrip(np.insert(corners, np.cumsum(sizes), -1))
+        elif (sizes == 3).all():
+            faces = corners.reshape(-1, 3)
+        else:
+            order = triangulate(lambda k: converters["positions"](records[corners[k]]), sizes)
+            faces = corners[order]
         parts: dict[str, Any] = {channel: Channel(records, faces, convert) for channel, convert in converters.items()}
-        polygons = (
-            np.repeat(np.arange(len(sizes)), np.maximum(sizes - 2, 0)) if face_colors or extras else np.empty(0, int)
-        )
+        polygons = np.empty(0, int)  # that each triangle is cut from
+        if face_colors or extras:
+            polygons = np.repeat(np.arange(len(sizes)), np.maximum(sizes - 2, 0))
         if face_colors:
             levels = np.stack([columns[name].values for name in face_colors], axis=1)
-            parts["colors"] = Channel(
-                rgba(levels, _white(face, face_colors, levels)), np.repeat(polygons[:, None], 3, axis=1)
-            )
+            colors = rgba(levels, _white(face, face_colors, levels))
+            parts["colors"] = Channel(colors, np.repeat(polygons[:, None], 3, axis=1))
         if "texcoord" in columns:
             uvs, given = np.zeros((len(corners), 2)), columns["texcoord"]
             whole = given.sizes == 2 * sizes

@@ -135,9 +135,8 @@ def _locate(source: Source, name: str, element: Element, data: Bytes, position: 
     if not properties:
         return position
     if not element.has_lists:
-        element.records = np.ndarray(
-            element.count, [(key, kind) for key, (kind, _) in properties.items()], data, position
-        )
+        record = [(key, kind) for key, (kind, _) in properties.items()]
+        element.records = np.ndarray(element.count, record, data, position)
         return position + least
 
     rows = [
@@ -184,7 +183,7 @@ def read_text_elements(source: Source, text: str) -> Ply:
             f"property {'list int ' * bool(count)}double p{n}"
             for n, (_, count) in enumerate(element.properties.values())
         ]
-    body = re.sub(MICROSOFT_NAN, "nan", "\n".join([*header, "end_header", "0 0 0", *lines]))
+    body = MICROSOFT_NAN.sub("nan", "\n".join([*header, "end_header", "0 0 0", *lines]))
     raw = load_ply(io.BytesIO(body.encode()), skip_materials=True)["metadata"]["_ply_raw"]
     for k, (name, element) in enumerate(present.items()):
         columns = {

@@ -19,6 +19,8 @@ from kdrender.settings import MESH_SUFFIXES
 
 _READERS = {".glb": "gltf", ".3mf": "threemf"}  # the others are named as their endings are
 _EXTRAS = {"threemf": "lxml", "dae": "collada"}
+# A file's structure can be wrong in more ways than a reader could name.
+_MALFORMED = (ArithmeticError, AttributeError, LookupError, RuntimeError, SyntaxError, TypeError, ValueError)
 _IMPOSTORS = {
     "version https://git-lfs": "it is a Git LFS pointer and not the model; fetch that with `git lfs pull`",
     "<!doctype html": "it is a web page and not the model; download the raw file",
@@ -60,16 +62,7 @@ def _load_mesh(path: Path, asset_root: str | None, budget: Budget) -> Model:
         source = Source(path, Assets(path, asset_root, budget), budget)
         try:
             model: Model = import_module(f"kdrender.load.{kind}").read(source)
-        except (
-            ArithmeticError,
-            AttributeError,
-            LookupError,
-            RuntimeError,
-            SyntaxError,
-            TypeError,
-            ValueError,
-        ) as error:
-            # A file's structure can be wrong in more ways than a reader could name.
+        except _MALFORMED as error:
             cause = f"it lacks {error}" if isinstance(error, KeyError) else str(error)[:120]
             raise source.fault(f"the file is malformed ({cause})") from error
     return model

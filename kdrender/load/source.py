@@ -28,9 +28,8 @@ class Source:
         return self.fault(f"the file is truncated ({detail})", "copy or export it again")
 
     def point_cloud(self) -> KdrenderError:
-        return self.fault(
-            "it is a point cloud, with no triangles", "reconstruct a surface first, in MeshLab for example"
-        )
+        remedy = "reconstruct a surface first, in MeshLab for example"
+        return self.fault("it is a point cloud, with no triangles", remedy)
 
     def warn_once(self, loss: str) -> None:
         if loss not in self._warned:

@@ -19,10 +19,8 @@ _GROWTH = 8
 def read(source: Source) -> Model:
     """Binary files often start with "solid" too, so the size is asked first."""
     data, look = source.mapped(), Look("+Z", [Material()])
-    count, (room, spare) = (
-        int.from_bytes(data[80:_HEADER].tobytes(), "little"),
-        divmod(len(data) - _HEADER, _RECORD.itemsize),
-    )
+    count = int.from_bytes(data[80:_HEADER].tobytes(), "little")
+    room, spare = divmod(len(data) - _HEADER, _RECORD.itemsize)
     if (count, 0) != (room, spare) and re.match(r"(?i)\s*(solid[^\0]*$|facet\s)", decoded(data[:1024].tobytes())):
         return Model.of(str(source.path), [_text_mesh(source)], look)
     count = room if count == 0 == spare else count  # a program that streams its output may never fill it in
@@ -49,9 +47,9 @@ def _text_mesh(source: Source) -> Mesh:
     facets = MICROSOFT_NAN.sub("nan", re.sub(r"(?m)^[ \t]*(end ?)?solid.*", "", text))
     source.check_commas(facets)
     count = len(re.findall("end ?facet", facets))
-    if not re.search(r"(end ?facet|^)[\s\x1a]*$", facets[-1024:]) and not re.search("end ?solid", text[-1024:]):
-        raise source.truncated("its last facet stops short")
     if not re.search("end ?solid", text[-1024:]):
+        if not re.search(r"(end ?facet|^)[\s\x1a]*$", facets[-1024:]):
+            raise source.truncated("its last facet stops short")
         source.warn_once("it has no endsolid, so it may have been cut short")
     vertices = load_stl_ascii(io.BytesIO(f"solid\n{facets}\nendsolid".encode())).get("vertices", np.empty((0, 3)))
     if len(vertices) != 3 * count:

@@ -38,9 +38,8 @@ class _Package:
                 f"it unpacks to {size_text(unpacked)}, past the limit of {size_text(MOST_UNPACKED)}",
                 "convert it to binary PLY",
             )
-        source.check_fits(
-            _GROWTH * sum(m.file_size for name, m in self._members.items() if name.endswith((".model", ".rels")))
-        )
+        parsed = (member for name, member in self._members.items() if name.endswith((".model", ".rels")))
+        source.check_fits(_GROWTH * sum(member.file_size for member in parsed))
         self._xml, self._resources, self._palette = cache(self._parse), cache(self._index), cache(self._colors)
         self._objects: dict[tuple[str, str], Node] = {}
         self._look = Look("+Z", [plain_material(False), plain_material(True)])
@@ -54,9 +53,8 @@ class _Package:
 
     def model(self) -> Model:
         links = self._xml("_rels/.rels").getroot().iter("{*}Relationship") if "_rels/.rels" in self._members else ()
-        main = next(
-            (link.get("Target") for link in links if link.get("Type", "").endswith("3dmodel")), "3D/3dmodel.model"
-        )
+        targets = (link.get("Target") for link in links if link.get("Type", "").endswith("3dmodel"))
+        main = next(targets, "3D/3dmodel.model")
         root = Node(children=[self._placement(main, item) for item in self._xml(main).iterfind("{*}build/{*}item")])
         filled = set[tuple[str, str]]()
         while waiting := self._objects.keys() - filled:
@@ -70,25 +68,21 @@ class _Package:
     def _placement(self, part: str, element: Any) -> Node:
         transform = np.eye(4)
         transform[:3] = np.array(element.get("transform", "1 0 0 0 1 0 0 0 1 0 0 0").split(), float).reshape(4, 3).T
-        return Node(
-            transform, children=[self._objects.setdefault((element.get(_PATH, part), element.get("objectid")), Node())]
-        )
+        placed = self._objects.setdefault((element.get(_PATH, part), element.get("objectid")), Node())
+        return Node(transform, children=[placed])
 
     def _colors(self, part: str, key: str | None) -> list[tuple[int, ...]]:
         group = self._resources(part).get(key) if key else None
-        codes = (
-            [] if group is None else [entry.get("displaycolor") or entry.get("color") for entry in group.iterfind("*")]
-        )
-        if not all(codes):
-            self._source.warn_once(
-                f"its {etree.QName(group).localname} is drawn plain grey; only colours are carried over"
-            )
-        return [(*bytes.fromhex(code[1:7]), 255) for code in codes] if all(codes) else []
+        entries = () if group is None else group.iterfind("*")
+        codes = [entry.get("displaycolor") or entry.get("color") for entry in entries]
+        if all(codes):
+            return [(*bytes.fromhex(code[1:7]), 255) for code in codes]
+        self._source.warn_once(f"its {etree.QName(group).localname} is drawn plain grey; only colours are carried over")
+        return []
 
     def _mesh(self, part: str, owner: Any, mesh: Any) -> Mesh:
-        vertices = np.array([[v.get("x"), v.get("y"), v.get("z")] for v in mesh.iter("{*}vertex")], float).reshape(
-            -1, 3
-        )
+        points = mesh.iter("{*}vertex")
+        vertices = np.array([[p.get("x"), p.get("y"), p.get("z")] for p in points], float).reshape(-1, 3)
         triangles = list(mesh.iter("{*}triangle"))
         faces = np.array([[t.get("v1"), t.get("v2"), t.get("v3")] for t in triangles], np.int64).reshape(-1, 3)
         self._source.check_indices(faces, len(vertices))
@@ -96,13 +90,10 @@ class _Package:
             return Mesh(Channel(vertices, faces))
 
         def colors(triangle: Any) -> list[tuple[int, ...]]:
-            palette, first = (
-                self._palette(part, triangle.get("pid", owner.get("pid"))),
-                triangle.get("p1", owner.get("pindex", 0)),
-            )
+            palette = self._palette(part, triangle.get("pid", owner.get("pid")))
+            first = triangle.get("p1", owner.get("pindex", 0))
             return [palette[int(triangle.get(key, first))] if palette else _GREY for key in ("p1", "p2", "p3")]
 
         painted = np.array([colors(triangle) for triangle in triangles], np.uint8).reshape(-1, 4)
-        return Mesh(
-            Channel(vertices, faces), colors=Channel(painted, np.arange(len(painted)).reshape(-1, 3)), materials=1
-        )
+        corners = np.arange(len(painted)).reshape(-1, 3)
+        return Mesh(Channel(vertices, faces), colors=Channel(painted, corners), materials=1)

@@ -54,10 +54,8 @@ def _stand(hull: Array, up: str, options: RenderOptions) -> _Stand:
     if options.eye is not None:
         if np.array_equal(options.eye, target):
             raise ValueError("the camera's eye lies on its target; move one of them")
-        (azimuth, elevation), distance = (
-            angles_of(up, options.eye - target),
-            float(np.linalg.norm(options.eye - target)),
-        )
+        outward = options.eye - target
+        (azimuth, elevation), distance = angles_of(up, outward), float(np.linalg.norm(outward))
     azimuth = azimuth if options.azimuth is None else options.azimuth
     return _Stand(target, azimuth, elevation if options.elevation is None else options.elevation, distance)
 
@@ -72,9 +70,8 @@ def turntable(hull: Array, up: str, options: RenderOptions, count: int) -> Itera
     distance = distance or standoff(points - shift, options)
     for k in range(count):
         rotation = orbit(up, azimuth + 360 * k / count, elevation)
-        yield Shot(
-            camera_at(target + (shift - (0, 0, distance)) @ rotation, rotation, points - shift, options), distance
-        )
+        eye = target + (shift - (0, 0, distance)) @ rotation
+        yield Shot(camera_at(eye, rotation, points - shift, options), distance)
 
 
 def all_around(hull: Array, up: str, options: RenderOptions, count: int) -> Iterator[Shot]:
