@@ -74,6 +74,16 @@ def test_packets_and_the_stream_give_the_same_bits(model, make, rng):
         np.testing.assert_array_equal(getattr(together, name)[order], getattr(shuffled, name))
 
 
+def test_rays_inside_split_planes_get_the_same_hits_in_any_order(rng):
+    """Such a ray has business on both sides all along, so a cell on its stack may start before the one it is in."""
+    corners, count = on_a_lattice(rng, 3000), 400_000
+    (origins, directions), axis = scattered_rays(rng, count), (np.arange(count), rng.integers(0, 3, count))
+    origins[axis], directions[axis] = rng.integers(-4, 5, count) / 4, 0
+    scene = built(corners)
+    forward, backward = scene.intersect(origins, directions), scene.intersect(origins[::-1], directions[::-1])
+    np.testing.assert_array_equal(forward.face, backward.face[::-1])
+
+
 def test_a_late_hit_wakes_no_slot_that_its_ray_has_left(rng):
     """A woken slot pushes onto the moved ray's stack. That loses a hit too seldom to catch by the hits."""
     scene = built(MODELS["large"](rng))

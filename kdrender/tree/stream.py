@@ -67,7 +67,7 @@ def _step(tree: Tree, slots: Slots, busy: int) -> tuple[int, int]:
     """Move every slot one node. Returns how many push, and how many stop."""
     walks, slot, pushes, stops = slots.walk, lane_numbers(), 0, 0
     for at in range(0, busy, LANES):
-        _, (origin, inverse, margin, near, far), nearest, _, node, words, _, _ = load(walks, at)
+        _, (origin, inverse, margin, near, far), nearest, onward, node, words, _, _ = load(walks, at)
         tag, second, offset = decode(words)
         along_x, along_y = axis_of(tag) == 0, axis_of(tag) == 1
         start = select(along_x, origin.x, select(along_y, origin.y, origin.z))
@@ -87,7 +87,8 @@ def _step(tree: Tree, slots: Slots, busy: int) -> tuple[int, int]:
         store(slots.sibling, at, Sibling(far, enters))
 
         pushes = append(slots.pushes, pushes, slot | select(upper, Int(-NODE_BYTES), NODE_BYTES) << 16, both)
-        count = select(near <= nearest, select(inner, Int(0), confine(second, BLOCK + 1)), -1)
+        alive = minimum(onward, near) <= nearest  # a ray that runs inside a plane may have stacked a nearer cell
+        count = select(alive, select(inner, Int(0), confine(second, BLOCK + 1)), -1)
         stops = append(slots.stops, stops, slot | count << 16, ~(before | beyond))
         # The vector before this one: its nodes are known by now, so the prefetches need not wait.
         earlier = address_of(walks.node) + 8 * ((at - LANES) % SLOTS)
