@@ -72,14 +72,13 @@ def _unit(vector: Triple) -> NDArray[np.float64]:
 def _lamp(scene: MappedScene, light: Light) -> dict[str, Any]:
     """Intensity goes with the square of the unit of length."""
     angle = light.angle if light.type == "spot" else 180
+    cone = lamp.cone(angle, angle if light.inner_angle is None else light.inner_angle)
     row = {
         "position": scene.to_local(light.position),
         "intensity": np.multiply(light.power, scene.scale**2),
         "axis": _unit(light.direction),
     }
-    return {name: np.clip(value, -LARGEST, LARGEST) for name, value in row.items()} | lamp.cone(
-        angle, angle if light.inner_angle is None else light.inner_angle
-    )
+    return {name: np.clip(value, -LARGEST, LARGEST) for name, value in row.items()} | cone
 
 
 def lightings_of(scene: MappedScene, setting: Setting, geometry: Geometry, glows: Table[area.Glow]) -> list[Lighting]:
