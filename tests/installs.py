@@ -1,6 +1,7 @@
 """Installs the project as users do, and runs it as a user who can write neither to the package nor to a home.
 
 `make installs` runs it. It downloads every dependency three times, so it is not part of the tests.
+Under root it runs the commands as `nobody`, who must be able to reach Python: `make installs PYTHON=/usr/bin/python3`.
 """
 
 import os
