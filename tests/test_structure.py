@@ -1,6 +1,7 @@
 """The package's rows, its compile cache, and what it imports when."""
 
 import ast
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -56,6 +57,12 @@ def test_a_package_imports_only_from_rows_below_its_own():
 
 def test_each_library_has_one_user():
     assert not {(owner, name[0]) for owner, name in imports() if ONLY_USER.get(name[0], owner) != owner}
+
+
+def test_no_pattern_repeats_a_group_possessively():
+    """Debian 12 has Python 3.11.2, which matches these wrongly."""
+    possessive = re.compile(r"\)([?*+]|\{+[\d,]+\}+)\+")
+    assert not [path.name for path in PACKAGE.rglob("*.py") if possessive.search(path.read_text())]
 
 
 def test_an_edit_to_a_callee_changes_only_its_callers_fingerprints(monkeypatch):

@@ -46,11 +46,14 @@ class _Respelling:
             position += len(line)
 
     def _plain_runs(self) -> re.Pattern[str]:
-        """Most lines are spelt nearly right already, and are taken thousands at a time."""
-        number, corner = r" ++-?\d++\.?+\d*+(?:[eE][-+]?\d++)?+", " ++" + self._corner.format(*[r"[1-9]\d*+"] * 3)
+        """Most lines are spelt nearly right already, and are taken thousands at a time.
+
+        No group is repeated possessively: before Python 3.11.5 that keeps what a failed repeat took (gh-100061).
+        """
+        number, corner = r" ++-?\d++\.?+\d*+(?:[eE][-+]?\d++|)", " ++" + self._corner.format(*[r"[1-9]\d*+"] * 3)
         lines = {"v": "v" + number * (6 if self.colored else 3), "vt": "vt" + number * 2, "vn": "vn" + number * 3}
         lines |= {"f": "f" + corner * 3, "quads": "f" + corner * 4}
-        return re.compile("|".join(rf"(?P<{key}>(?:{line} *+\n){{1,4096}}+)" for key, line in lines.items()), re.ASCII)
+        return re.compile("|".join(rf"(?P<{key}>(?:{line} *+\n){{1,4096}})" for key, line in lines.items()), re.ASCII)
 
     def _take_run(self, key: str, run: str) -> None:
         count = run.count("\n")
