@@ -21,7 +21,7 @@ ROWS = [
     "load integrator studio pool",
     "scene",
     "tree optics kdt image",
-    "lanes settings files memory progress",
+    "lanes settings files memory progress signals",
     "errors",
 ]
 ROW = {name: row for row, names in enumerate(ROWS) for name in names.split()}

@@ -6,12 +6,11 @@ import sys
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
 
 import click
 from tqdm import tqdm
 
-from kdrender import progress
+from kdrender import progress, signals
 from kdrender.errors import KdrenderError, KdrenderWarning, UsageError
 
 
@@ -45,8 +44,10 @@ class _Notices(logging.Handler):
         say(record.getMessage())
 
 
-def _terminate(number: int, _: Any) -> None:
-    raise Terminated(number)
+def _endings() -> dict[signal.Signals, Terminated]:
+    """A signal that is ignored, as by nohup, stays so."""
+    known = [number for number in signal.Signals if number.name in ("SIGINT", "SIGTERM", "SIGHUP")]
+    return {number: Terminated(number) for number in known if signal.getsignal(number) != signal.SIG_IGN}
 
 
 @contextmanager
@@ -56,10 +57,8 @@ def reporting(quiet: bool) -> Iterator[None]:
     logger.setLevel(logging.INFO)
     logger.addHandler(notices)
     token = progress.reporter.set(progress.silent if quiet else _bar)
-    endings = [number for name, number in signal.Signals.__members__.items() if name in ("SIGTERM", "SIGHUP")]
-    before = {n: signal.signal(n, _terminate) for n in endings if signal.getsignal(n) != signal.SIG_IGN}  # as by nohup
     try:
-        with warnings.catch_warnings():
+        with signals.raising(_endings()), warnings.catch_warnings():
             warnings.simplefilter("ignore")
             warnings.simplefilter("always", KdrenderWarning)
             warnings.showwarning = lambda message, *_, **__: say(f"warning: {message}")
@@ -74,7 +73,5 @@ def reporting(quiet: bool) -> Iterator[None]:
         say("interrupted")
         raise click.exceptions.Exit(128 + interrupt.args[0] if isinstance(interrupt, Terminated) else 130) from None
     finally:
-        for number, handler in before.items():
-            signal.signal(number, handler)
         progress.reporter.reset(token)
         logger.removeHandler(notices)

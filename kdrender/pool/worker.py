@@ -3,19 +3,19 @@
 import multiprocessing
 import os
 import signal
-import sys
 import threading
 import time
 import traceback
 from collections.abc import Iterator
-from contextlib import contextmanager
-from multiprocessing import reduction, resource_tracker
+from contextlib import contextmanager, suppress
+from multiprocessing import reduction, resource_tracker, util
 from multiprocessing.connection import Connection
 from typing import Any, BinaryIO
 
 import psutil
 from loky.backend.process import LokyProcess
 
+from kdrender import signals
 from kdrender.pool.executor import Job, Work
 
 # Workers are many and single-threaded, and must not import a stray module from the user's folder.
@@ -31,6 +31,8 @@ class Worker:
         self._process = LokyProcess(target=_serve, args=(theirs, os.getpid()), daemon=True, env=_ENVIRONMENT)
         with theirs, _interrupts_held():
             self._process.start()
+        # Left to itself at exit, multiprocessing sends one SIGTERM and then waits for ever.
+        self._at_exit = util.Finalize(None, self.stop, exitpriority=0)
 
     @property
     def alive(self) -> bool:
@@ -47,12 +49,13 @@ class Worker:
 
     def stop(self) -> int:
         """Returns the exit status."""
+        self._at_exit.cancel()
         self._process.terminate()
+        self.connection.close()  # a signal that comes just before a read does not interrupt it
         self._process.join(_GRACE)
         if self.alive:
             psutil.Process(self._process.pid).kill()
             self._process.join()
-        self.connection.close()
         return int(self._process.exitcode or 0)
 
 
@@ -97,23 +100,26 @@ def _end_with(parent: int) -> None:
 
 def _serve(connection: Connection, parent: int) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to handle
-    signal.signal(signal.SIGTERM, lambda *_: sys.exit())
     threading.Thread(target=_end_with, args=(parent,), daemon=True).start()
-    work: Work | None = None
-    try:
-        while True:
-            kind, content = connection.recv()
-            if kind == "job":
-                job, has_file = content
-                work, file = None, _file_of(reduction.recv_handle(connection)) if has_file else None
-                continue
-            try:
-                work = work or job.start(file)
-                reply: tuple[Any, Exception | None] = work(content), None
-            except Exception as error:
-                error.add_note(traceback.format_exc())
-                reply = None, error
-            connection.send(reply)
-            del reply, content
-    except (EOFError, OSError, SystemExit):
+    with signals.raising({signal.SIGTERM: SystemExit()}):
+        with suppress(EOFError, OSError, SystemExit):
+            _answer(connection)
         os._exit(0)  # the parent has gone, or has said to stop
+
+
+def _answer(connection: Connection) -> None:
+    work: Work | None = None
+    while True:
+        kind, content = connection.recv()
+        if kind == "job":
+            job, has_file = content
+            work, file = None, _file_of(reduction.recv_handle(connection)) if has_file else None
+            continue
+        try:
+            work = work or job.start(file)
+            reply: tuple[Any, Exception | None] = work(content), None
+        except Exception as error:
+            error.add_note(traceback.format_exc())
+            reply = None, error
+        connection.send(reply)
+        del reply, content
