@@ -4,6 +4,7 @@ import subprocess
 import sys
 import time
 from contextlib import suppress
+from pathlib import Path
 
 import psutil
 from click.testing import CliRunner
@@ -28,6 +29,13 @@ def refused(*words, naming, status=1):
 
 def start(*words, **options):
     return subprocess.Popen([*KDRENDER, *map(str, words)], stderr=subprocess.PIPE, text=True, **options)
+
+
+def run_script(source, seconds=120):
+    """A user's program, in a real process. Returns its status, its output and its errors."""
+    Path("script.py").write_text(source)
+    result = subprocess.run([sys.executable, "script.py"], capture_output=True, text=True, timeout=seconds)
+    return result.returncode, result.stdout, result.stderr
 
 
 def wait_for(condition, seconds=120):

@@ -4,11 +4,10 @@ import json
 import os
 import signal
 import subprocess
-import sys
 from pathlib import Path
 
 import pytest
-from commands import assert_all_end, refused, run, start, workers_of
+from commands import assert_all_end, refused, run, run_script, start, workers_of
 from shapes import lumpy_ball, terrain
 
 import kdrender
@@ -80,12 +79,11 @@ def test_workers_end_when_their_parent_is_killed():
 
 @pytest.mark.parametrize("daemonic", [False, True])
 def test_a_plain_script_needs_no_main_guard(daemonic):
-    Path("script.py").write_text(
+    ending = run_script(
         f"import kdrender, multiprocessing\nmultiprocessing.current_process().daemon = {daemonic}\nprint('once')\n"
         "print(kdrender.render('ball.ply', resolution=40, spp=1, workers=2).color.shape)"
     )
-    result = subprocess.run([sys.executable, "script.py"], capture_output=True, text=True, check=True)
-    assert (result.stdout, result.stderr) == ("once\n(40, 40, 3)\n", "")
+    assert ending == (0, "once\n(40, 40, 3)\n", "")
 
 
 def test_a_first_run_says_that_it_is_compiling():

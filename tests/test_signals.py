@@ -1,10 +1,9 @@
 """A signal ends a process even if it arrives inside a finalizer, where Python drops exceptions."""
 
-import subprocess
-import sys
 from pathlib import Path
 
 import pytest
+from commands import run_script
 
 COMMAND = """
 import signal, time, weakref, click
@@ -46,18 +45,12 @@ while not os.path.exists("finalizing"):
 """
 
 
-def ending_of(script):
-    Path("script.py").write_text(script)
-    result = subprocess.run([sys.executable, "script.py"], capture_output=True, text=True, timeout=30)
-    return result.returncode, result.stderr
-
-
 @pytest.mark.parametrize(("name", "status"), [("SIGINT", 130), ("SIGTERM", 143), ("SIGHUP", 129)])
-def test_a_command_stops(in_a_fresh_folder, name, status):
-    assert ending_of(COMMAND.format(name=name)) == (status, "kdrender: interrupted\n")
+def test_a_command_stops(name, status):
+    assert run_script(COMMAND.format(name=name), seconds=30) == (status, "", "kdrender: interrupted\n")
 
 
 @pytest.mark.parametrize("prelude", ["pass", "signal.signal(signal.SIGTERM, signal.SIG_IGN)"], ids=["late", "deaf"])
-def test_a_program_ends_while_a_worker_lets_go_of_its_job(in_a_fresh_folder, prelude):
+def test_a_program_ends_while_a_worker_lets_go_of_its_job(prelude):
     Path("job.py").write_text(JOB.format(prelude=prelude))
-    assert ending_of(SCRIPT) == (0, "")
+    assert run_script(SCRIPT, seconds=30) == (0, "", "")
