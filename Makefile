@@ -3,8 +3,10 @@ BIN := .venv/bin
 PYTEST := $(BIN)/pytest -n 2 --dist loadfile
 GENERIC := NUMBA_CPU_NAME=generic
 AVX2 := NUMBA_CPU_NAME=haswell NUMBA_CPU_FEATURES=+avx2,+fma,+bmi,+bmi2,+popcnt
+DRIVER := out/driver
+CUDA_HOME ?= /usr/local/cuda
 
-.PHONY: demo test bench installs pictures
+.PHONY: demo test bench stand-in gpu-check installs pictures
 
 demo: .venv/has-core
 	mkdir -p out
@@ -19,11 +21,23 @@ test: .venv/has-test
 	$(BIN)/mypy
 	$(BIN)/kdrender warmup -q & $(GENERIC) $(BIN)/kdrender warmup -q && wait $$!
 	$(PYTEST)
-	$(GENERIC) $(PYTEST) tests/test_traversal.py tests/test_studio.py tests/test_compatibility.py tests/test_aarch64.py
-	if grep -qs avx2 /proc/cpuinfo; then $(AVX2) $(BIN)/pytest tests/test_traversal.py; fi
+	$(GENERIC) $(PYTEST) -m "not gpu" tests/test_traversal.py tests/test_studio.py tests/test_compatibility.py tests/test_aarch64.py
+	if grep -qs avx2 /proc/cpuinfo; then $(AVX2) $(BIN)/pytest -m "not gpu" tests/test_traversal.py; fi
 
 bench: .venv/has-test .venv/has-bench
 	PYTHONPATH=tests $(BIN)/python -m bench $(PARTS)
+
+stand-in: $(DRIVER)/libcuda.so.1
+
+$(DRIVER)/libcuda.so.1: $(wildcard tests/driver/*.*)
+	rm -rf $(DRIVER)/kernels
+	mkdir -p $(DRIVER)/kernels
+	cc -O2 -shared -fPIC -pthread -Wl,-soname,libcuda.so.1 -I$(CUDA_HOME)/include tests/driver/libcuda.c -ldl -o $@ \
+		-DSELF='"$(CURDIR)/$@"' -DKERNELS='"$(CURDIR)/$(DRIVER)/kernels"' \
+		-DTRANSLATE="\"'$$(command -v $(PYTHON))' -I '$(CURDIR)/tests/driver/translate.py'\""
+
+gpu-check: .venv/has-test
+	PYTHONPATH=tests $(BIN)/python -m bench.gpu
 
 pictures: .venv/has-test
 	$(BIN)/python tests/manual.py

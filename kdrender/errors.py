@@ -22,6 +22,14 @@ class TooLittleMemory(KdrenderError):
     """Work that a larger budget would allow."""
 
 
+class DeviceError(KdrenderError):
+    """A GPU that is not there, or has failed."""
+
+
+class DeviceFull(DeviceError):
+    """Work that a GPU with more memory would allow."""
+
+
 class KdrenderWarning(UserWarning):
     """Something was lost or looks wrong, and the work went on."""
 

@@ -127,6 +127,12 @@ def path(value: Any) -> str:
     return text
 
 
+def device(value: Any) -> str:
+    if not isinstance(value, str) or not re.fullmatch(r"cpu|cuda(:[0-9]{1,4})?", value):
+        raise ValueError("must be cpu, cuda, or cuda:N with a card's number")
+    return value
+
+
 def _with_unit(units: dict[str, int], example: str) -> Callable[[Any], float]:
     def check(value: Any) -> float:
         if isinstance(value, str):
@@ -161,6 +167,7 @@ def camera_name(value: Any) -> str | int:
 @dataclass(frozen=True)
 class CommonOptions:
     workers: int | None = _option(None, whole(1, 4096))
+    device: str = _option("cpu", device)
     up: str | None = _option(None, up_axis)
     asset_root: str | None = _option(None, path)
     max_memory: float | None = _option(None, size)

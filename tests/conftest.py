@@ -1,5 +1,19 @@
+from functools import partial, partialmethod
+
 import numpy as np
 import pytest
+
+import kdrender
+
+
+def pytest_addoption(parser):
+    parser.addoption("--installed-driver", action="store_true", help="test on NVIDIA's driver, not on the stand-in")
+
+
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if "gpu" in item.fixturenames:
+            item.add_marker(pytest.mark.gpu)
 
 
 @pytest.fixture
@@ -10,3 +24,42 @@ def rng():
 @pytest.fixture(autouse=True)
 def in_a_fresh_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture(scope="session")
+def gpu(request):
+    from devices import gpu_entries, load_stand_in
+
+    from kdrender.lanes.device import open_device
+
+    if not request.config.getoption("--installed-driver"):
+        load_stand_in()
+    device = open_device("cuda")
+    with device.held():
+        device.compile(gpu_entries())  # together, which is quicker than as each is needed
+    return device
+
+
+@pytest.fixture
+def stand_in(gpu):
+    if gpu.driver.model != "stand-in":
+        pytest.skip("only the stand-in driver can be made to misbehave")
+    return gpu
+
+
+@pytest.fixture(params=["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
+def device(request, monkeypatch):
+    """Runs a test on each device, which becomes the default of the Python functions."""
+    if request.param == "cuda":
+        request.getfixturevalue("gpu")
+        for name in ("build", "render", "render_views"):
+            monkeypatch.setattr(kdrender, name, partial(getattr(kdrender, name), device="cuda"))
+        for name in ("intersect", "occluded"):
+            monkeypatch.setattr(kdrender.Scene, name, partialmethod(getattr(kdrender.Scene, name), device="cuda"))
+    return request.param
+
+
+@pytest.fixture
+def fast_device(device, request):
+    if device == "cuda" and request.getfixturevalue("gpu").driver.model == "stand-in":
+        pytest.skip("it takes too many samples for the stand-in driver")

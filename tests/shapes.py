@@ -1,5 +1,6 @@
 """Meshes and rays for the tests."""
 
+import os
 from pathlib import Path
 
 import numpy as np
@@ -8,7 +9,7 @@ import trimesh
 
 import kdrender
 
-SHARED = Path(__file__).parents[2] / "shared"
+SHARED = Path(os.environ.get("KDRENDER_SHARED", Path(__file__).parents[2] / "shared")).absolute()
 PARTS = Path(__file__).parents[1] / "scenes" / "parts"
 needs_shared = pytest.mark.skipif(not SHARED.is_dir(), reason="the public models in ../shared are not here")
 

@@ -15,8 +15,8 @@ def test_every_kernel_compiles_for_aarch64():
     llvm.initialize_all_targets()
     llvm.initialize_all_asmprinters()
     machine, listings = llvm.Target.from_triple(TRIPLE).create_target_machine(features="+neon", opt=1), []
-    for entry in compiling.all_entries():
-        dispatcher = compiling._dispatcher(entry._function)
+    for entry in compiling.cpu_entries():
+        dispatcher = compiling._dispatcher(entry.function)
         dispatcher.compile(entry.kinds)
         text = str(dispatcher.overloads[entry.kinds].library._get_module_for_linking())
         assert "llvm.x86" not in text

@@ -18,7 +18,7 @@ import kdrender
 from kdrender.cli.main import main
 
 STORED = sorted((Path(__file__).parent / "stored").glob("version-*"))
-SHARED_FLAGS = "-j --workers --up --asset-root --max-memory --tmp-dir -q --quiet -o --output"
+SHARED_FLAGS = "-j --workers --device --up --asset-root --max-memory --tmp-dir -q --quiet -o --output"
 FLAGS = {
     "build": f"{SHARED_FLAGS} --offset-bits",
     "inspect": "--json --verify --dump --ray --cells -q --quiet",
@@ -118,7 +118,7 @@ def test_the_python_names():
     assert parameters(kdrender.Camera) == "intrinsics world_to_camera resolution projection"
     ball = kdrender.build(lumpy_ball(1), "a.kdt", workers=1, up="+Z", asset_root=".", max_memory="1G", tmp_dir=".")
     for query in (ball.intersect, ball.occluded):
-        assert parameters(query) == "origins directions min_distance max_distance workers"
+        assert parameters(query) == "origins directions min_distance max_distance workers device"
     hits = ball.intersect(np.zeros((2, 1, 3)), np.eye(3))
     shapes = [getattr(hits, name).shape for name in ("distance", "face", "barycentric", "normal")]
     assert shapes == [(2, 3), (2, 3), (2, 3, 2), (2, 3, 3)] and hits.face.dtype == np.int64

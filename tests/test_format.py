@@ -13,10 +13,11 @@ from stranger import Stranger
 
 import kdrender
 from kdrender.kdt.container import Writer
+from kdrender.lanes.device import open_device
 from kdrender.tree.node import LEAF
 
 
-def test_a_stranger_walks_a_tree_with_both_kinds_of_extension(rng):
+def test_a_stranger_walks_a_tree_with_both_kinds_of_extension(rng, device):
     corners = np.concatenate([soup(rng, 3000, 0.03), np.repeat(soup(rng, 3, 0.01), 700, 0)])
     facts = built(corners, "a.kdt", offset_bits=12).describe()
     reader = Stranger(Path("a.kdt"))
@@ -30,7 +31,7 @@ def test_a_stranger_walks_a_tree_with_both_kinds_of_extension(rng):
         assert all(np.array_equal(corners[face], stored) for face, stored in triangles.items())
 
 
-def test_extensions_appear_only_where_an_offset_does_not_fit(rng):
+def test_extensions_appear_only_where_an_offset_does_not_fit(rng, device):
     corners = soup(rng, 3000, 0.03)
     assert built(corners).describe()["nodes"]["extensions"] == 0
     built(corners, "a.kdt", offset_bits=13)
@@ -50,6 +51,14 @@ def test_the_file_is_the_same_for_any_workers():
 
 
 @pytest.fixture
+def large_device(device, monkeypatch):
+    monkeypatch.setenv("STAND_IN_MIB", "32768")
+    with (opened := open_device(device)).held():
+        if device == "cuda" and opened.driver.free_bytes() < 24 << 30:
+            pytest.skip("this card cannot hold a file of 20 GiB")
+
+
+@pytest.fixture
 def spread_out(monkeypatch):
     """Makes the builder leave a hole of 5 GiB before each region and before the top."""
     add = Writer.add
@@ -63,7 +72,7 @@ def spread_out(monkeypatch):
     monkeypatch.setattr(Writer, "add", add_after_a_hole)
 
 
-def test_regions_far_apart_trace_and_render_as_near_ones_do(request, rng):
+def test_regions_far_apart_trace_and_render_as_near_ones_do(request, rng, large_device):
     mesh, rays = terrain(330), (rng.random((4000, 3)) + np.array([0, 0.2, 0]), rng.normal(size=(4000, 3)))
     near = built(mesh)
     request.getfixturevalue("spread_out")
@@ -75,7 +84,7 @@ def test_regions_far_apart_trace_and_render_as_near_ones_do(request, rng):
 
 @pytest.mark.parametrize("by_extension", [True, False], ids=["extension", "chain"])
 @pytest.mark.parametrize("forwards", [True, False], ids=["forwards", "backwards"])
-def test_a_root_reaches_a_region_six_gigabytes_away(forwards, by_extension, rng):
+def test_a_root_reaches_a_region_six_gigabytes_away(forwards, by_extension, rng, large_device):
     corners, gap = soup(rng, 400), 6 << 30
     near = built(corners, "near.kdt")
     reader = Stranger(Path("near.kdt"))
@@ -106,7 +115,7 @@ def test_a_root_reaches_a_region_six_gigabytes_away(forwards, by_extension, rng)
 
 @pytest.mark.filterwarnings("ignore::kdrender.KdrenderWarning")
 @pytest.mark.parametrize("seed", range(30))
-def test_damage_with_good_checksums_never_crashes_or_hangs(seed):
+def test_damage_with_good_checksums_never_crashes_or_hangs(seed, device):
     rng = np.random.default_rng(seed)
     sound = built(lumpy_ball(2), "a.kdt", offset_bits=12)
     reader, rays = (
@@ -126,7 +135,7 @@ def test_damage_with_good_checksums_never_crashes_or_hangs(seed):
         assert "damaged" in str(error)
 
 
-def test_a_loop_of_nodes_is_reported(rng):
+def test_a_loop_of_nodes_is_reported(rng, device):
     built(soup(rng, 50), "a.kdt")
     reader = Stranger(Path("a.kdt"))
     struct.pack_into("<ifif", reader.data, reader.node(reader.facts["root"])[2], 0, 0, -8, 0)

@@ -40,25 +40,25 @@ def furnace(material, corners=BALL.triangles, shading="auto", **options):
     ],
     ids=str,
 )
-def test_a_white_furnace_stays_white(material, shading):
+def test_a_white_furnace_stays_white(material, shading, device):
     assert furnace(material, shading=shading).mean() == pytest.approx(1, abs=0.006)
 
 
-def test_a_white_tangle_stays_white(rng):
+def test_a_white_tangle_stays_white(rng, device):
     assert furnace({"type": "diffuse"}, soup(rng, 200, 0.3)).mean() == pytest.approx(1, abs=0.004)
 
 
 @pytest.mark.parametrize("elevation", [90, 30, 3])
 @pytest.mark.parametrize("roughness", [0, 0.15, 0.5, 1])
 @pytest.mark.parametrize("metallic", [0, 0.5, 1])
-def test_pbr_gains_no_energy_and_a_white_dielectric_loses_none(metallic, roughness, elevation):
+def test_pbr_gains_no_energy_and_a_white_dielectric_loses_none(metallic, roughness, elevation, device):
     material = {"type": "pbr", "metallic": metallic, "roughness": roughness}
     albedo = furnace(material, square(), up="+Z", elevation=elevation, ortho=0.01, spp=128).mean()
     assert (0.99 if metallic == 0 or roughness == 0 == metallic % 1 else 0.3) < albedo < 1.008
 
 
 @pytest.mark.parametrize("shift", [0, 1000])
-def test_no_surface_shadows_itself(shift):
+def test_no_surface_shadows_itself(shift, fast_device):
     """Long slivers in one tilted plane, far from the origin of the tree's own coordinates."""
     x = np.linspace(-1, 1, 2001)
     a, b, c, d = (
@@ -84,7 +84,7 @@ def floor_points(side=16):
     return x, -y
 
 
-def test_point_lights_fall_off_with_the_square():
+def test_point_lights_fall_off_with_the_square(fast_device):
     lamps = [
         {"type": "point", "position": [0.3, 0.2, 1], "intensity": [6, 0, 1]},
         {"type": "point", "position": [-1, 0, 2], "intensity": [0, 9, 1]},
@@ -96,7 +96,7 @@ def test_point_lights_fall_off_with_the_square():
     np.testing.assert_allclose(from_above(scene(FLOOR, lights=lamps), spp=4096).color, expected, rtol=0.03)
 
 
-def test_a_spot_is_a_point_light_inside_its_cone():
+def test_a_spot_is_a_point_light_inside_its_cone(device):
     lamp = {"type": "point", "position": [0, 0, 1], "intensity": [1, 1, 1]}
     point, spot = (
         from_above(scene(FLOOR, lights=[lamp | more])).color
@@ -108,12 +108,12 @@ def test_a_spot_is_a_point_light_inside_its_cone():
 
 
 @pytest.mark.parametrize("angle", [0, 0.01, 40])
-def test_a_sun_gives_its_irradiance_times_the_cosine(angle):
+def test_a_sun_gives_its_irradiance_times_the_cosine(angle, device):
     lights = [{"type": "sun", "direction": [3, 0, -4], "irradiance": [5, 5, 5], "angle": angle}]
     assert from_above(scene(FLOOR, lights=lights)).color.mean() == pytest.approx(0.5 / np.pi * 4, rel=0.003)
 
 
-def test_a_panel_gives_its_form_factor_from_its_front_alone():
+def test_a_panel_gives_its_form_factor_from_its_front_alone(device):
     panel = {"corners": square(1)[:, ::-1], "material": {"color": [0, 0, 0], "emission": [2, 2, 2]}}
     form_factor = 4 / np.pi / math.sqrt(2) * math.atan(1 / math.sqrt(2))
     assert from_above(scene(FLOOR, panel, environment=NIGHT), 0.01).color.mean() == pytest.approx(
@@ -123,7 +123,7 @@ def test_a_panel_gives_its_form_factor_from_its_front_alone():
 
 
 @pytest.mark.parametrize("bounces", [0, 1, 3])
-def test_bounces_count_scattering_events(bounces):
+def test_bounces_count_scattering_events(bounces, device):
     room = {
         "corners": trimesh.creation.box((2, 2, 2)).triangles[:, ::-1],
         "material": {"color": [0.5] * 3, "emission": [1] * 3},
@@ -143,7 +143,7 @@ def test_an_emitter_that_crosses_regions_counts_once():
     "material", [{"type": "diffuse"}, {"type": "pbr", "roughness": 0.5}, {"type": "glass", "roughness": 0.6}], ids=str
 )
 @pytest.mark.parametrize("light", ["panel", "sun", "hdri"])
-def test_each_technique_alone_converges_to_the_same_image(light, material, monkeypatch, rng):
+def test_each_technique_alone_converges_to_the_same_image(light, material, monkeypatch, rng, fast_device):
     panel = [{"corners": square(3, 2)[:, ::-1], "material": {"emission": [3, 2, 1]}}] * (light == "panel")
     sun = [{"type": "sun", "direction": [1, 0, -2], "irradiance": [3, 2, 1], "angle": 70}] * (light == "sun")
     sky = {"hdri": save_exr("sky.exr", rng.random((8, 16, 3)) ** 3)} if light == "hdri" else NIGHT
@@ -168,7 +168,7 @@ def test_each_technique_alone_converges_to_the_same_image(light, material, monke
         ("+Z", (-1, 0, 0), 30, 1 / 3),
     ],
 )
-def test_an_hdri_is_read_by_the_convention(up, towards, rotation, u):
+def test_an_hdri_is_read_by_the_convention(up, towards, rotation, u, device):
     v, across = np.mgrid[:64, :128] + 0.5
     save_exr("sky.exr", np.dstack([across / 128, v / 64, v]))
     options = {
@@ -213,7 +213,7 @@ def test_a_bad_hdri_gets_one_line(name, capfd):
     [{"type": "diffuse"}, {"type": "pbr", "roughness": 0}, {"type": "glass", "roughness": 0.2, "ior": 1.02}],
     ids=str,
 )
-def test_nothing_that_is_not_finite_reaches_the_film(material, rng):
+def test_nothing_that_is_not_finite_reaches_the_film(material, rng, device):
     odd = [0, 1, -1, np.nan, np.inf, -np.inf, 1e38, 1e-40]
     lines = [f"v {x} {y} {z}" for x, y, z in rng.integers(-2, 3, (60, 3))]
     lines += [f"vn {x} {y} {z}\nvt {y} {z}" for x, y, z in rng.choice(odd, (60, 3))]
@@ -233,7 +233,7 @@ def test_nothing_that_is_not_finite_reaches_the_film(material, rng):
     assert np.isfinite(frame.color).all() and frame.color.min() >= 0 and frame.color.any()
 
 
-def test_a_coarse_ball_has_a_smooth_shadow_edge_and_no_black_patch():
+def test_a_coarse_ball_has_a_smooth_shadow_edge_and_no_black_patch(device):
     ball = {"corners": trimesh.creation.icosphere(1).triangles, "material": {"color": [1, 1, 1]}}
     view = {"eye": (0, 0, 3), "resolution": 64, "bounces": 1, "aov": ["normal", "mask"]}
     light = unit(np.array([1, 0.3, 0.2]))
@@ -246,7 +246,7 @@ def test_a_coarse_ball_has_a_smooth_shadow_edge_and_no_black_patch():
     assert frame.color[frame.aovs["mask"]].min() > 0.8
 
 
-def test_a_doubled_face_does_not_chequer():
+def test_a_doubled_face_does_not_chequer(device):
     front = {"corners": square(), "material": {"color": [0.8, 0, 0]}, "rotate": [20, 30, 40]}
     back = front | {"corners": square()[::-1, ::-1], "material": {"color": [0, 0.8, 0]}}
     image = from_above(
@@ -259,7 +259,7 @@ def test_a_doubled_face_does_not_chequer():
 
 @needs_shared
 @pytest.mark.parametrize("name", ["atrium", "box", "glass-and-metal", "lamps", "meadow"])
-def test_the_reference_scenes_agree_with_mitsuba(name):
+def test_the_reference_scenes_agree_with_mitsuba(name, fast_device):
     images = (
         kdrender.render(SHARED / f"scenes/{name}.toml", spp=64, workers=1).color,
         np.load(SHARED / f"scenes/{name}.npy"),

@@ -51,7 +51,7 @@ RAYS = [
 
 @pytest.mark.parametrize("offset_bits", [12, 15, 32])
 @pytest.mark.parametrize("model", MODELS)
-def test_hits_agree_with_brute_force(model, offset_bits, rng):
+def test_hits_agree_with_brute_force(model, offset_bits, rng, device):
     corners = MODELS[model](rng)
     scene, found = built(corners, offset_bits=offset_bits), 0
     for rays in (make(rng, 384) for make in RAYS):
@@ -74,7 +74,7 @@ def test_packets_and_the_stream_give_the_same_bits(model, make, rng):
         np.testing.assert_array_equal(getattr(together, name)[order], getattr(shuffled, name))
 
 
-def test_rays_inside_split_planes_get_the_same_hits_in_any_order(rng):
+def test_rays_inside_split_planes_get_the_same_hits_in_any_order(rng, device):
     """Such a ray has business on both sides all along, so a cell on its stack may start before the one it is in."""
     corners, count = on_a_lattice(rng, 3000), 400_000
     (origins, directions), axis = scattered_rays(rng, count), (np.arange(count), rng.integers(0, 3, count))
@@ -96,7 +96,7 @@ def test_a_late_hit_wakes_no_slot_that_its_ray_has_left(rng):
         assert np.isnan(nearest).all()
 
 
-def test_the_lowest_of_equal_faces_wins(rng):
+def test_the_lowest_of_equal_faces_wins(rng, device):
     faces = built(MODELS["copies"](rng)).intersect(*scattered_rays(rng, 2000)).face
     assert set(faces) == {-1, 0, 100, 200, 300}
 
@@ -105,7 +105,7 @@ def test_the_lowest_of_equal_faces_wins(rng):
 @pytest.mark.parametrize(
     "mesh", [lumpy_ball(4), trimesh.creation.box().subdivide().subdivide().subdivide()], ids=["ball", "box"]
 )
-def test_no_ray_escapes_through_a_vertex_or_an_edge(mesh, repeats, rng):
+def test_no_ray_escapes_through_a_vertex_or_an_edge(mesh, repeats, rng, device):
     a, b = mesh.vertices[mesh.edges_unique].swapaxes(0, 1)
     aims = np.repeat(np.concatenate([mesh.vertices, (a + b) / 2, a + (b - a) * rng.random((len(a), 1))]), repeats, 0)
     scene = built(mesh)
@@ -114,7 +114,7 @@ def test_no_ray_escapes_through_a_vertex_or_an_edge(mesh, repeats, rng):
         assert (scene.intersect(origin, aims - origin).face >= 0).all()
 
 
-def test_limits_are_exclusive_and_have_no_hidden_offset():
+def test_limits_are_exclusive_and_have_no_hidden_offset(device):
     scene, ray = built(square()), ((0.1, 0.3, 1), (0, 0, -0.5))
     assert scene.intersect(*ray).distance == 2
     assert not scene.occluded(*ray, max_distance=2)
@@ -124,7 +124,7 @@ def test_limits_are_exclusive_and_have_no_hidden_offset():
     assert not scene.occluded((0.1, 0.3, 0), (0, 0, -1))
 
 
-def test_hits_describe_their_point_and_broadcast(rng):
+def test_hits_describe_their_point_and_broadcast(rng, device):
     corners = soup(rng, 300, 0.3) * 1e-3 + np.array([500000, 4649776, 12])
     origin, directions = corners.mean((0, 1)), rng.normal(size=(20, 30, 3))
     hits = built(corners).intersect(origin, directions)
@@ -137,7 +137,7 @@ def test_hits_describe_their_point_and_broadcast(rng):
     np.testing.assert_allclose(hits.normal[hit], unit(np.cross(b - a, c - a)), atol=2e-3)
 
 
-def test_rays_that_mean_nothing_miss():
+def test_rays_that_mean_nothing_miss(device):
     origins, directions = (
         [(0, 0, 1), (np.nan, 0, 1), (0, 0, np.inf), (0, 0, 1)],
         [(0, 0, 0), (0, 0, -1), (0, 0, -1), (0, np.nan, -1)],
@@ -151,7 +151,7 @@ def test_workers_give_the_same_hits(rng):
     np.testing.assert_array_equal(scene.intersect(*rays, workers=2).distance, scene.intersect(*rays).distance)
 
 
-def test_slivers_and_fans_stay_within_the_cap_on_references(rng):
+def test_slivers_and_fans_stay_within_the_cap_on_references(rng, device):
     cylinder = trimesh.creation.cylinder(
         0.02, 3, sections=4000, transform=trimesh.transformations.euler_matrix(0.7, 0.6, 0.2)
     )

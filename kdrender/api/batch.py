@@ -52,6 +52,10 @@ class Batch:
                 from kdrender.pool.cluster import connected
 
                 request = replace(request, cluster=stack.enter_context(connected(request.cluster)))
+            elif waiting and request.options().device != "cpu":
+                from kdrender.lanes.device import open_device
+
+                open_device(request.options().device)  # a card that is not there is no model's fault
             job = _ModelJob(request, self._naming, self._skip_existing)
             if len(waiting) > 1:
                 waiting = yield from (_on_cluster if request.cluster else _on_this_machine)(job, waiting)
@@ -154,7 +158,7 @@ def _on_this_machine(job: _ModelJob, sources: list[Input]) -> Generator[Outcome,
     limit, cores = memory_limit(options.max_memory) - WORKER, worker_count(options.workers)
     workers = min(cores, int(limit // (LEAST + WORKER)))
     small = [source for source in sources if not os.path.isfile(source.path) or source.path.stat().st_size < _LARGE]
-    if workers < max(2, cores / 2) or len(small) < 2 * workers:
+    if options.device != "cpu" or workers < max(2, cores / 2) or len(small) < 2 * workers:
         return sources
     given = job.request.given | {"workers": 1, "max_memory": limit / workers - WORKER}
     with running(replace(job, request=replace(job.request, given=given), folder=Path.cwd()), workers) as executor:

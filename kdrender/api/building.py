@@ -35,6 +35,10 @@ def baked(source: Any, path: Path | None, options: BuildOptions, shading: str = 
     """`source` may also be a scene that was built before."""
     from kdrender.memory import Budget
 
+    if options.device != "cpu":
+        from kdrender.lanes.device import open_device
+
+        open_device(options.device)  # before a model is read in vain
     budget = Budget(options.max_memory, source if isinstance(source, str | os.PathLike) else "the model")
     scratch = Path(options.tmp_dir or tempfile.gettempdir())
     if options.tmp_dir:
@@ -63,9 +67,9 @@ def baked(source: Any, path: Path | None, options: BuildOptions, shading: str = 
 
 def warm_up() -> None:
     """Compile every kernel into the cache."""
-    from kdrender.lanes.compile import all_entries
+    from kdrender.lanes.compile import cpu_entries
 
-    entries = all_entries()
+    entries = cpu_entries()
     with phase("compiling", len(entries), "kernels") as advance:
         for kernel in entries:
             kernel.compile()

@@ -28,7 +28,7 @@ class Frame:
     spp: int
     """The samples that every pixel has."""
     stats: dict[str, Any] | None
-    """With `stats=True`: rays a second, nodes and triangles a ray, and seconds by stage."""
+    """With `stats=True`: rays a second, nodes and triangles a ray, seconds by stage, and a GPU's launches."""
     _finish: Finish
 
     def __repr__(self) -> str:

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from kdrender.api.naming import FrameFiles, Input, Naming, all_exist, unfinished
 from kdrender.api.request import Request
-from kdrender.errors import KdrenderError, printable
+from kdrender.errors import DeviceError, KdrenderError, printable
 from kdrender.files import check_spared, check_writable, make_folders, nearest_folder, sparing_inputs
 from kdrender.image.animation import Reel, check_animation
 from kdrender.image.aov_files import depth_scale_for, write_aov
@@ -89,8 +89,8 @@ def _write_frames(shoot: "Shoot", wanted: dict[int, FrameFiles], naming: Naming,
                 outcome.outputs += waiting.popleft().own
             if movie and reel:
                 reel.write(make_folders(movie), naming.fps)
-        except KeyboardInterrupt:
-            if time.monotonic() - started < WORTH_KEEPING or not naming.lit:
+        except (KeyboardInterrupt, DeviceError) as stop:
+            if not naming.lit or (isinstance(stop, KeyboardInterrupt) and time.monotonic() - started < WORTH_KEEPING):
                 raise
             if movie and reel:
                 reel.write(make_folders(unfinished(movie)), naming.fps)

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from kdrender.errors import UsageError
+from kdrender.lanes.device import CPU, Device, open_device
 from kdrender.pool.executor import Work, in_order
 from kdrender.pool.processes import running, worker_count
 from kdrender.scene.mapped import MappedScene
@@ -28,11 +29,11 @@ class _QueryJob:
         trace_arrays.compile()
         assert file is not None
         scene = MappedScene(file, self.name)
-        return lambda rays: self.answer(scene, rays)
+        return lambda rays: self.answer(scene, rays, CPU)
 
-    def answer(self, scene: MappedScene, rays: Rays) -> tuple[NDArray[Any], ...]:
+    def answer(self, scene: MappedScene, rays: Rays, device: Device) -> tuple[NDArray[Any], ...]:
         scene.expect(self.rays)
-        with borrowed(scene) as queries:
+        with borrowed(scene, device) as queries:
             return (queries.occluded(rays),) if self.any_hit else queries.intersect(rays)
 
 
@@ -43,15 +44,17 @@ def ask(
     least: ArrayLike,
     greatest: ArrayLike,
     workers: int | None,
+    device_name: str | None,
     any_hit: bool,
 ) -> tuple[Any, tuple[int, ...]]:
     """The answer's flat columns, and the shape that the rays had."""
     rays, shape = _flattened(origins, directions, least, greatest)
     job = _QueryJob(scene.name, any_hit, total := len(rays.origins))
-    checked({"workers": workers}, checks_of(BuildOptions))
+    options = checked({"workers": workers, "device": device_name}, checks_of(BuildOptions))
+    device = open_device(options.get("device", "cpu"))
     workers = worker_count(workers, small=total < _SMALL)
-    if workers == 1 or total == 0:
-        return job.answer(scene, rays), shape
+    if workers == 1 or total == 0 or device is not CPU:
+        return job.answer(scene, rays, device), shape
     with running(job, workers, scene.file) as executor:
         parts = in_order(executor, (rays.part(first, _TASK) for first in range(0, total, _TASK)), 2 * workers)
         columns = [np.concatenate(column) for column in zip(*parts, strict=True)]

@@ -92,6 +92,7 @@ class Request:
         """A flag beats the scene file, which beats the default."""
         stored, given = look.options if look else {}, dict(self.given)
         checks = checks_of(RenderOptions)
+        del checks["device"]  # which a file has no say in
         stored = checked({name: value for name, value in stored.items() if name in checks}, checks)
         if "eye" in given:
             stored = {name: value for name, value in stored.items() if name not in ("azimuth", "elevation")}

@@ -72,6 +72,7 @@ class Scene:
         min_distance: ArrayLike = 0,
         max_distance: ArrayLike = np.inf,
         workers: int | None = 1,
+        device: str = "cpu",
     ) -> Hits:
         """The nearest hit of each ray with min_distance < distance < max_distance, on either side of a triangle.
 
@@ -80,9 +81,8 @@ class Scene:
         """
         from kdrender.api.queries import ask
 
-        return Hits(
-            self._mapped, *ask(self._mapped, origins, directions, min_distance, max_distance, workers, any_hit=False)
-        )
+        rays = origins, directions, min_distance, max_distance
+        return Hits(self._mapped, *ask(self._mapped, *rays, workers, device, any_hit=False))
 
     def occluded(
         self,
@@ -92,11 +92,13 @@ class Scene:
         min_distance: ArrayLike = 0,
         max_distance: ArrayLike = np.inf,
         workers: int | None = 1,
+        device: str = "cpu",
     ) -> NDArray[np.bool_]:
         """Whether `intersect` would find a hit. It is quicker, since any hit will do."""
         from kdrender.api.queries import ask
 
-        (blocked,), shape = ask(self._mapped, origins, directions, min_distance, max_distance, workers, any_hit=True)
+        rays = origins, directions, min_distance, max_distance
+        (blocked,), shape = ask(self._mapped, *rays, workers, device, any_hit=True)
         return np.reshape(blocked, shape)
 
 

@@ -7,6 +7,7 @@ import time
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import cached_property, partial
 from itertools import product
 from pathlib import Path
@@ -25,11 +26,13 @@ from kdrender.image.denoise import denoised
 from kdrender.image.film import Film
 from kdrender.integrator.meter import summary
 from kdrender.integrator.setting import View
+from kdrender.lanes.device import CPU, open_device
 from kdrender.pool.processes import running, worker_count
 from kdrender.progress import Advance, phase
+from kdrender.scene.geometry import file_of
 from kdrender.scene.mapped import MappedScene
 from kdrender.schedule.checkpoint import Checkpoint, Saved
-from kdrender.schedule.exposure import Exposure, Plan, tile_side
+from kdrender.schedule.exposure import GPU_TASK, Exposure, Plan, tile_side
 from kdrender.schedule.job import RenderJob
 from kdrender.schedule.tiles import expose
 from kdrender.settings import RenderOptions
@@ -50,7 +53,10 @@ def scene_for(source: Any, options: RenderOptions) -> MappedScene:
 
 class Shoot:
     def __init__(self, source: Any, request: Request) -> None:
-        self.request, self.scene = request, scene_for(source, request.options())
+        # With a cluster the GPUs are the workers', and this process needs none.
+        here = request.options().device if request.cluster is None else "cpu"
+        self._device = open_device(here)
+        self.request, self.scene = request, scene_for(source, replace(request.options(), device=here))
         self.options = options = request.options(self.scene.look)
         if options.denoise:
             require("mitsuba_oidn", "denoise", f"{self.scene.name}: denoising")
@@ -59,7 +65,7 @@ class Shoot:
             self.views = list(views_for(self.scene, request, options))
         except ValueError as error:
             raise KdrenderError(f"{self.scene.name}: {error}") from None
-        self._plan = Plan(options.spp, options.aov, options.time_limit)
+        self._plan = Plan(options.spp, options.aov, options.time_limit, 0 if options.device == "cpu" else GPU_TASK)
         self._exposing: deque[Exposure] = deque()
 
     @cached_property
@@ -75,9 +81,11 @@ class Shoot:
         with self._checkpointed() as (film, save_if_due):
             views = self.views if numbers is None else [self.views[number] for number in numbers]
             pixels, plan = sum(math.prod(view.camera.resolution) for view in views), self._plan
-            job = RenderJob(self.scene.name, self._setting, pixels * plan.spp, plan.aovs)
+            job = RenderJob(self.scene.name, self._setting, pixels * plan.spp, plan.aovs, self.options.device)
             small = pixels * (plan.spp + 1) < _SMALL or (plan.time_limit or math.inf) * len(views) < 2
-            workers = worker_count(self.options.workers, small)
+            workers = worker_count(self.options.workers, small) if self._device is CPU else 1
+            with self._device.held():
+                file_of(self.scene, self._device)  # so that the job's copy lives for as long as the user's scene
             with (
                 running(job, workers, self.scene.file, self.request.cluster) as executor,
                 _progress(plan, pixels, len(views), film) as advance,

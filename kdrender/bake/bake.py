@@ -5,7 +5,7 @@ import zlib
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from functools import partial
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -45,16 +45,17 @@ def bake(model: Model, file: BinaryIO, folder: Path, options: BuildOptions, budg
         check_disk(model.name, model.triangles, width, budget.limit, folder, scratch)
     survey = take_survey(model)
     powers = np.array([material.power for material in model.look.materials])
-    job = BakeJob(model.name, columns_for(survey.attributes), directions_for(survey.cell), options.offset_bits, powers)
+    columns, on_gpu = columns_for(survey.attributes), options.device != "cpu"
+    job = BakeJob(model.name, columns, directions_for(survey.cell), options.offset_bits, powers, options.device)
     compile_builder()
     room, writer = Room(budget, model.name, survey.triangles, survey.emitting, width_of(job.columns)), Writer(file)
     with Yard(room.for_piles, scratch) as yard:
         top, digest = _sort(model, survey, yard)
         wanted = min(worker_count(options.workers, small=survey.triangles < _SMALL), len(top.sites))
-        workers = room.workers(wanted, largest=max(site.pile.count for site in top.sites))
+        workers = room.workers(1 if on_gpu else wanted, largest=max(site.pile.count for site in top.sites))
         with running(job, workers) as executor:
-            window = workers + (workers > 1)
-            facts = _write_tree(writer, top, yard, job, executor, window, survey.triangles)
+            window, together = workers + (workers > 1), room.rows_for_gpu() if on_gpu else 0
+            facts = _write_tree(writer, top, yard, job, executor, window, together, survey.triangles)
     measures = {"triangles": survey.triangles, "bounds": survey.bounds.tolist(), "area": survey.area}
     facts["report"] = measures | facts["report"]
     facts |= {"origin": survey.origin.tolist(), "scale": survey.scale, "cell": survey.cell.tolist(), "digest": digest}
@@ -100,17 +101,29 @@ def _border_normals(sites: list[Site], yard: Yard, executor: Executor, window: i
     return map(borders.take, range(len(sites)))
 
 
+def _groups(sites: list[Site], most_rows: int) -> Iterator[list[Site]]:
+    group, rows = list[Site](), 0
+    for site in sites:
+        if group and rows + site.pile.count > most_rows:
+            yield group
+            group, rows = [], 0
+        group.append(site)
+        rows += site.pile.count
+    yield group
+
+
 def _write_tree(
-    writer: Writer, top: Top, yard: Yard, job: BakeJob, executor: Executor, window: int, triangles: int
+    writer: Writer, top: Top, yard: Yard, job: BakeJob, executor: Executor, window: int, together: int, triangles: int
 ) -> dict[str, Any]:
+    """Regions share a task while they have no more than `together` rows."""
     sites = [site for site in top.sites if site.pile.count]
-    normals = _border_normals(sites, yard, executor, window)
+    normals = iter(_border_normals(sites, yard, executor, window))
     tasks = (
-        RegionTask(yard.read(site.pile), site.cell, site.depth, known)
-        for site, known in zip(sites, normals, strict=True)
+        [RegionTask(yard.read(site.pile), site.cell, site.depth, next(normals)) for site in group]
+        for group in _groups(sites, together)
     )
-    regions, tally, grafts, table, extremes = in_order(executor, tasks, window), Tally(), [], [], None
-    emitters = []
+    regions = chain.from_iterable(in_order(executor, tasks, window))
+    tally, grafts, table, emitters, extremes = Tally(), [], [], [], None
     with phase("building", sum(site.pile.count for site in sites), "triangles") as advance:
         for site in top.sites:
             if site.pile.count == 0:

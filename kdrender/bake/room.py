@@ -13,6 +13,8 @@ _FOR_PILES = 1 / 4  # of what is spare
 _BOOKS = 0.5  # bytes a triangle, for the lists of regions and of spills
 _EMITTER = 100  # bytes for each triangle that emits, while their table is made
 _ROW, _REFERENCE = 100, 36  # bytes of work in a region, beside its rows
+_GROWN_ROW = 200  # bytes of outline and tree that come back from a GPU
+_MOST_GPU_ROWS = 3 << 19  # whose arena takes about 1 GB
 _FILE_BYTES = 75  # a triangle with its normals and its share of the tree
 _PLAIN_WIDTH = 13
 
@@ -25,6 +27,7 @@ class Room:
         self._fixed = budget.used + _BOOKS * triangles + _EMITTER * emitting
         self._most_piled = MOST_COPIES * triangles * self._row
         self.for_piles = min((budget.limit - self._fixed) * _FOR_PILES, 2 * self._most_piled)
+        self._spare = budget.limit - self._fixed - self.for_piles - _PASSES
         self._demand(max(self._region(min(triangles, 2 * REGION)), min(_PASSES, 1000 * triangles)), "this model")
 
     def _region(self, rows: int) -> float:
@@ -40,7 +43,11 @@ class Room:
         work = self._region(largest)
         self._demand(work, f"{largest:,} triangles that no plane can part")
         each = WORKER + 2 * work  # a task and its result are also copied on their way
-        return max(min(wanted, int((self._budget.limit - self._fixed - self.for_piles - _PASSES) // each)), 1)
+        return max(min(wanted, int(self._spare // each)), 1)
+
+    def rows_for_gpu(self) -> int:
+        """How many may be grown in one go. This process holds them, and what is made of them."""
+        return min(int(self._spare // (2 * self._row + _GROWN_ROW)), _MOST_GPU_ROWS)
 
 
 def check_disk(name: str, triangles: int, width: int, limit: float, output: Path, scratch: Path) -> None:

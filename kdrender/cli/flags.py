@@ -70,6 +70,7 @@ quiet = click.option("-q", "--quiet", is_flag=True, help="Show no progress.")
 
 shared = together(
     flag("-j --workers", "N", "Processes to use. [default: every core]"),
+    flag("--device", "cpu|cuda|cuda:N", "Work on the CPU, or on an NVIDIA GPU.", str),
     flag("--up", settings.UP_AXES, "The axis that points up. [default: +Z for STL and 3MF, else +Y]"),
     flag("--asset-root", "DIR", "Let a model read textures anywhere in this folder, as well as in its own."),
     flag("--max-memory", "SIZE", "For a build's processes together, such as 2G. [default: half of what is free]", str),

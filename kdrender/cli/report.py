@@ -109,5 +109,7 @@ def stats_report(name: str, frames: list[dict[str, Any]]) -> str:
     rows = {"rays": f"{rays:,} in {seconds:.2f} s", "rays a second": f"{rays / seconds / 1e6:.2f} million"}
     for kind in ("nodes", "triangles"):
         rows[f"{kind} a ray"] = f"{sum(f[f'{kind}_per_ray'] * f['rays'] for f in frames) / max(rays, 1):.1f}"
+    if launches := sum(frame["launches"] for frame in frames):
+        rows["on the GPU"] = f"{launches:,} launches and {sum(frame['waits'] for frame in frames):,} waits"
     times = {stage: f"{time:.2f} s {time / stages.total():5.0%}" for stage, time in stages.most_common()}
     return "\n".join([*_table(printable(name), rows), *_table("Time by stage, summed over the workers", times)])

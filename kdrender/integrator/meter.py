@@ -1,43 +1,44 @@
 """What `--stats` counts. Switched off, it costs a render a few idle calls a wave."""
 
-import time
 from collections import Counter
 from typing import Any
 
-import numpy as np
-
-from kdrender.tree.tracer import Tracer
-
-_PROBED = 8  # rays of each batch, whose walks are counted
+from kdrender.lanes.device import Device
+from kdrender.tree.tracers import AnyTracer
 
 
 class Meter:
-    def __init__(self, running: bool) -> None:
-        self._running, self._last = running, 0.0
-        self._totals: Counter[str] = Counter()
+    """It never makes a GPU wait before the end of a task."""
+
+    def __init__(self, device: Device, running: bool) -> None:
+        self._device, self._running = device, running
+        self._stages: list[str | None] = []
+        self._timestamps: list[int] = []
+        self.totals = Counter[str]()  # counts, and nanoseconds under names that start with "time "
 
     def start(self) -> None:
-        self._totals, self._last = Counter(), time.perf_counter_ns()
+        self.totals = Counter(launches=-self._device.launches, waits=-self._device.waits)
+        self._stages, self._timestamps = [], []
+        self.lap(None)
 
-    @property
-    def totals(self) -> Counter[str]:
-        """Counts, and nanoseconds under names that start with "time "."""
-        return self._totals
-
-    def lap(self, stage: str) -> None:
-        """Charge the time since the last lap to a stage."""
+    def lap(self, stage: str | None) -> None:
+        """Charge the time since the last lap to a stage, or to none."""
         if self._running:
-            now = time.perf_counter_ns()
-            self._totals[f"time {stage}"] += int(now - self._last)
-            self._last = now
+            self._stages.append(stage)
+            self._timestamps.append(self._device.timestamp())
 
-    def count_rays(self, tracer: Tracer, count: int, any_hit: bool) -> None:
+    def count_rays(self, tracer: AnyTracer, count: int, any_hit: bool) -> None:
         if self._running and count:
             self.lap("shading")
-            probed = np.linspace(0, count - 1, _PROBED).astype(np.int64)
-            nodes, triangles = tracer.efforts(probed, any_hit).mean(1) * count
-            self._totals.update(rays=count, nodes=int(nodes), triangles=int(triangles))
-            self._last = time.perf_counter_ns()
+            tracer.count_efforts(count, any_hit)
+            self.lap(None)
+
+    def stop(self) -> Counter[str]:
+        for stage, nanoseconds in zip(self._stages[1:], self._device.intervals(self._timestamps), strict=True):
+            if stage:
+                self.totals[f"time {stage}"] += nanoseconds
+        self.totals.update(launches=self._device.launches, waits=self._device.waits)
+        return self.totals
 
 
 def summary(totals: Counter[str], seconds: float) -> dict[str, Any]:
@@ -49,6 +50,8 @@ def summary(totals: Counter[str], seconds: float) -> dict[str, Any]:
         "rays_per_second": totals["rays"] / seconds,
         "nodes_per_ray": totals["nodes"] / rays,
         "triangles_per_ray": totals["triangles"] / rays,
+        "launches": totals["launches"],
+        "waits": totals["waits"],
         "stages": {
             name.removeprefix("time "): time / 1e9 for name, time in totals.most_common() if name.startswith("time ")
         },

@@ -58,3 +58,7 @@ class Tile:
     @property
     def window(self) -> tuple[slice, slice]:
         return slice(self.top, self.top + self.height), slice(self.left, self.left + self.width)
+
+    def through(self, last: "Tile") -> "Tile":
+        """The rectangle that has this tile at its top left, and `last` at its bottom right."""
+        return Tile(self.left, self.top, last.left + last.width - self.left, last.top + last.height - self.top)

@@ -73,9 +73,9 @@ def perform(token: str, task: bytes) -> Any:
         from distributed import get_worker
 
         return Stranger(get_worker().address)
-    if (thread := threading.get_ident()) not in session.works:
-        session.works[thread] = pickle.loads(session.job).start(session.file and duplicate(session.file))
     try:
+        if (thread := threading.get_ident()) not in session.works:
+            session.works[thread] = pickle.loads(session.job).start(session.file and duplicate(session.file))
         return session.works[thread](pickle.loads(task))
     except KdrenderError as error:
         return error  # Dask would try it again, and log it

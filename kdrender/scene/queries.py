@@ -9,11 +9,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kdrender.lanes import BATCH, LANES, Double, Queue, allocate
+from kdrender.lanes.buffers import Arena
+from kdrender.lanes.device import Device
+from kdrender.lanes.gpu import Gpu
 from kdrender.scene.geometry import tree_of
 from kdrender.scene.mapped import MappedScene
 from kdrender.settings import triple
-from kdrender.tree.arrays import Found, Given, Points, normals_of, trace_arrays
+from kdrender.tree.arrays import Found, Given, Points, normals_of, trace_arrays, walk_arrays
 from kdrender.tree.ray import MISS
+from kdrender.tree.thread import LEDGER, settle
 from kdrender.tree.tracer import Tracer
 
 _CALL = 16 * BATCH  # rays, after which Python can see a Ctrl-C
@@ -56,19 +60,59 @@ class Queries:
         return blocked
 
 
-_spare: WeakKeyDictionary[MappedScene, list[Queries]] = WeakKeyDictionary()
+class GpuQueries:
+    def __init__(self, scene: MappedScene, gpu: Gpu) -> None:
+        self._gpu, self._name, self._scale, self._centre = gpu, scene.name, scene.scale, triple(scene.origin)
+        self._tree, self._arena = tree_of(scene, gpu), Arena(gpu, f"{scene.name}: a batch of rays")
+        self._ledger = gpu.upload(np.zeros(len(LEDGER), np.int64))
+
+    def intersect(self, rays: Rays) -> Found:
+        found: Any = _room_for(len(rays.origins))
+        for rows, part in self._walked(rays, any_hit=False):
+            for buffer, column in zip(part, found, strict=True):
+                buffer.read(column[rows])
+        return Found(*found)
+
+    def occluded(self, rays: Rays) -> NDArray[np.bool_]:
+        blocked = np.empty(len(rays.origins), bool)
+        for rows, part in self._walked(rays, any_hit=True):
+            blocked[rows] = part.face.read() != MISS
+        return blocked
+
+    def _walked(self, rays: Rays, any_hit: bool) -> Iterator[tuple[slice, Any]]:
+        """Each batch's rows, and what they found, which lies on the GPU."""
+        for first in range(0, len(rays.origins), self._gpu.capacity):
+            part = rays.part(first, self._gpu.capacity)
+            yield slice(first, first + len(part.origins)), self._walk(part, any_hit)
+
+    def _walk(self, rays: Rays, any_hit: bool) -> Found:
+        count, origins, directions = len(rays.origins), _points(rays.origins), _points(rays.directions)
+        inputs, outputs = (origins.data, directions.data, rays.least, rays.greatest), _room_for(0)
+        forms = [(array.shape, array.dtype) for array in inputs] + [((count,), array.dtype) for array in outputs]
+        buffers = self._arena.carve(lambda array: [array(*form) for form in forms])
+        for buffer, values in zip(buffers, inputs, strict=False):
+            buffer.write(values)
+        points = Points(buffers[0], origins.wide), Points(buffers[1], directions.wide)
+        given, found = Given(*points, buffers[2], buffers[3], self._centre, self._scale), Found(*buffers[4:])
+        walk_arrays(self._ledger, count, self._tree, given, any_hit, found)
+        settle(self._ledger, self._name)
+        return found
+
+
+_spare: WeakKeyDictionary[MappedScene, dict[Device, list[Queries | GpuQueries]]] = WeakKeyDictionary()
 
 
 @contextmanager
-def borrowed(scene: MappedScene) -> Iterator[Queries]:
+def borrowed(scene: MappedScene, device: Device) -> Iterator[Queries | GpuQueries]:
     """Queues are kept between calls, which makes a query of a few rays cheap."""
-    spare = _spare.setdefault(scene, [])
-    try:
-        queries = spare.pop()
-    except IndexError:
-        queries = Queries(scene)
-    yield queries
-    spare.append(queries)
+    spare = _spare.setdefault(scene, {}).setdefault(device, [])
+    with device.held():
+        try:
+            queries = spare.pop()
+        except IndexError:
+            queries = GpuQueries(scene, device) if isinstance(device, Gpu) else Queries(scene)
+        yield queries
+        spare.append(queries)
 
 
 def normals(scene: MappedScene, triangles: NDArray[np.int64]) -> NDArray[np.float32]:

@@ -10,11 +10,13 @@ import numpy as np
 from kdrender.image.film import Film
 from kdrender.integrator.aovs import blank_aovs
 from kdrender.integrator.setting import Tile, View
+from kdrender.lanes.queue import GPU_BATCH
 from kdrender.schedule.deadline import Deadline
 from kdrender.schedule.job import Result, Task
 
 _SHORT, _FIRST_PASS = 1 << 25, 1 << 22  # samples: a render that needs no passes, and the first pass of a longer one
 _WHOLE = 32  # a pixel's samples go in multiples of this where they can, which fills the packets
+GPU_TASK = 4 * GPU_BATCH  # samples: enough waves that few are part full, and that the sums seldom travel
 
 
 @dataclass(frozen=True)
@@ -22,6 +24,7 @@ class Plan:
     spp: int
     aovs: tuple[str, ...] = ()
     time_limit: float | None = None
+    task_samples: int = 0  # a task takes neighbouring tiles along, while it has no more samples than this
 
 
 def tile_side(resolution: tuple[int, int]) -> int:
@@ -53,8 +56,8 @@ class Exposure:
         self.samples = sum(tile.pixels * int(have) for tile, have in zip(self._tiles, self._have, strict=True))
         self.started, self._deadline = time.monotonic(), Deadline(plan.time_limit) if plan.time_limit else None
 
-    def take(self, task_seconds: float) -> tuple[int, Task] | None:
-        """The next task and its tile's place, if there is one now."""
+    def take(self, task_seconds: float) -> tuple[range, Task] | None:
+        """The next task and its tiles' places, if there is one now."""
         if not self._ready:
             return None
         probed, have, place = self._ready[0]
@@ -64,11 +67,23 @@ class Exposure:
             self._begin_pass(task_seconds)
             if have >= self._goal:
                 return None
-        heapq.heappop(self._ready)
-        self._running[place] = have
-        tile, samples = self._tiles[place], range(have, min(have + self._step, self._goal))
+        samples = range(have, min(have + self._step, self._goal))
+        places = self._rectangle(min(self.plan.task_samples // max(len(samples), 1), GPU_BATCH))
+        self._running[place], tile = have, self._tiles[place].through(self._tiles[places[-1]])
         sums = self.film.sums[:, *tile.window] if have and samples else None
-        return place, Task(self.view, tile, samples, sums, () if probed else self.plan.aovs)
+        return places, Task(self.view, tile, samples, sums, () if probed else self.plan.aovs)
+
+    def _rectangle(self, most_pixels: int) -> range:
+        """Takes the next tile, and those after it that are as far along: a part of a row, or else whole rows."""
+        probed, have, first = heapq.heappop(self._ready)
+        end, pixels, across = first + 1, self._tiles[first].pixels, self.film.samples.shape[1]
+        while self._ready and self._ready[0] == (probed, have, end) and (end % across or first % across == 0):
+            if (pixels := pixels + self._tiles[end].pixels) > most_pixels:
+                break
+            end = heapq.heappop(self._ready)[2] + 1
+        while end - first > across and end % across:
+            heapq.heappush(self._ready, (probed, have, end := end - 1))
+        return range(first, end)
 
     def _begin_pass(self, task_seconds: float) -> None:
         if self._costs.any():
@@ -80,27 +95,29 @@ class Exposure:
         if step and self._goal < self.plan.spp:
             self._last_goal, self._goal = self._goal, min(self._goal + step, self.plan.spp)
 
-    def receive(self, place: int, task: Task, result: Result) -> int:
+    def receive(self, places: range, task: Task, result: Result) -> int:
         """Returns how many samples it brought."""
         try:
-            self._land(place, task, result)
+            self._land(places, task, result)
         except KeyboardInterrupt:
-            self._land(place, task, result)  # the film may yet be saved, so its sums and its counts must agree
+            self._land(places, task, result)  # the film may yet be saved, so its sums and its counts must agree
             raise
         for name, values in result.aovs.items():
             self.aovs[name][task.tile.window] = values
-        self._costs[place] = result.seconds / max(len(task.samples), 1)
+        self._costs[places.start : places.stop] = result.seconds / max(len(task.samples), 1) / len(places)
         self.counts.update(result.counts)
         if self._deadline:
             self._deadline.begin(result.seconds, self.samples / self.pixels)
-        del self._running[place]
-        heapq.heappush(self._ready, (True, int(self._have[place]), place))
+        del self._running[places.start]
+        for place in places:
+            heapq.heappush(self._ready, (True, int(self._have[place]), place))
         self.samples += task.tile.pixels * len(task.samples)
         return task.tile.pixels * len(task.samples)
 
-    def _land(self, place: int, task: Task, result: Result) -> None:
+    def _land(self, places: range, task: Task, result: Result) -> None:
         if result.sums is not None:
-            self.film.sums[:, *task.tile.window], self._have[place] = result.sums, task.samples.stop
+            self.film.sums[:, *task.tile.window] = result.sums
+            self._have[places.start : places.stop] = task.samples.stop
 
     @property
     def sees_model(self) -> bool:

@@ -26,8 +26,8 @@ def expose(executor: Executor, exposures: Iterator[Exposure], advance: Advance) 
             finished.remove(active[0])
             yield active.pop(0)
         else:
-            (exposure, place, task), result = executor.collect()
-            advance(exposure.receive(place, task, result))
+            (exposure, places, task), result = executor.collect()
+            advance(exposure.receive(places, task, result))
 
 
 def _may_overlap(active: list[Exposure]) -> bool:

@@ -16,7 +16,9 @@ from kdrender.lanes import (
     Vec3,
     as_float,
     as_int,
+    each,
     entry,
+    gpu_entry,
     kernel,
     largest_component,
     load,
@@ -25,7 +27,9 @@ from kdrender.lanes import (
 )
 from kdrender.lanes.layout import Bytes, Doubles, FloatRows, Floats, Longs
 from kdrender.lanes.memory import Memory, address_of, fetch, peek, peek_triples, poke, prefetch
+from kdrender.tree.node import Tree
 from kdrender.tree.ray import MISS, Hit, Ray
+from kdrender.tree.thread import walk
 from kdrender.tree.tracer import Rig, trace_batch
 from kdrender.tree.triangle import Triangle, narrowed, normal, widened
 
@@ -83,21 +87,21 @@ def _rounded_down(x: Double) -> Float:
 
 
 @kernel
-def _enqueue(given: Given, first: int, count: int, rays: Queue[Ray], stretch: Queue[Double]) -> None:
-    """Lengths change by powers of two alone, and limits round outwards, so users' comparisons stay exact."""
+def _ray_at(given: Given, at: int, left: int) -> tuple[Ray, Double]:
+    """The ray, and what turns its distances into the user's.
+
+    Lengths change by powers of two alone, and limits round outwards, so users' comparisons stay exact.
+    """
     centre, scale = given.centre, given.scale
-    for at in range(0, count, LANES):
-        origin = _read(given.origins, first + at, count - at)
-        direction = _read(given.directions, first + at, count - at)
-        origin = narrowed(Vec3(origin.x - centre[0], origin.y - centre[1], origin.z - centre[2]) * scale)
-        length = as_float(as_int(Float(largest_component(abs(direction)))) & _EXPONENT)
-        direction, factor = narrowed(direction * Double(1 / length)), Double(length) * scale  # type: ignore[operator]
-        total = abs(origin) + abs(direction)
-        sound = total.x + total.y + total.z < INFINITY
-        low = _rounded_down(_limit(given.least, first + at) * factor)
-        high = -_rounded_down(-_limit(given.greatest, first + at) * factor)
-        store(rays, at, Ray(origin, direction, select(sound, low, np.nan), high))
-        store(stretch, at, Double(1 / length) * (1 / scale))
+    origin, direction = _read(given.origins, at, left), _read(given.directions, at, left)
+    origin = narrowed(Vec3(origin.x - centre[0], origin.y - centre[1], origin.z - centre[2]) * scale)
+    length = as_float(as_int(Float(largest_component(abs(direction)))) & _EXPONENT)
+    direction, factor = narrowed(direction * Double(1 / length)), Double(length) * scale  # type: ignore[operator]
+    total = abs(origin) + abs(direction)
+    sound = total.x + total.y + total.z < INFINITY
+    low = _rounded_down(_limit(given.least, at) * factor)
+    high = -_rounded_down(-_limit(given.greatest, at) * factor)
+    return Ray(origin, direction, select(sound, low, np.nan), high), Double(1 / length) * (1 / scale)
 
 
 @kernel
@@ -109,15 +113,13 @@ def _write(column: Any, at: int, values: Any) -> None:
 
 
 @kernel
-def _collect(hits: Queue[Hit], stretch: Queue[Double], count: int, found: Found, first: int) -> None:
-    for at in range(0, count, LANES):
-        hit, out = load(hits, at), first + at
-        missed = hit.face == MISS
-        _write(found.distance, out, select(missed, Float(INFINITY), Float(Double(hit.distance) * load(stretch, at))))
-        _write(found.face, out, Long(hit.face))
-        _write(found.triangle, out, select(missed, Long(0), hit.triangle))
-        _write(found.second_weight, out, select(missed, Float(0), hit.weights.x))
-        _write(found.third_weight, out, select(missed, Float(0), hit.weights.y))
+def _report(found: Found, at: int, hit: Hit, stretch: Double) -> None:
+    missed = hit.face == MISS
+    _write(found.distance, at, select(missed, Float(INFINITY), Float(Double(hit.distance) * stretch)))
+    _write(found.face, at, Long(hit.face))
+    _write(found.triangle, at, select(missed, Long(0), hit.triangle))
+    _write(found.second_weight, at, select(missed, Float(0), hit.weights.x))
+    _write(found.third_weight, at, select(missed, Float(0), hit.weights.y))
 
 
 @entry
@@ -127,11 +129,22 @@ def trace_arrays(
     """Many batches in one call, since a return to Python between them costs coherent rays a tenth of their speed."""
     for first in range(start, end, BATCH):
         count = min(BATCH, end - first)
-        _enqueue(given, first, count, rig.flights.ray, stretch)
+        for at in range(0, count, LANES):
+            ray, factor = _ray_at(given, first + at, count - at)
+            store(rig.flights.ray, at, ray)
+            store(stretch, at, factor)
         if not trace_batch(rig, count, any_hit):
             return False
-        _collect(rig.flights.hit, stretch, count, found, first)
+        for at in range(0, count, LANES):
+            _report(found, first + at, load(rig.flights.hit, at), load(stretch, at))
     return True
+
+
+@gpu_entry
+def walk_arrays(ledger: Longs, count: int, tree: Tree, given: Given, any_hit: bool, found: Found) -> None:
+    for at in each(count):
+        ray, stretch = _ray_at(given, at, 1)
+        _report(found, at, walk(tree, ray, any_hit, ledger).hit, stretch)
 
 
 @entry

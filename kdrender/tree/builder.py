@@ -1,4 +1,4 @@
-"""Grows a subtree over some triangles, as an outline that `layout.py` turns into bytes."""
+"""Grows a subtree over some triangles on the CPU, as an outline that `layout.py` turns into bytes."""
 
 from typing import Any, NamedTuple
 
@@ -13,7 +13,7 @@ from kdrender.tree.box import BOX_BYTES, Box, cut, divide, exists, half_area, re
 from kdrender.tree.node import LEAF, MAX_DEPTH
 from kdrender.tree.sah import best_split, typical_area
 
-_NUMBER = 12  # where a box keeps its triangle's number
+NUMBER_OFFSET = 12  # where a box keeps its triangle's number
 
 
 class Outline(NamedTuple):
@@ -27,11 +27,11 @@ class Outline(NamedTuple):
 
 
 @kernel
-def _write_piece(address: int, box: Box, number: int) -> int:
+def write_piece(address: int, box: Box, number: int) -> int:
     """Returns the address for the next one. Every box gets some thickness, so a face in a plane needs no rule."""
     low = minimum(box.low, box.high - maximum(abs(box.high) * 2.0**-22, 2.0**-40))
     write_box(address, Box(low, box.high))
-    poke(address + _NUMBER, np.int32(number))
+    poke(address + NUMBER_OFFSET, np.int32(number))
     return address + BOX_BYTES * exists(box)
 
 
@@ -49,8 +49,22 @@ def _first_boxes(triangles: FloatRows, cell: Box, start: int) -> int:
             if box.high[axis] > cell.high[axis]:
                 box = cut(triangle, box, axis, cell.high[axis])[0]
         if inside:
-            end = _write_piece(end, box, number)
+            end = write_piece(end, box, number)
     return end
+
+
+@entry
+def _bound(triangles: FloatRows, cell: FloatRows, boxes: FloatRows) -> tuple[int, float]:
+    start = address_of(boxes)
+    count = (_first_boxes(triangles, read_box(address_of(cell)), start) - start) // BOX_BYTES
+    return count, typical_area(start, count)
+
+
+def root_boxes(triangles: NDArray[np.float32], cell: NDArray[np.float32]) -> tuple[NDArray[np.float32], float]:
+    """The boxes that `grow` starts from, and their typical area."""
+    boxes = np.empty((len(triangles), 8), np.float32)
+    count, typical = _bound(triangles, np.pad(cell.astype(np.float32), ((0, 0), (0, 1))), boxes)
+    return boxes[:count], typical
 
 
 @kernel
@@ -71,9 +85,9 @@ def _partition(triangles: FloatRows, start: int, end: int, axis: int, plane: Any
         upper += BOX_BYTES * (not below)
         across += BOX_BYTES * (below & above)
     for address in range(first_across, across, BOX_BYTES):
-        number = peek(np.int32, address + _NUMBER)
+        number = peek(np.int32, address + NUMBER_OFFSET)
         pieces = cut(address_of(triangles) + number * triangles.strides[0], read_box(address), axis, plane)
-        lower, upper = _write_piece(lower, pieces[0], number), _write_piece(upper, pieces[1], number)
+        lower, upper = write_piece(lower, pieces[0], number), write_piece(upper, pieces[1], number)
     for offset in range(0, lower - spare, BOX_BYTES):
         poke(upper + offset, peek(FloatX8, spare + offset))
     return upper, upper + lower - spare
@@ -119,7 +133,7 @@ def _grow(
             continue
 
         for address in range(start, end, BOX_BYTES):
-            outline.references[references] = peek(np.int32, address + _NUMBER)
+            outline.references[references] = peek(np.int32, address + NUMBER_OFFSET)
             references += 1
         if top == 0:
             return nodes, references

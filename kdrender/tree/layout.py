@@ -78,13 +78,17 @@ def _write(outline: Outline, grafts: Longs, start: int, reach: int, out: Bytes, 
     return root, end, extensions + (end > root + NODE_BYTES)
 
 
+def most_bytes(nodes: int, references: int) -> int:
+    return nodes * (NODE_BYTES + EXTENSION_BYTES + INDEX_BYTES) + references * INDEX_BYTES
+
+
 def lay_out(outline: Outline, start: int, offset_bits: int, grafts: NDArray[np.int64] | None = None) -> Laid:
     """The bytes of a tree that will begin at position `start`.
 
     Its references number triangles that lie from position 0. The top of the tree has none: in place of each
     leaf it takes a row of `grafts`, which is the root of a subtree that is already placed.
     """
-    room = len(outline.tag) * (NODE_BYTES + EXTENSION_BYTES + INDEX_BYTES) + len(outline.references) * INDEX_BYTES
+    room = most_bytes(len(outline.tag), len(outline.references))
     out, stack = np.zeros(room, np.uint8), np.empty(3 * (MAX_DEPTH + 2), np.int64)
     rows = np.empty(0, np.int64) if grafts is None else grafts.ravel()
     root, end, extensions = _write(outline, rows, start, 1 << offset_bits - 1, out, stack)

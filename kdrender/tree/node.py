@@ -4,6 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from kdrender.errors import KdrenderError
 from kdrender.lanes import Int, Long, as_float, as_int, confine, entry, halves, kernel, maximum, select
 from kdrender.lanes.functions import eight_lane_numbers
 from kdrender.lanes.memory import Memory, peek, poke, prefetch
@@ -45,6 +46,13 @@ def last_position(file: Memory) -> int:
 def read_node(file: Memory, position: int) -> Node:
     first, second = peek(np.int32, file.address + position), peek(np.int32, file.address + position + 4)
     return Node(first & 7, np.int64(second), confine(position + (first & -8), last_position(file)))
+
+
+@kernel
+def read_aligned_node(file: Memory, position: int) -> Node:
+    """In one load, which a GPU allows only at a multiple of 8. Every target is one, if the root and the size are."""
+    words = peek(np.int64, file.address + position)
+    return Node(words & 7, second_word(words), confine(position + (np.int32(words) & -8), last_position(file)))
 
 
 @kernel
@@ -118,11 +126,20 @@ def inner_node(axis: Any, split: int, target: int, lower: Node, upper: Node) -> 
 
 
 @kernel
+def _offset(position: int, node: Node) -> int:
+    return 0 if node.tag == LEAF and node.second == 0 else node.target - position
+
+
+@kernel
+def needs_extension(position: int, node: Node, reach: int) -> bool:
+    return not -reach <= _offset(position, node) < reach
+
+
+@kernel
 def write_node(address: int, position: int, node: Node, reach: int, spare: int) -> int:
     """Write a node. If its target is out of reach, write a record at `spare` too. Returns the next spare position."""
-    offset = 0 if node.tag == LEAF and node.second == 0 else node.target - position
-    if -reach <= offset < reach:
-        poke(address + position, encode(node.tag, node.second, offset))
+    if not needs_extension(position, node, reach):
+        poke(address + position, encode(node.tag, node.second, _offset(position, node)))
         return spare
     poke(address + position, encode(LEAF, EXTENSION, spare - position))
     poke(address + spare, (node.target - spare) | node.tag)
@@ -134,3 +151,7 @@ def write_node(address: int, position: int, node: Node, reach: int, spare: int) 
 def most_steps(file: Memory) -> int:
     """More than any ray takes in a sound tree, where it meets each node and index once. A damaged one may loop."""
     return min(file.size // INDEX_BYTES, 1 << 25)
+
+
+def looping(name: str) -> KdrenderError:
+    return KdrenderError(f"{name}: the tree is damaged (its nodes form a loop); build the file again")

@@ -49,20 +49,12 @@ from kdrender.tree.node import (
     read_extension,
     read_node,
 )
-from kdrender.tree.ray import Aim, Axes, Course, Hit
+from kdrender.tree.ray import Aim, Axes, Course, Hit, Pace, pace_of
 from kdrender.tree.slots import BLOCK
 from kdrender.tree.triangle import FACE_OFFSET, coordinates, four_triangles, intersect, may_hit
 
 PACKET = WIDE
 _MAILBOXES = 64
-
-
-class Pace(NamedTuple):
-    """Along one axis, the rays enter a thick plane at plane * inverse + enters, and likewise leave it."""
-
-    inverse: Float
-    enters: Float
-    exits: Float
 
 
 class Notes(NamedTuple):
@@ -135,12 +127,6 @@ def _test_leaf(tree: Tree, packet: Packet, notes: Notebook, leaf: Node, any_hit:
 
 
 @kernel
-def _pace(origin: Float, inverse: Float, margin: Float) -> Pace:
-    slack = margin * abs(inverse)
-    return Pace(inverse, fma(-origin, inverse, -slack), fma(-origin, inverse, slack))
-
-
-@kernel
 def trace_packet(tree: Tree, hits: Queue[Hit], at: int, leader: int, any_hit: bool, notes: Notebook) -> Effort:
     """Trace the rays in `notes` that head as the one in lane `leader` does. Their hits lie from `at` on."""
     origin, inverse, margin, near, far = load_wide(notes.course, 0)
@@ -149,9 +135,9 @@ def trace_packet(tree: Tree, hits: Queue[Hit], at: int, leader: int, any_hit: bo
     near, far = select(members, near, INFINITY), select(members, far, -INFINITY)
     beam = beam_around(load_wide(notes.aim.ray, 0), notes.aim.ray.origin[leader], margin, members)
     packet = Packet(hits, at, heading, notes.aim.axes[leader], beam)
-    store(notes.pace, 0, _pace(origin.x, inverse.x, margin))
-    store(notes.pace, PACKET, _pace(origin.y, inverse.y, margin))
-    store(notes.pace, 2 * PACKET, _pace(origin.z, inverse.z, margin))
+    store(notes.pace, 0, pace_of(origin.x, inverse.x, margin))
+    store(notes.pace, PACKET, pace_of(origin.y, inverse.y, margin))
+    store(notes.pace, 2 * PACKET, pace_of(origin.z, inverse.z, margin))
     for mailbox in range(0, _MAILBOXES, LANES):
         store(notes.tested, mailbox, Long(-1))
 

@@ -68,6 +68,14 @@ class Course(NamedTuple):
     far: Float
 
 
+class Pace(NamedTuple):
+    """Along one axis, a ray enters a thick plane at plane * inverse + enters, and likewise leaves it."""
+
+    inverse: Float
+    enters: Float
+    exits: Float
+
+
 class Aim(NamedTuple):
     """All that the triangle test needs of a ray."""
 
@@ -89,6 +97,12 @@ def crossing(split: Any, origin: Any, inverse: Any, margin: Any) -> tuple[Any, A
     """The distances at which a ray enters and leaves a thick plane."""
     middle, pace = (split - origin) * inverse, abs(inverse)
     return fma(-margin, pace, middle), fma(margin, pace, middle)
+
+
+@kernel
+def pace_of(origin: Float, inverse: Float, margin: Float) -> Pace:
+    slack = margin * abs(inverse)
+    return Pace(inverse, fma(-origin, inverse, -slack), fma(-origin, inverse, slack))
 
 
 @kernel

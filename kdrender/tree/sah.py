@@ -64,9 +64,15 @@ def typical_area(first: int, count: int) -> Any:
 
 
 @kernel
-def _leaf_cost(count: Float) -> Float:
+def leaf_cost(count: Float) -> Float:
     """A leaf is tested by the block. A longer list will be split further, so it pays for its blocks on average."""
     return fma(select(count > BLOCK, (count + (BLOCK - 1) / 2) * (1 / BLOCK), minimum(count, 1)), _BLOCK_COST, count)
+
+
+@kernel
+def split_price(typical: Any, area: Any) -> Any:
+    """A split's bytes are the same anywhere, but it saves work in proportion to its cell's area."""
+    return np.float32(_STEP_COST + minimum(_BYTES_COST * typical / area, _MOST_BYTES_COST))
 
 
 @kernel
@@ -96,7 +102,7 @@ def _best_on_axis(best: Split, axis: int, cell: Box, planes: Float, lower: Float
     width, depth = size[(axis + 1) % 3], size[(axis + 2) % 3]
     cap, rim = width * depth * scale, (width + depth) * scale
     below, above = planes - cell.low[axis], cell.high[axis] - planes
-    cost = (below * rim + cap) * _leaf_cost(lower) + (above * rim + cap) * _leaf_cost(upper)
+    cost = (below * rim + cap) * leaf_cost(lower) + (above * rim + cap) * leaf_cost(upper)
     cost = select((minimum(below, above) >= 0) & (lower + upper <= most), minimum(cost, INFINITY), INFINITY)
     least = smallest(cost)
     lane = first_lane(cost == least)
@@ -111,9 +117,8 @@ def best_split(first: int, count: int, cell: Box, most: int, typical: Any) -> Sp
     for k in range(1, count):
         tight = union(tight, read_box(first + k * BOX_BYTES))
 
-    # A split's bytes are the same anywhere, but it saves work in proportion to its cell's area.
-    price = np.float32(_STEP_COST + minimum(_BYTES_COST * typical / half_area(cell), _MOST_BYTES_COST))
-    best = Split(_leaf_cost(Float(count))[0] - price, np.int64(LEAF), np.float32(0), count, count)
+    price = split_price(typical, half_area(cell))
+    best = Split(leaf_cost(Float(count))[0] - price, np.int64(LEAF), np.float32(0), count, count)
     for attempt in range(1 + (count > 16) + (count > 256) + 2 * (count > 2048)):
         planes = _planes(boxes, count, tight, attempt)
         lower = upper = Vec3(Float(0), Float(0), Float(0))

@@ -1,10 +1,10 @@
-"""Traces a batch of rays, as packets where that pays and through the stream where it does not."""
+"""Traces a batch of rays on the CPU, as packets where that pays and through the stream where it does not."""
 
-from typing import NamedTuple
+from collections import Counter
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from kdrender.errors import KdrenderError
 from kdrender.lanes import (
     BATCH,
     LANES,
@@ -25,7 +25,7 @@ from kdrender.lanes import (
 from kdrender.lanes.layout import IntRows, Longs
 from kdrender.lanes.queue import load_wide
 from kdrender.lanes.rows import Rows, store_rows
-from kdrender.tree.node import Tree
+from kdrender.tree.node import Tree, looping
 from kdrender.tree.packet import PACKET, Notebook, trace_packet
 from kdrender.tree.ray import MISS, Aim, Flight, Hit, Ray, plot_course, turn
 from kdrender.tree.slots import Workspace, new_workspace
@@ -33,6 +33,7 @@ from kdrender.tree.stream import trace_stream
 
 _BREAK_EVEN = 2  # a packet beats the stream while its leaves serve this many lanes on average
 _LONGEST_PAUSE = 16
+_PROBED = 8  # rays of a batch, whose walks are counted
 
 
 class Rig(NamedTuple):
@@ -124,6 +125,10 @@ class Tracer:
         self.rig, self._name = Rig(tree, allocate(Queue[Flight]), allocate(Notebook), new_workspace()), name
         self.rays: Queue[Ray] = self.rig.flights.ray
         self.hits: Queue[Hit] = self.rig.flights.hit
+        self._counted = Counter[str]()
+
+    def entries(self, efforts: bool, counting: bool) -> list[Any]:
+        return [trace_rays] + [measure_efforts] * (efforts or counting)
 
     def trace(self, count: int, any_hit: bool = False) -> None:
         """With `any_hit`, a ray stops at the first triangle it finds, and only `face != MISS` has meaning."""
@@ -131,10 +136,24 @@ class Tracer:
 
     def check(self, ended: bool) -> None:
         if not ended:
-            raise KdrenderError(f"{self._name}: the tree is damaged (its nodes form a loop); build the file again")
+            raise looping(self._name)
 
-    def efforts(self, rays: Longs, any_hit: bool = False) -> IntRows:
-        """A row for the nodes that each listed ray visits, and one for the triangles in its leaves."""
+    def efforts(self, count: int) -> IntRows:
+        """A row for the nodes that each ray visits, and one for the triangles in its leaves."""
+        return self._efforts_of(np.arange(count), False)
+
+    def count_efforts(self, count: int, any_hit: bool) -> None:
+        """Estimate those of the rays that are about to be traced, from a few of them."""
+        probed = np.linspace(0, count - 1, _PROBED).astype(np.int64)
+        nodes, triangles = self._efforts_of(probed, any_hit).mean(1) * count
+        self._counted.update(rays=count, nodes=int(nodes), triangles=int(triangles))
+
+    def _efforts_of(self, rays: Longs, any_hit: bool) -> IntRows:
         out = np.zeros((2, len(rays)), np.int32)
         measure_efforts(self.rig, rays, any_hit, out)
         return out
+
+    def finish(self) -> Counter[str]:
+        """The rays, nodes and triangles that were counted since the last call."""
+        counted, self._counted = self._counted, Counter()
+        return counted

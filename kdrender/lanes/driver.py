@@ -1,0 +1,122 @@
+"""One card through NVIDIA's driver, by ctypes. The driver compiles PTX itself, so a user installs nothing more."""
+
+import ctypes
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from ctypes import POINTER, byref, c_char_p, c_float, c_int, c_size_t, c_ubyte, c_uint, c_uint64, c_void_p
+from typing import Any
+
+from kdrender.errors import DeviceError, DeviceFull
+
+_LIBRARY = "nvcuda.dll" if os.name == "nt" else "libcuda.so.1"
+_OLDEST_DRIVER, _OLDEST_CARD = 11000, (7, 0)  # CUDA 11.0 came with driver 450
+_CAPABILITY = (75, 76)  # the attributes that hold its major and minor number
+_OUT_OF_MEMORY, _NOT_INITIALIZED, _STUB_LIBRARY, _NO_DEVICE = 2, 3, 34, 100
+_HANDLE = POINTER(c_void_p)
+_SIGNATURES: dict[str, list[Any]] = {
+    "cuInit": [c_uint],
+    "cuGetErrorName": [c_int, POINTER(c_char_p)],
+    "cuDeviceGetCount": [POINTER(c_int)],
+    "cuDeviceGet": [POINTER(c_int), c_int],
+    "cuDeviceGetName": [c_char_p, c_int, c_int],
+    "cuDeviceGetAttribute": [POINTER(c_int), c_int, c_int],
+    "cuDevicePrimaryCtxRetain": [_HANDLE, c_int],
+    "cuCtxPushCurrent_v2": [c_void_p],
+    "cuCtxPopCurrent_v2": [_HANDLE],
+    "cuCtxSynchronize": [],
+    "cuMemGetInfo_v2": [POINTER(c_size_t), POINTER(c_size_t)],
+    "cuMemAlloc_v2": [POINTER(c_uint64), c_size_t],
+    "cuMemFree_v2": [c_uint64],
+    "cuMemsetD8_v2": [c_uint64, c_ubyte, c_size_t],
+    "cuMemcpyHtoD_v2": [c_uint64, c_void_p, c_size_t],
+    "cuMemcpyDtoH_v2": [c_void_p, c_uint64, c_size_t],
+    "cuModuleLoadData": [_HANDLE, c_char_p],
+    "cuModuleGetFunction": [_HANDLE, c_void_p, c_char_p],
+    "cuLaunchKernel": [c_void_p, *[c_uint] * 7, c_void_p, c_void_p, c_void_p],
+    "cuEventCreate": [_HANDLE, c_uint],
+    "cuEventRecord": [c_void_p, c_void_p],
+    "cuEventElapsedTime": [POINTER(c_float), c_void_p, c_void_p],
+    "cuEventDestroy_v2": [c_void_p],
+}
+
+
+class Driver:
+    """It uses the card's primary context, which other libraries in the process share."""
+
+    def __init__(self, number: int) -> None:
+        self.name = f"cuda:{number}"
+        self._library = self._loaded()
+        card = self._card(number)
+        model = ctypes.create_string_buffer(128)
+        self.call("cuDeviceGetName", model, len(model), card)
+        self.model = model.value.decode(errors="replace")
+        major, minor = (self.get("cuDeviceGetAttribute", attribute, card) for attribute in _CAPABILITY)
+        if (major, minor) < _OLDEST_CARD:
+            cause = f"this {self.model} has compute capability {major}.{minor}, and 7.0 is needed"
+            raise self._refusal(cause, "choose a newer card")
+        self._context = self.get("cuDevicePrimaryCtxRetain", card)
+
+    def _refusal(self, cause: str, remedy: str) -> DeviceError:
+        return DeviceError(f"{self.name}: {cause}; {remedy}, or use --device cpu")
+
+    def _loaded(self) -> ctypes.CDLL:
+        absent = self._refusal(f"no NVIDIA driver was found ({_LIBRARY})", "install one")
+        try:
+            library, version = ctypes.CDLL(_LIBRARY), c_int()
+        except OSError:
+            raise absent from None
+        if library.cuDriverGetVersion(byref(version)) == _STUB_LIBRARY:  # the toolkit's, which is only for linking
+            raise absent
+        if version.value < _OLDEST_DRIVER:
+            cause = f"the NVIDIA driver is too old, with CUDA {version.value // 1000}.{version.value % 1000 // 10}"
+            raise self._refusal(cause, "install driver 450 or later")
+        for name, signature in _SIGNATURES.items():
+            getattr(library, name).argtypes = signature
+        return library
+
+    def _card(self, number: int) -> int:
+        status = self._library.cuInit(0)
+        if status == _NOT_INITIALIZED:
+            raise self._refusal("a process that was forked from one that used a GPU cannot use it", "start it by spawn")
+        if status not in (0, _NO_DEVICE):
+            raise self._refusal(f"the NVIDIA driver cannot start ({self._name_of(status)})", "see what nvidia-smi says")
+        cards = 0 if status else self.get("cuDeviceGetCount")
+        if cards == 0:
+            raise self._refusal("the NVIDIA driver sees no card", "check nvidia-smi and CUDA_VISIBLE_DEVICES")
+        if number >= cards:
+            raise self._refusal(f"there is no such card, since the last is cuda:{cards - 1}", "name one that is there")
+        return int(self.get("cuDeviceGet", number))
+
+    def _name_of(self, status: int) -> str:
+        name = c_char_p()
+        self._library.cuGetErrorName(status, byref(name))
+        return name.value.decode() if name.value else f"error {status}"
+
+    def call(self, function: str, *arguments: Any) -> None:
+        """A kernel's fault shows in some later call, and then in every one."""
+        status = getattr(self._library, function)(*arguments)
+        if status == _OUT_OF_MEMORY:
+            raise DeviceFull(f"{self.name}: its memory is full; stop other programs that use it, or use --device cpu")
+        if status:
+            raise self._refusal(f"the GPU failed ({self._name_of(status)} in {function})", "try again")
+
+    def get(self, function: str, *arguments: Any) -> Any:
+        """For a function that puts its result in its first argument."""
+        result = _SIGNATURES[function][0]._type_()
+        self.call(function, byref(result), *arguments)
+        return result.value
+
+    @contextmanager
+    def current(self) -> Iterator[None]:
+        """A context is current for one thread, which gets back the one that it had."""
+        self.call("cuCtxPushCurrent_v2", self._context)
+        try:
+            yield
+        finally:
+            self._library.cuCtxPopCurrent_v2(byref(c_void_p()))
+
+    def free_bytes(self) -> int:
+        free = c_size_t()
+        self.call("cuMemGetInfo_v2", byref(free), byref(c_size_t()))
+        return free.value
