@@ -120,7 +120,7 @@ from kdrender.lanes.driver import Driver
 driver = Driver(0)
 with driver.current():
     try:
-        module = driver.get("cuModuleLoadData", b'''.visible .entry run(.param .u64 run_param_0) {
+        module = driver.load("it", '''.visible .entry run(.param .u64 run_param_0) {
             ld.param.b64 %rd1, [run_param_0];
             mov.u32 %r1, %tid.x;
             setp.eq.b32 %p1, %r1, 0;

@@ -145,6 +145,15 @@ def test_a_loop_of_nodes_is_reported(rng, device):
             kdrender.open("a.kdt").intersect(*rays)
 
 
+def test_a_leaf_that_is_longer_than_its_file_is_reported(rng, device):
+    built(soup(rng, 50), "a.kdt")
+    reader = Stranger(Path("a.kdt"))
+    struct.pack_into("<ii", reader.data, reader.facts["root"], -64 | LEAF, 2**31 - 1)
+    reader.save(Path("a.kdt"))
+    with pytest.raises(kdrender.KdrenderError, match="damaged"):
+        kdrender.open("a.kdt").intersect(*bundled_rays(rng, 64, parting=1e-3))
+
+
 def flipped(data, position):
     return data[:position] + bytes([data[position] ^ 1]) + data[position:][1:]
 

@@ -13,6 +13,7 @@ _LIBRARY = "nvcuda.dll" if os.name == "nt" else "libcuda.so.1"
 _OLDEST_DRIVER, _OLDEST_CARD = 11000, (7, 0)  # CUDA 11.0 came with driver 450
 _CAPABILITY = (75, 76)  # the attributes that hold its major and minor number
 _OUT_OF_MEMORY, _NOT_INITIALIZED, _STUB_LIBRARY, _NO_DEVICE = 2, 3, 34, 100
+_NOT_COMPILED = (218, 221, 222, 223)  # the PTX is invalid or too new, or the compiler is missing or switched off
 _HANDLE = POINTER(c_void_p)
 _SIGNATURES: dict[str, list[Any]] = {
     "cuInit": [c_uint],
@@ -94,12 +95,27 @@ class Driver:
         return name.value.decode() if name.value else f"error {status}"
 
     def call(self, function: str, *arguments: Any) -> None:
+        if status := getattr(self._library, function)(*arguments):
+            self._check(status, function)
+
+    def _check(self, status: int, function: str) -> None:
         """A kernel's fault shows in some later call, and then in every one."""
-        status = getattr(self._library, function)(*arguments)
         if status == _OUT_OF_MEMORY:
             raise DeviceFull(f"{self.name}: its memory is full; stop other programs that use it, or use --device cpu")
         if status:
-            raise self._refusal(f"the GPU failed ({self._name_of(status)} in {function})", "try again")
+            cause = f"the GPU failed ({self._name_of(status)} in {function})"
+            raise self._refusal(cause, "try again in a new process, since this one cannot use it any more")
+
+    def load(self, name: str, ptx: str) -> int:
+        """The module's handle."""
+        module = c_void_p()
+        status = self._library.cuModuleLoadData(byref(module), ptx.encode())
+        if status in _NOT_COMPILED:
+            raise self._refusal(
+                f"the driver cannot compile {name} ({self._name_of(status)})", "install a whole, newer one"
+            )
+        self._check(status, "cuModuleLoadData")
+        return module.value or 0
 
     def get(self, function: str, *arguments: Any) -> Any:
         """For a function that puts its result in its first argument."""

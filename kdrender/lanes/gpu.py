@@ -38,7 +38,7 @@ class Pending(int):
 
 class _Kernel:
     def __init__(self, gpu: "Gpu", entry: Entry[..., Any], ptx: str) -> None:
-        module = gpu.driver.get("cuModuleLoadData", ptx.encode())
+        module = gpu.driver.load(entry.name, ptx)
         self.function = gpu.driver.get("cuModuleGetFunction", module, KERNEL_NAME.encode())
         self.packers = [packer_for(kind, gpu) for kind in entry.kinds]
         self.count_position, self.returns_count = entry.count_position, entry.returns_count
@@ -54,7 +54,7 @@ class Gpu(Device):
         self._queues: dict[str, Queue[Any]] = {}
         self._packed: dict[int, tuple[Any, bytes]] = {}
         self._counters: Iterator[tuple[Buffer, int]] = iter(())
-        self._lending = Arena(self, f"{self.driver.name}: the film")
+        self.scratch = Arena(self, f"{self.driver.name}: a film or a batch of rays")  # for whoever holds the device
         # The driver copies the parameters during a launch, so one block serves every kernel.
         self._parameters = ctypes.create_string_buffer(WORD.size * _MOST_PARAMETERS)
         first = ctypes.addressof(self._parameters)
@@ -159,7 +159,7 @@ class Gpu(Device):
 
     @contextmanager
     def lent(self, array: NDArray[Any]) -> Iterator[Any]:
-        buffer = self._lending.carve(lambda carved: carved(array.shape, array.dtype))
+        buffer = self.scratch.carve(lambda carved: carved(array.shape, array.dtype))
         buffer.write(array)
         yield buffer
         buffer.read(array)

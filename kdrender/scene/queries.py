@@ -9,7 +9,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kdrender.lanes import BATCH, LANES, Double, Queue, allocate
-from kdrender.lanes.buffers import Arena
 from kdrender.lanes.device import Device
 from kdrender.lanes.gpu import Gpu
 from kdrender.scene.geometry import tree_of
@@ -63,8 +62,7 @@ class Queries:
 class GpuQueries:
     def __init__(self, scene: MappedScene, gpu: Gpu) -> None:
         self._gpu, self._name, self._scale, self._centre = gpu, scene.name, scene.scale, triple(scene.origin)
-        self._tree, self._arena = tree_of(scene, gpu), Arena(gpu, f"{scene.name}: a batch of rays")
-        self._ledger = gpu.upload(np.zeros(len(LEDGER), np.int64))
+        self._tree, self._ledger = tree_of(scene, gpu), gpu.upload(np.zeros(len(LEDGER), np.int64))
 
     def intersect(self, rays: Rays) -> Found:
         found: Any = _room_for(len(rays.origins))
@@ -89,7 +87,7 @@ class GpuQueries:
         count, origins, directions = len(rays.origins), _points(rays.origins), _points(rays.directions)
         inputs, outputs = (origins.data, directions.data, rays.least, rays.greatest), _room_for(0)
         forms = [(array.shape, array.dtype) for array in inputs] + [((count,), array.dtype) for array in outputs]
-        buffers = self._arena.carve(lambda array: [array(*form) for form in forms])
+        buffers = self._gpu.scratch.carve(lambda array: [array(*form) for form in forms])
         for buffer, values in zip(buffers, inputs, strict=False):
             buffer.write(values)
         points = Points(buffers[0], origins.wide), Points(buffers[1], directions.wide)

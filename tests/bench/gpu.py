@@ -60,7 +60,7 @@ def full_waves(gpu, rehearsal):
 
 
 def overheads(gpu, rehearsal):
-    """A rehearsal leaves the kernels out, and has every path take every bounce, which is the most that Python can do."""
+    """A rehearsal leaves the kernels out, and has every path take every bounce, which costs Python most."""
     scene, call, exact, inside = kdrender.build(ROOT / "scenes/still-life.toml"), gpu.driver.call, gpu.exact, []
 
     def clocked(function, *arguments):
