@@ -6,7 +6,7 @@ AVX2 := NUMBA_CPU_NAME=haswell NUMBA_CPU_FEATURES=+avx2,+fma,+bmi,+bmi2,+popcnt
 DRIVER := out/driver
 CUDA_HOME ?= /usr/local/cuda
 
-.PHONY: demo test bench stand-in gpu-check installs pictures
+.PHONY: demo test bench stand-in gpu-check installs windows pictures
 
 demo: .venv/has-core
 	mkdir -p out
@@ -44,6 +44,9 @@ pictures: .venv/has-test
 
 installs:
 	$(PYTHON) tests/installs.py
+
+windows:
+	$(PYTHON) tests/windows.py
 
 .venv/has-%: pyproject.toml
 	test -d .venv || $(PYTHON) -m venv .venv

@@ -21,6 +21,8 @@ class UsageError(KdrenderError):
 class TooLittleMemory(KdrenderError):
     """Work that a larger budget would allow."""
 
+    needed = 0.0  # bytes, if that is known
+
 
 class DeviceError(KdrenderError):
     """A GPU that is not there, or has failed."""
@@ -44,6 +46,10 @@ def issue_warning(message: str) -> None:
 
 
 _listener: ContextVar[Callable[[str], object]] = ContextVar("listener", default=issue_warning)
+
+
+def warning_listener() -> Callable[[str], object]:
+    return _listener.get()
 
 
 def warn(message: str) -> None:

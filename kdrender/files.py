@@ -4,17 +4,30 @@ import hashlib
 import mmap
 import os
 import secrets
+import shutil
+import sys
+import time
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from contextvars import ContextVar
 from pathlib import Path
 from typing import BinaryIO
+from weakref import WeakKeyDictionary
 
 from kdrender.errors import KdrenderError, explaining
 
 _REMEDY = "choose a folder that exists, may be written to and has room"
+if sys.platform == "win32":
+    _REMEDY = f"close whatever has it open, or {_REMEDY}"
 _HASHED = 32 << 20  # bytes at each end of a file
+_TOKEN_BYTES = 8
+_SWEEPING_SHARE = 0.01  # of the time, in a folder that is written to again and again
 _inputs: ContextVar[list[Path] | None] = ContextVar("inputs", default=None)
+_next_sweeps: dict[Path, float] = {}
+
+# For a process that must end without unwinding: what it has mapped, by name, and what it would leave behind.
+mappings: WeakKeyDictionary[mmap.mmap, str] = WeakKeyDictionary()
+temporaries = set[Path]()
 
 
 def real(path: Path) -> Path:
@@ -22,10 +35,93 @@ def real(path: Path) -> Path:
     return Path(os.path.realpath(path))
 
 
-def _beside(target: Path, tag: str | None = None) -> Path:
+def identity(path: Path) -> object:
+    """Equal for all the names of one file, as on a disk that ignores letter case."""
+    with suppress(OSError, ValueError):
+        if (facts := path.stat()).st_ino:
+            return facts.st_dev, facts.st_ino
+    return os.path.normcase(real(path))
+
+
+def open_regular(path: Path) -> BinaryIO:
+    """Opening a named pipe would wait for ever."""
+    if path.exists() and not path.is_file():
+        raise KdrenderError(f"{path}: it is a folder, a pipe or a device; name an ordinary file")
+    return path.open("rb")
+
+
+def mapped(file: BinaryIO, name: object) -> mmap.mmap:
+    mappings[mapping := mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)] = str(name)
+    return mapping
+
+
+def try_lock(file: BinaryIO) -> bool | None:
+    """Whether the lock was free, or None if the file system has none. It lasts until the file closes."""
+    try:
+        if sys.platform == "win32":
+            import msvcrt
+
+            file.seek((1 << 31) - 2)  # these locks bar reading too, so take a byte that a report never has
+            try:
+                msvcrt.locking(file.fileno(), msvcrt.LK_NBLCK, 1)
+            finally:
+                file.seek(0)
+        else:
+            import fcntl
+
+            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except (BlockingIOError, PermissionError):
+        return False
+    except OSError:
+        return None
+    return True
+
+
+@contextmanager
+def part_file(folder: Path) -> Iterator[BinaryIO]:
+    """A new file, which the block may close and rename. Its lock tells `sweep` that its process lives."""
+    with ExitStack() as stack:
+        while True:
+            path = folder / f".kdrender-{secrets.token_hex(_TOKEN_BYTES)}.part"
+            temporaries.add(path)
+            stack.callback(temporaries.discard, path)
+            stack.callback(path.unlink, missing_ok=True)
+            file = stack.enter_context(path.open("x+b"))
+            if sys.platform == "win32":  # which deletes no open file
+                break
+            if try_lock(file) is not False and path.exists():  # or a sweep came first
+                stack.callback(os.close, os.dup(file.fileno()))
+                break
+        yield file
+
+
+def sweep(folder: Path, now: bool = False) -> None:
+    """Remove the unfinished files of processes that were killed."""
+    start = time.monotonic()
+    if now or start >= _next_sweeps.get(folder, start):
+        with suppress(OSError):
+            for path in folder.glob(f".kdrender-{'?' * 2 * _TOKEN_BYTES}.part"):
+                with suppress(OSError):
+                    _remove_if_abandoned(path)
+        if len(_next_sweeps) > 1000:
+            _next_sweeps.clear()
+        _next_sweeps[folder] = start + (time.monotonic() - start) / _SWEEPING_SHARE
+
+
+def _remove_if_abandoned(path: Path) -> None:
+    if sys.platform == "win32":
+        if time.time() - path.stat().st_mtime > 10:  # a live one is closed for a moment before it is renamed
+            path.unlink()
+    elif path.is_file():
+        with path.open("r+b") as file:
+            if try_lock(file):
+                path.unlink()
+
+
+def _folder_of(target: Path) -> Path:
     if not target.name or (target.exists() and not target.is_file()):
         raise KdrenderError(f"{target}: is a folder or a device; give the output a file's name")
-    return real(target).with_name(f".kdrender-{tag or secrets.token_hex(6)}.part")
+    return real(target).parent
 
 
 def nearest_folder(target: Path) -> Path:
@@ -36,10 +132,9 @@ def nearest_folder(target: Path) -> Path:
 def check_writable(target: Path, making_folders: bool = False) -> None:
     """Fail now rather than after the work."""
     with explaining(target, "write it", _REMEDY):
-        probe = _beside(target)
-        probe = nearest_folder(probe) / probe.name if making_folders else probe
-        probe.touch()
-        probe.unlink()
+        folder = _folder_of(target)
+        with part_file(nearest_folder(real(target)) if making_folders else folder):
+            sweep(folder)
 
 
 def make_folders(target: Path) -> Path:
@@ -49,20 +144,18 @@ def make_folders(target: Path) -> Path:
 
 
 @contextmanager
-def replacing(target: Path, tag: str | None = None) -> Iterator[BinaryIO]:
-    """A new file that takes `target`'s place once the block ends well. Readers of the old one are not disturbed.
+def replacing(target: Path) -> Iterator[BinaryIO]:
+    """A new file that takes `target`'s place and its permissions, once the block ends well.
 
-    A writer that holds a lock may `tag` its unfinished file, and so clear away that of one that was killed.
+    Readers of the old one are not disturbed.
     """
-    with explaining(target, "write it", _REMEDY):
-        partial = _beside(target, tag)
-        try:
-            partial.unlink(missing_ok=True)
-            with partial.open("x+b") as file:
-                yield file
-            partial.replace(real(target))
-        finally:
-            partial.unlink(missing_ok=True)
+    with explaining(target, "write it", _REMEDY), part_file(folder := _folder_of(target)) as file:
+        sweep(folder)
+        yield file
+        file.close()
+        with suppress(OSError):
+            shutil.copymode(target, file.name)
+        Path(file.name).replace(real(target))
 
 
 def note_input(path: Path) -> Path:
@@ -84,9 +177,9 @@ def sparing_inputs(outputs: Iterable[Path]) -> Iterator[None]:
 
 
 def check_spared(outputs: Iterable[Path], inputs: Iterable[Path]) -> None:
-    read = set(map(real, inputs))
+    read = set(map(identity, inputs))
     for output in outputs:
-        if real(output) in read:
+        if identity(output) in read:
             raise KdrenderError(f"{output}: writing it would destroy the input; choose another name for the output")
 
 

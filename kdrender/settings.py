@@ -19,6 +19,22 @@ LOOKS = ("clay", "plastic", "metal", "gold", "glass")
 AOVS = ("albedo", "normal", "depth", "distance", "mask", "face", "steps", "tests")
 AOV_FORMATS = ("exr", "npy", "png")
 
+# The options that a scene file has in [render] and [camera]. A `.kdt` can set no others.
+RENDER_KEYS = (
+    "resolution",
+    "spp",
+    "bounces",
+    "seed",
+    "filter",
+    "clamp",
+    "background",
+    "ground",
+    "exposure",
+    "tonemap",
+    "denoise",
+)
+CAMERA_KEYS = ("eye", "target", "fov", "azimuth", "elevation", "zoom", "ortho", "aperture", "focus")
+
 MESH_SUFFIXES = (".obj", ".ply", ".stl", ".off", ".gltf", ".glb", ".3mf", ".dae")
 
 LONGEST_SIDE = 32768
@@ -237,6 +253,7 @@ class FileOptions:
     aov_format: str = _option("exr", one_of(*AOV_FORMATS))
     fps: float = _option(25.0, number(0.01, 240))
     export_cameras: str | None = _option(None, path)
+    timeout: float | None = _option(None, duration)
     skip_existing: bool = _option(False, switch)
     keep_going: bool = _option(False, switch)
     report: str | None = _option(None, path)
@@ -244,6 +261,12 @@ class FileOptions:
 
 def checks_of(options: type) -> dict[str, Callable[[Any], Any]]:
     return {option.name: option.metadata["check"] for option in fields(options)}
+
+
+def _shown(value: Any) -> str:
+    text = " ".join(str(value).split())[:60] or "nothing"
+    looks_right = isinstance(value, str) and re.fullmatch(r"[-+]?[\d.]+(e[-+]?\d+)?|true|false", text.lower())
+    return f'the text "{text}"' if looks_right else text
 
 
 def checked(given: Mapping[str, Any], checks: Mapping[str, Callable[[Any], Any]], where: str = "") -> dict[str, Any]:
@@ -257,7 +280,7 @@ def checked(given: Mapping[str, Any], checks: Mapping[str, Callable[[Any], Any]]
             if value is not None:
                 values[name] = checks[name](value)
         except (ValueError, TypeError, OverflowError) as error:
-            raise UsageError(f"{where}{name} {error}, not {' '.join(str(value).split())[:60] or 'nothing'}") from None
+            raise UsageError(f"{where}{name} {error}, not {_shown(value)}") from None
     if "eye" in values and values.keys() & {"azimuth", "elevation"}:
         raise UsageError(f"{where}eye already fixes the direction; leave out either it, or azimuth and elevation")
     if "eye" in values and values["eye"] == values.get("target"):

@@ -13,10 +13,11 @@ from kdrender.lanes.compile import GpuEntry, all_entries
 
 ROOT = Path(__file__).parents[1]
 STAND_IN = ROOT / "out" / "driver"
+ON_BOTH = ("kdrender.integrator.", "kdrender.tree.listing")
 
 
 def gpu_entries():
-    return [e for e in all_entries() if isinstance(e, GpuEntry) or e.name.startswith("kdrender.integrator.")]
+    return [e for e in all_entries() if isinstance(e, GpuEntry) or e.name.startswith(ON_BOTH)]
 
 
 def load_stand_in():

@@ -16,9 +16,7 @@ def test_every_kernel_compiles_for_aarch64():
     llvm.initialize_all_asmprinters()
     machine, listings = llvm.Target.from_triple(TRIPLE).create_target_machine(features="+neon", opt=1), []
     for entry in compiling.cpu_entries():
-        dispatcher = compiling._dispatcher(entry.function)
-        dispatcher.compile(entry.kinds)
-        text = str(dispatcher.overloads[entry.kinds].library._get_module_for_linking())
+        text = str(entry.loaded().library._get_module_for_linking())
         assert "llvm.x86" not in text
         module = llvm.parse_assembly(text)
         module.triple, module.data_layout = TRIPLE, str(machine.target_data)

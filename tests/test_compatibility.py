@@ -3,11 +3,13 @@
 import inspect
 import json
 import os
+import pickle
 import shutil
 import subprocess
 import sys
 from pathlib import Path
 
+import imageio.v3 as imageio
 import numpy as np
 import pytest
 from commands import run
@@ -15,7 +17,9 @@ from scenery import save_exr, scene
 from shapes import built, lumpy_ball, square
 
 import kdrender
+from kdrender.api import staging
 from kdrender.cli.main import main
+from kdrender.schedule.checkpoint import Checkpoint
 
 STORED = sorted((Path(__file__).parent / "stored").glob("version-*"))
 SHARED_FLAGS = "-j --workers --device --up --asset-root --max-memory --tmp-dir -q --quiet -o --output"
@@ -28,7 +32,7 @@ FLAGS = {
         --hdri --hdri-rotation --hdri-strength --file-lights --background --ground --no-ground --material --color
         --shading --wireframe --exposure --tonemap --denoise
         --aov --aov-format --turntable --fps --views --cameras --export-cameras --normalize
-        --skip-existing --keep-going --report --checkpoint --cluster""",
+        --skip-existing --keep-going --timeout --report --checkpoint --cluster""",
 }
 # Each changes the picture, and does the same as a flag, as a keyword, and in a scene file if it has a table there.
 OPTIONS = [
@@ -74,6 +78,46 @@ def test_stored_files_keep_their_hits_and_their_image(folder):
     resumed = (kdrender.render(stored, spp=spp, checkpoint="c") for spp in (256, 512))
     for frame in (*resumed, kdrender.render(stored, spp=256)):
         assert abs(frame.color - expected["image"]).mean() < 0.03 * expected["image"].mean()
+
+
+VARIED, SMALL = STORED[0] / "varied", {"resolution": (24, 16), "bounces": 4}
+
+
+def assert_near(color, expected, share):
+    assert abs(color - expected).mean() < share * expected.mean()
+
+
+def test_a_stored_tree_with_every_material_keeps_its_image(device):
+    stored, expected = kdrender.open(VARIED / "scene.kdt"), np.load(VARIED / "expected.npz")
+    assert stored.describe()["regions"] > 5 and {"colors", "second_uvs"} < stored.describe()["region_bytes"].keys()
+    assert_near(kdrender.render(stored, spp=256, **SMALL).color, expected["scene_converged"], 0.02)
+
+
+@pytest.mark.parametrize("source", ["studio.ply", "model.glb", "scene.toml"])
+def test_a_stored_checkpoint_resumes_from_its_source(source, monkeypatch):
+    name, expected = Path(source).stem, np.load(VARIED / "expected.npz")
+    shutil.copy(VARIED / f"{name}.checkpoint", "c")
+    options = SMALL | {"checkpoint": "c", "denoise": name == "studio"}
+    monkeypatch.setattr(staging, "soft_lights", lambda up: ())  # as if the studio had changed since
+    assert_near(kdrender.render(VARIED / source, spp=64, **options).color, expected[name], 0.01)
+    kdrender.render(VARIED / source, spp=1024, **options)
+    film = Checkpoint(Path("c"))._read().film
+    assert film.channels == Checkpoint(VARIED / f"{name}.checkpoint")._read().film.channels
+    assert_near(film.develop()[0], expected[f"{name}_converged"], 0.015)
+
+
+def test_stored_pickles_load():
+    frame, camera, hits = pickle.loads((VARIED / "objects.pickle").read_bytes())
+    stored, expected = kdrender.open(VARIED / "scene.kdt"), np.load(VARIED / "expected.npz")
+    frame.save("a.png")
+    assert np.array_equal(imageio.imread("a.png"), imageio.imread(VARIED / "frame.png")) and frame.camera == camera
+    again = kdrender.render(stored, camera=camera, spp=0, aov=["albedo", "normal", "face"]).aovs
+    assert all(np.allclose(again[name], values, atol=1e-4) for name, values in frame.aovs.items())
+    found = stored.intersect(expected["origins"], expected["directions"])
+    assert all(
+        np.allclose(getattr(found, n), getattr(hits, n), atol=1e-5)
+        for n in ("face", "distance", "barycentric", "normal")
+    )
 
 
 def test_a_version_is_stored():

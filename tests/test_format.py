@@ -14,6 +14,7 @@ from stranger import Stranger
 import kdrender
 from kdrender.kdt.container import Writer
 from kdrender.lanes.device import open_device
+from kdrender.schedule.checkpoint import Checkpoint
 from kdrender.tree.node import LEAF
 
 
@@ -130,7 +131,8 @@ def test_damage_with_good_checksums_never_crashes_or_hangs(seed, device):
     try:
         scene = kdrender.open("b.kdt")
         assert scene.intersect(*rays).normal.shape == sound.intersect(*rays).normal.shape
-        assert np.isfinite(kdrender.render(scene, resolution=8, spp=2).color).all()
+        kdrender.render(scene, resolution=8, spp=2, checkpoint="c")
+        assert np.isfinite(Checkpoint(Path("c"))._read().film.sums).all()
     except kdrender.KdrenderError as error:
         assert "damaged" in str(error)
 

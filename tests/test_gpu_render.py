@@ -18,6 +18,7 @@ from shapes import PARTS, SHARED, built, lumpy_ball, needs_shared, scattered_ray
 
 import kdrender
 from kdrender.api import shoot
+from kdrender.integrator import veils
 from kdrender.lanes.target import has_feature
 from kdrender.schedule.checkpoint import Checkpoint
 from kdrender.settings import AOVS
@@ -67,6 +68,7 @@ def panes(rng):
 
 
 def test_every_stage_and_every_aov(gpu, monkeypatch, rng):
+    monkeypatch.setattr(veils, "_LAYERS_TRACED", 1)
     launched, launch = set(), gpu.launch
     monkeypatch.setattr(gpu, "launch", lambda entry, arguments: launched.add(entry) or launch(entry, arguments))
     for source, options in [

@@ -94,6 +94,8 @@ def test_the_default_budget_knows_of_a_container(monkeypatch):
     monkeypatch.setattr(memory, "_MEMBERSHIP", Path("cgroup"))
     monkeypatch.setitem(memory._GROUPS, "", (Path(), *memory._GROUPS[""][1:]))
     assert memory.memory_limit(None) == (1025 << 20) / 2
+    Path("job/step/memory.high").write_text(str(1800 << 20))
+    assert memory.memory_limit(None) == (777 << 20) / 2
 
 
 def test_too_little_disk_and_a_missing_scratch_folder_are_refused_at_the_start(monkeypatch):

@@ -15,6 +15,7 @@ from shapes import SHARED, built, needs_shared, soup, square, terrain, unit
 import kdrender
 from kdrender.api import shoot
 from kdrender.image.read import read_hdri
+from kdrender.schedule.checkpoint import Checkpoint
 
 WHITE_SKY, NIGHT = {"color": [1, 1, 1]}, {"color": [0, 0, 0]}
 FLOOR = {"corners": square(half=4), "material": {"type": "diffuse", "color": [0.5, 0.5, 0.5]}}
@@ -48,13 +49,38 @@ def test_a_white_tangle_stays_white(rng, device):
     assert furnace({"type": "diffuse"}, soup(rng, 200, 0.3)).mean() == pytest.approx(1, abs=0.004)
 
 
+def metal_albedo(roughness, elevation):
+    """Of white GGX with Smith's separable masking, by quadrature over the facets."""
+    alpha, (u, turn) = max(roughness**2, 1e-4), (np.mgrid[:4000, :256] + 0.5) / [[[4000]], [[256]]]
+    slope = alpha * np.sqrt(u / (1 - u))  # so that the facets are spread as D(m) times m.z
+    facet = unit(np.stack([slope * np.cos(turn * np.pi), slope * np.sin(turn * np.pi), np.ones_like(u)], -1))
+    outgoing = np.array([math.cos(math.radians(elevation)), 0, math.sin(math.radians(elevation))])
+    cosine = np.maximum(facet @ outgoing, 0)
+
+    def masking(z):
+        return 2 * z / (z + np.sqrt(alpha**2 + (1 - alpha**2) * z * z))
+
+    rise = np.maximum(2 * cosine * facet[..., 2] - outgoing[2], 0)
+    return (masking(outgoing[2]) * masking(rise) * cosine / facet[..., 2] / outgoing[2]).mean()
+
+
+def test_the_quadrature_gives_the_known_albedos_of_rough_metal():
+    assert [metal_albedo(r, 90) for r in (0.15, 0.5, 1)] == pytest.approx([0.999, 0.916, 0.307], abs=0.001)
+
+
 @pytest.mark.parametrize("elevation", [90, 30, 3])
 @pytest.mark.parametrize("roughness", [0, 0.15, 0.5, 1])
 @pytest.mark.parametrize("metallic", [0, 0.5, 1])
-def test_pbr_gains_no_energy_and_a_white_dielectric_loses_none(metallic, roughness, elevation, device):
+def test_a_white_dielectric_loses_no_energy_and_a_metal_only_what_its_facets_hide(
+    metallic, roughness, elevation, device
+):
     material = {"type": "pbr", "metallic": metallic, "roughness": roughness}
     albedo = furnace(material, square(), up="+Z", elevation=elevation, ortho=0.01, spp=128).mean()
-    assert (0.99 if metallic == 0 or roughness == 0 == metallic % 1 else 0.3) < albedo < 1.008
+    # The half of a half metal that is not metal loses nothing, but for the dimmer Fresnel term that the two share.
+    if metallic == 0.5:
+        assert (1 + metal_albedo(roughness, elevation)) / 2 - 0.02 < albedo < 1.008
+    else:
+        assert albedo == pytest.approx(metal_albedo(roughness, elevation) if metallic else 1, abs=0.008)
 
 
 @pytest.mark.parametrize("shift", [0, 1000])
@@ -136,7 +162,8 @@ def test_an_emitter_that_crosses_regions_counts_once():
     terrain(330).export("hills.ply")
     lamp = {"corners": square(0.0, 3)[..., [0, 2, 1]], "material": {"emission": [1, 1, 1]}}
     kdrender.build(scene({"file": "hills.ply"}, lamp), "a.kdt")
-    assert kdrender.open("a.kdt").describe()["sections"]["emitters"] == 2 * 16
+    facts = kdrender.open("a.kdt").describe()
+    assert facts["regions"] > 2 and facts["sections"]["emitters"] == 2 * 16
 
 
 @pytest.mark.parametrize(
@@ -228,9 +255,10 @@ def test_nothing_that_is_not_finite_reaches_the_film(material, rng, device):
         ),
         resolution=24,
         spp=16,
+        checkpoint="c",
     )
     frame.save("a.png")
-    assert np.isfinite(frame.color).all() and frame.color.min() >= 0 and frame.color.any()
+    assert np.isfinite(Checkpoint(Path("c"))._read().film.sums).all() and frame.color.min() >= 0 and frame.color.any()
 
 
 def test_a_coarse_ball_has_a_smooth_shadow_edge_and_no_black_patch(device):

@@ -2,6 +2,7 @@
 
 import json
 import re
+import shutil
 import struct
 import sys
 import warnings
@@ -148,18 +149,23 @@ def test_faces_keep_their_numbers_when_some_are_dropped():
 
 
 def test_damaged_files_load_or_get_our_own_error(rng):
+    """Each model is damaged among the files that it names, and so is each of its libraries."""
+    shutil.copytree(FOLDER, "cases")
     for case in CASES:
         source = FOLDER / case["file"]
-        data, damaged = np.fromfile(source, np.uint8), Path(f"damaged{source.suffix}")
-        for attempt in range(4 * bool(len(data))):
-            changed = data.copy()
-            changed[rng.integers(len(data), size=2)] = rng.choice(list(b"0129-. \n\xff"), 2)
-            (changed if attempt else data[: rng.integers(len(data))]).tofile(damaged)
-            with warnings.catch_warnings(action="ignore", category=kdrender.KdrenderWarning):
-                try:
-                    assert kdrender.build(damaged).describe()["triangles"] > 0
-                except kdrender.KdrenderError as error:
-                    assert damaged.name in str(error)
+        model = Path("cases", case["file"])
+        for original in (source, *(source.parent.glob("*.mtl") if source.suffix == ".obj" else ())):
+            data, damaged = np.fromfile(original, np.uint8), model.with_name(original.name)
+            for attempt in range(4 * bool(len(data))):
+                changed = data.copy()
+                changed[rng.integers(len(data), size=2)] = rng.choice(list(b"0129-. \n\xff"), 2)
+                (changed if attempt else data[: rng.integers(len(data))]).tofile(damaged)
+                with warnings.catch_warnings(action="ignore", category=kdrender.KdrenderWarning):
+                    try:
+                        assert kdrender.build(model).describe()["triangles"] > 0
+                    except kdrender.KdrenderError as error:
+                        assert model.name in str(error)
+            data.tofile(damaged)
 
 
 @needs_shared

@@ -11,7 +11,7 @@ from commands import KDRENDER
 from shapes import built, square
 
 import kdrender
-from kdrender.lanes import compile as compiling
+from kdrender.lanes import cache as compiling
 
 PACKAGE = Path(kdrender.__file__).parent
 ROWS = [
@@ -22,7 +22,7 @@ ROWS = [
     "scene",
     "tree optics kdt image",
     "lanes settings files memory progress signals",
-    "errors",
+    "errors interpreter timing",
 ]
 ROW = {name: row for row, names in enumerate(ROWS) for name in names.split()}
 ONLY_USER = {

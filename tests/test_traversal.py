@@ -8,6 +8,7 @@ import trimesh
 from oracle import assert_hits_are_right, crossings
 from shapes import built, bundled_rays, lumpy_ball, scattered_rays, soup, square, unit
 
+from kdrender.lanes import BATCH
 from kdrender.scene.geometry import tree_of
 from kdrender.tree.slots import SLOTS
 from kdrender.tree.tracer import Tracer
@@ -65,11 +66,22 @@ def test_hits_agree_with_brute_force(model, offset_bits, rng, device):
     assert found > 100
 
 
+def share_in_packets(scene, origins, directions):
+    """Of a batch's rays that hit. Those that are left for the stream are the ones that get a course stored."""
+    mapped, count = scene._mapped, min(len(origins), BATCH)
+    tracer = Tracer(tree_of(mapped), "")
+    rays = [*mapped.to_local(origins[:count]).T, *unit(directions[:count]).T, np.zeros(count), np.full(count, np.inf)]
+    tracer.rays.to_numpy()[:, :count] = rays
+    tracer.trace(count)
+    return (tracer.rig.flights.course.margin.to_numpy(count) == 0)[tracer.hits.face.to_numpy(count) >= 0].mean()
+
+
 @pytest.mark.parametrize("model", MODELS)
 @pytest.mark.parametrize("make", RAYS[1:4])
 def test_packets_and_the_stream_give_the_same_bits(model, make, rng):
     scene, rays, order = built(MODELS[model](rng)), make(rng, 20_000), rng.permutation(20_000)
     together, shuffled = scene.intersect(*rays), scene.intersect(*(part[order] for part in rays))
+    assert share_in_packets(scene, *rays) > 0.5 and share_in_packets(scene, *(part[order] for part in rays)) < 0.05
     for name in ("distance", "face", "barycentric"):
         np.testing.assert_array_equal(getattr(together, name)[order], getattr(shuffled, name))
 
@@ -109,6 +121,7 @@ def test_no_ray_escapes_through_a_vertex_or_an_edge(mesh, repeats, rng, device):
     a, b = mesh.vertices[mesh.edges_unique].swapaxes(0, 1)
     aims = np.repeat(np.concatenate([mesh.vertices, (a + b) / 2, a + (b - a) * rng.random((len(a), 1))]), repeats, 0)
     scene = built(mesh)
+    assert repeats == 1 or share_in_packets(scene, 0 * aims, aims) == 1
     for origin in (np.zeros(3), *rng.uniform(-0.2, 0.2, (3, 3))):
         assert scene.occluded(origin, aims - origin).all()
         assert (scene.intersect(origin, aims - origin).face >= 0).all()

@@ -3,7 +3,7 @@
 import os
 import tempfile
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 from kdrender import settings
 from kdrender.api.scene import Scene
@@ -49,20 +49,26 @@ def baked(source: Any, path: Path | None, options: BuildOptions, shading: str = 
     from kdrender.load.reader import load
 
     with sparing_inputs([path] if path else []):
-        model = load(source, options.asset_root, budget)
+        model = load(source, options.asset_root, budget, real(path).parent if path and not options.tmp_dir else scratch)
     model.look.up = options.up or model.look.up
     model = model if shading == "auto" else model.shaded(shading)
     if path is not None:
         with replacing(path) as file:
             bake(model, file, real(path).parent, options, budget)
-            written = duplicate(file)
-        return MappedScene(written, str(path))
+        with explaining(path, "read it", "check its permissions"):  # only now, since Windows renames no open file
+            return _fresh(path.open("rb"), str(path))
     with (
         explaining(scratch, "write a tree there", "free some room, or choose another --tmp-dir"),
         tempfile.TemporaryFile(dir=scratch) as nameless,
     ):
         bake(model, nameless, scratch, options, budget)
-        return MappedScene(duplicate(nameless), model.name)
+        return _fresh(duplicate(nameless), model.name)
+
+
+def _fresh(file: BinaryIO, name: str) -> MappedScene:
+    scene = MappedScene(file, name)
+    scene.integrity.unchecked.clear()
+    return scene
 
 
 def warm_up() -> None:

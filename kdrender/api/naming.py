@@ -21,7 +21,7 @@ class Input(NamedTuple):
 
 
 def find_inputs(paths: Iterable[Path]) -> list[Input]:
-    found = {path: _meshes_in(path) if os.path.isdir(path) else [Input(path, path.stem)] for path in paths}
+    found = {path: _meshes_in(path) if os.path.isdir(path) else [Input(path, _stem(path))] for path in paths}
     inputs = list(dict.fromkeys(item for items in found.values() for item in items))
     for folder in (path for path, items in found.items() if not items):
         message = f"{folder}: it has no mesh files; give a folder with some of {', '.join(MESH_SUFFIXES)}"
@@ -29,6 +29,11 @@ def find_inputs(paths: Iterable[Path]) -> list[Input]:
             raise KdrenderError(message)
         warn(message)
     return inputs
+
+
+def _stem(path: Path) -> str:
+    """That of `...obj` would lead out of the output's folder."""
+    return path.stem if path.stem.strip(". ") else path.stem.replace(".", "_")
 
 
 def _meshes_in(folder: Path) -> list[Input]:
@@ -41,7 +46,7 @@ def _meshes_in(folder: Path) -> list[Input]:
         for name in names
         if name.lower().endswith(MESH_SUFFIXES) and not name.startswith("._")  # macOS leaves those beside each file
     )
-    return [Input(path, (path.parent / path.stem).relative_to(folder).as_posix()) for path in paths]
+    return [Input(path, (path.parent / _stem(path)).relative_to(folder).as_posix()) for path in paths]
 
 
 class FrameFiles(NamedTuple):
@@ -110,6 +115,13 @@ class Naming:
     def outputs(self, source: Input, frames: int | None = None) -> list[Path]:
         """Of all frames, or of the first few."""
         return list(dict.fromkeys(self._outputs(source, frames or self.frames)))
+
+    def derived(self, source: Input) -> list[Path]:
+        """The images whose names the user has not spelt out, with those of unfinished ones."""
+        frames = [self.files(source, frame) for frame in range(self.frames)]
+        images = list(dict.fromkeys(files.image for files in frames if self.lit))
+        named_by_us = images if _FIELD.search(self.image) else []
+        return [*named_by_us, *map(unfinished, images), *(path for files in frames for path in files.aovs.values())]
 
     def _outputs(self, source: Input, frames: int) -> Iterator[Path]:
         for files in (self.files(source, frame) for frame in range(frames)):

@@ -66,7 +66,10 @@ def render_files(source: Input, request: Request, naming: Naming, skip_existing:
     resuming = skip_existing and naming.frames > 1 and not naming.animated and not exported
     _write_frames(shoot, {k: f for k, f in enumerate(files) if not (resuming and all_exist(f.own))}, naming, outcome)
     _write_cameras(shoot, files)
-    outcome.status, outcome.outputs = "done", outputs
+    outcome.outputs = outputs
+    for setback in shoot.setbacks:
+        raise setback
+    outcome.status = "done"
 
 
 def _write_frames(shoot: "Shoot", wanted: dict[int, FrameFiles], naming: Naming, outcome: Outcome) -> None:

@@ -34,7 +34,9 @@ class _QueryJob:
     def answer(self, scene: MappedScene, rays: Rays, device: Device) -> tuple[NDArray[Any], ...]:
         scene.expect(self.rays)
         with borrowed(scene, device) as queries:
-            return (queries.occluded(rays),) if self.any_hit else queries.intersect(rays)
+            answer = (queries.occluded(rays),) if self.any_hit else queries.intersect(rays)
+        scene.integrity.check_visited()
+        return answer
 
 
 def ask(
@@ -49,6 +51,7 @@ def ask(
 ) -> tuple[Any, tuple[int, ...]]:
     """The answer's flat columns, and the shape that the rays had."""
     rays, shape = _flattened(origins, directions, least, greatest)
+    scene.integrity.check_unchanged()
     job = _QueryJob(scene.name, any_hit, total := len(rays.origins))
     options = checked({"workers": workers, "device": device_name}, checks_of(BuildOptions))
     device = open_device(options.get("device", "cpu"))

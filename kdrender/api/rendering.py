@@ -1,12 +1,13 @@
 """`kdrender.render` and `kdrender.render_views`."""
 
 from collections.abc import Iterator
+from contextlib import closing
 from typing import Any
 
 from kdrender.api.frame import Frame
 from kdrender.api.request import Request
 from kdrender.api.shoot import Shoot
-from kdrender.errors import UsageError
+from kdrender.errors import UsageError, warn
 
 
 def render(source: Any, **options: Any) -> Frame:
@@ -14,10 +15,24 @@ def render(source: Any, **options: Any) -> Frame:
     request = Request.of(options)
     if request.frames > 1:
         raise UsageError("these options ask for several frames; call render_views")
-    (frame,) = Shoot(source, request).frames()
+    (frame,) = _frames(Shoot(source, request))
     return frame
 
 
 def render_views(source: Any, **options: Any) -> Iterator[Frame]:
     """As `render`, with `views=`, `turntable=` or `cameras=`. Frames come in order, each as soon as it is finished."""
-    return Shoot(source, Request.of(options)).frames()
+    return _frames(Shoot(source, Request.of(options)))
+
+
+def _frames(shoot: Shoot) -> Iterator[Frame]:
+    """An exception would lose the frame, so a failure of its denoising or of its checkpoint is a warning."""
+
+    def tell() -> None:
+        while shoot.setbacks:
+            warn(str(shoot.setbacks.pop(0)))
+
+    with closing(shoot.frames()) as frames:
+        for frame in frames:
+            tell()
+            yield frame
+    tell()

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from kdrender import settings
-from kdrender.errors import UsageError, require
+from kdrender.errors import UsageError, require, warn
 from kdrender.optics.camera import Camera, resized
 from kdrender.scene.look import Look
 from kdrender.settings import MOST_SAMPLES, RenderOptions, checked, checks_of
@@ -45,11 +45,14 @@ class Request:
 
     @classmethod
     def of(cls, options: Mapping[str, Any]) -> "Request":
-        options = {"spp" if name == "samples" else name: value for name, value in options.items()}
+        counts = [value for name, value in options.items() if name in ("spp", "samples") and value is not None]
+        options = {name: value for name, value in options.items() if name != "samples"} | {"spp": [None, *counts][-1]}
         given = checked(
             options,
             checks_of(RenderOptions) | {"camera": _camera, "cameras": _cameras, "cluster": _cluster, "samples": int},
         )
+        if counts and counts[0] != given["spp"]:
+            warn(f"spp and samples are one option, and were given as {counts[0]} and {counts[1]}; taking {counts[1]}")
         ways = [name for name in _WAYS if name in given]
         ruled_out = {
             "camera": _AIMING + _LENS,
@@ -90,10 +93,7 @@ class Request:
 
     def options(self, look: Look | None = None) -> RenderOptions:
         """A flag beats the scene file, which beats the default."""
-        stored, given = look.options if look else {}, dict(self.given)
-        checks = checks_of(RenderOptions)
-        del checks["device"]  # which a file has no say in
-        stored = checked({name: value for name, value in stored.items() if name in checks}, checks)
+        stored, given = look.stored_options() if look else {}, dict(self.given)
         if "eye" in given:
             stored = {name: value for name, value in stored.items() if name not in ("azimuth", "elevation")}
         if "fov" in given:

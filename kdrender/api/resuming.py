@@ -32,6 +32,13 @@ def settings_of(
     }
 
 
+def default_settings() -> dict[str, Any]:
+    """A release that did not know of a setting rendered as its default does."""
+    options = RenderOptions()
+    unnamed = {"up": "+Y", "background": "plain", "ground": True}
+    return {name: getattr(options, name) for name in ("resolution", *_AS_GIVEN.split())} | unnamed
+
+
 def choices_of(setting: Setting, view: View) -> dict[str, Any]:
     """The framing and the studio's lights, which another release or another CPU might choose otherwise."""
     sky = None if setting.environment.hdri else setting.environment
@@ -45,6 +52,8 @@ def choices_of(setting: Setting, view: View) -> dict[str, Any]:
 
 def restored(setting: Setting, view: View, choices: dict[str, Any]) -> tuple[Setting, View]:
     lighting = Look.from_json(json.dumps(choices["lighting"]).encode())
+    for unknown in lighting.unknown_names():
+        raise ValueError(f"it has the {unknown}")
     camera = replace(view.camera, intrinsics=choices["intrinsics"], world_to_camera=choices["world_to_camera"])
     return (
         replace(setting, lights=tuple(lighting.lights), environment=lighting.environment or setting.environment),

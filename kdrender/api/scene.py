@@ -1,14 +1,17 @@
 """A built scene, and the hits of its ray queries."""
 
 import os
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
+from weakref import WeakSet
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from kdrender import settings
+from kdrender.errors import KdrenderError, UsageError
 from kdrender.scene.mapped import MappedScene
 
 if TYPE_CHECKING:
@@ -30,14 +33,24 @@ class Hits:
     @cached_property
     def barycentric(self) -> NDArray[np.float32]:
         """The weights of the triangle's second and third corners; 0 on a miss."""
-        return np.stack([self._found.second_weight, self._found.third_weight], axis=-1).reshape(*self.face.shape, 2)
+        weights = np.stack([self._found.second_weight, self._found.third_weight], axis=-1)
+        mirrored = self._mapped.is_mirrored(self._found.face)
+        weights[mirrored] = weights[mirrored, ::-1]
+        return weights.reshape(*self.face.shape, 2)
 
     @cached_property
     def normal(self) -> NDArray[np.float32]:
         """The triangle's unit normal, on its counter-clockwise side; 0 on a miss."""
         from kdrender.scene.queries import normals
 
+        self._mapped.integrity.check_unchanged()
         return normals(self._mapped, self._found.triangle).reshape(*self.face.shape, 3)
+
+    def _let_go(self) -> None:
+        """Work out all that needs the file, and keep no hold on it."""
+        with suppress(KdrenderError):
+            self.barycentric, self.normal  # noqa: B018
+            del self._mapped
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A pickle holds the four arrays, and not the scene."""
@@ -52,10 +65,30 @@ class Scene:
     """A mapped `.kdt`, from `kdrender.build` or `kdrender.open`. Coordinates are the input file's own."""
 
     def __init__(self, mapped: MappedScene) -> None:
-        self._mapped = mapped
+        self._open: MappedScene | None = mapped
+        self._name, self._triangles, self._hits = mapped.name, mapped.report["triangles"], WeakSet[Hits]()
+
+    @property
+    def _mapped(self) -> MappedScene:
+        if (mapped := self._open) is None:
+            raise UsageError(f"{self._name}: this scene is closed; open it again")
+        return mapped
+
+    def close(self) -> None:
+        """Let go of the file. Hits stay usable, and work that other threads have begun runs to its end."""
+        self._open = None
+        with suppress(KeyError):
+            while True:
+                self._hits.pop()._let_go()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
 
     def __repr__(self) -> str:
-        return f"<kdrender.Scene {self._mapped.name!r}, {self._mapped.report['triangles']:,} triangles>"
+        return f"<kdrender.Scene {self._name!r}, {self._triangles:,} triangles>"
 
     def __reduce__(self) -> tuple[Any, ...]:
         raise TypeError("a kdrender.Scene is a mapped file; pass the path of its .kdt, and open that")
@@ -81,8 +114,9 @@ class Scene:
         """
         from kdrender.api.queries import ask
 
-        rays = origins, directions, min_distance, max_distance
-        return Hits(self._mapped, *ask(self._mapped, *rays, workers, device, any_hit=False))
+        mapped, rays = self._mapped, (origins, directions, min_distance, max_distance)
+        self._hits.add(hits := Hits(mapped, *ask(mapped, *rays, workers, device, any_hit=False)))
+        return hits
 
     def occluded(
         self,

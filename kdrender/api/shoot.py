@@ -14,14 +14,15 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from kdrender.api.building import baked
 from kdrender.api.frame import Frame
 from kdrender.api.request import Request
-from kdrender.api.resuming import choices_of, restored, settings_of
+from kdrender.api.resuming import choices_of, default_settings, restored, settings_of
 from kdrender.api.scene import Scene
 from kdrender.api.staging import finish_for, setting_for, views_for
-from kdrender.errors import KdrenderError, require, warn
+from kdrender.errors import KdrenderError, UsageError, require, warn
 from kdrender.image.denoise import denoised
 from kdrender.image.film import Film
 from kdrender.integrator.meter import summary
@@ -43,6 +44,7 @@ _SMALL = 1 << 22  # samples that render in about the time that workers take to s
 def scene_for(source: Any, options: RenderOptions) -> MappedScene:
     if isinstance(source, Scene):
         scene = source._mapped
+        scene.integrity.check_unchanged()
     elif isinstance(source, str | os.PathLike) and Path(source).suffix.lower() == ".kdt":
         scene = MappedScene.open(Path(source))
     else:
@@ -67,6 +69,7 @@ class Shoot:
             raise KdrenderError(f"{self.scene.name}: {error}") from None
         self._plan = Plan(options.spp, options.aov, options.time_limit, 0 if options.device == "cpu" else GPU_TASK)
         self._exposing: deque[Exposure] = deque()
+        self.setbacks: list[KdrenderError] = []  # failures that did not cost the picture
 
     @cached_property
     def farthest(self) -> float:
@@ -116,11 +119,20 @@ class Shoot:
         checkpoint, (view,) = Checkpoint(Path(self.options.checkpoint)), self.views
         with checkpoint.held():
             settings = settings_of(self.scene, self.request, self.options, self._setting, view)
-            saved = checkpoint.load(settings) or Saved(self._blank(view), settings, choices_of(self._setting, view))
+            saved = checkpoint.load(settings, default_settings())
+            saved = saved or Saved(self._blank(view), settings, choices_of(self._setting, view))
             if (most := saved.film.samples.max()) > self._plan.spp:
                 cause = f"this checkpoint has more samples than spp {self._plan.spp}"
                 raise checkpoint.refusal(cause, f"ask for {most} or more")
-            self._setting, self.views[0] = restored(self._setting, view, saved.choices)
+            try:
+                self._setting, self.views[0] = restored(self._setting, view, saved.choices)
+                if (saved.film.channels, saved.film.sums.shape[:0:-1]) != (
+                    self._setting.channels,
+                    view.camera.resolution,
+                ):
+                    raise ValueError("its film does not suit its settings")
+            except (ValueError, TypeError, KeyError, AttributeError, UsageError) as error:
+                raise checkpoint.refusal(f"this checkpoint cannot be carried on ({error})") from None
             if before := saved.film.samples.sum():
                 logging.getLogger("kdrender").info(f"resuming from {saved.film.samples.min()} samples a pixel")
             try:
@@ -128,6 +140,7 @@ class Shoot:
             finally:
                 if saved.film.samples.sum() > before:
                     checkpoint.save(saved)
+                self.setbacks += [checkpoint.failure] if checkpoint.failure else []
 
     def _blank(self, view: View) -> Film:
         return Film.blank(self._setting.channels, view.camera.resolution, tile_side(view.camera.resolution))
@@ -136,10 +149,20 @@ class Shoot:
         self._exposing.append(Exposure(view, film or self._blank(view), self._plan))
         return self._exposing[-1]
 
+    def _denoised(self, film: Film) -> tuple[NDArray[np.float32], NDArray[np.float32]] | None:
+        try:
+            return denoised(film)
+        except Exception as error:
+            cause = f"denoising failed ({str(error)[:120] or type(error).__name__}), so the picture has its noise"
+            self.setbacks.append(KdrenderError(f"{self.scene.name}: {cause}; free some memory, or take more samples"))
+            return None
+
     def _developed(self, exposure: Exposure, denoise: bool) -> Frame:
         film = exposure.film
         stats = summary(exposure.counts, time.monotonic() - exposure.started) if self.options.stats else None
-        color, alpha = denoised(film) if denoise and self._plan.spp else film.develop()
+        color, alpha = (denoise and self._plan.spp and self._denoised(film)) or film.develop()
+        if spoilt := film.pixels_without_a_number():
+            warn(f"{self.scene.name}: {spoilt:,} pixels are not numbers, and show as black; render them afresh")
         return Frame(color, alpha, exposure.aovs, exposure.view.camera, int(film.samples.min()), stats, self.finish)
 
 

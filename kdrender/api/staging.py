@@ -45,6 +45,8 @@ def _materials(look: Look, options: RenderOptions) -> tuple[Material, ...]:
 
 
 def setting_for(scene: MappedScene, options: RenderOptions) -> Setting:
+    for unknown in scene.look.unknown_names():
+        raise KdrenderError(f"{scene.name}: it has the {unknown}, which this kdrender does not know; upgrade kdrender")
     look, environment = scene.look, _environment(scene, options)
     up, lights = options.up or look.up, (*look.lights, *(look.file_lights if options.file_lights else ()))
     if options.file_lights and not look.file_lights:
@@ -98,7 +100,7 @@ def views_for(scene: MappedScene, request: Request, options: RenderOptions) -> I
         own = _file_camera(scene, options.file_camera)
         if not request.given.keys() & {"fov", "ortho"}:
             options = replace(options, fov=own.fov or options.fov, ortho=own.ortho and own.ortho / unit)
-        if own.aspect and "resolution" not in scene.look.options | request.given:
+        if own.aspect and "resolution" not in scene.look.stored_options() | request.given:
             height = options.resolution[1]
             options = replace(options, resolution=(round(height * min(max(own.aspect, 0.1), 10)), height))
         shots = [

@@ -18,7 +18,7 @@ from kdrender.bake.piles import Yard
 from kdrender.bake.records import Rows, columns_for, records, width_of
 from kdrender.bake.region import BakeJob, BorderTask, RegionTask, compile_builder
 from kdrender.bake.room import Room, check_disk
-from kdrender.bake.survey import Survey, attributes_of, take_survey
+from kdrender.bake.survey import Survey, attributes_of, take_survey, useful_attributes
 from kdrender.bake.tally import Tally
 from kdrender.bake.top import Site, Top
 from kdrender.kdt.container import Writer
@@ -41,7 +41,7 @@ def bake(model: Model, file: BinaryIO, folder: Path, options: BuildOptions, budg
     scratch = Path(options.tmp_dir or folder)
     check_count(model.name, model.triangles)
     for chunk in islice(model.chunks(), 1):
-        width = width_of(columns_for(attributes_of(chunk, model.look)))
+        width = width_of(columns_for(attributes_of(chunk, useful_attributes(model.look))))
         check_disk(model.name, model.triangles, width, budget.limit, folder, scratch)
     survey = take_survey(model)
     powers = np.array([material.power for material in model.look.materials])
@@ -59,6 +59,8 @@ def bake(model: Model, file: BinaryIO, folder: Path, options: BuildOptions, budg
     measures = {"triangles": survey.triangles, "bounds": survey.bounds.tolist(), "area": survey.area}
     facts["report"] = measures | facts["report"]
     facts |= {"origin": survey.origin.tolist(), "scale": survey.scale, "cell": survey.cell.tolist(), "digest": digest}
+    if survey.mirrored:
+        writer.add("mirrored", np.array(survey.mirrored, "<i4"))
     writer.add("look", model.look.with_bitmaps(partial(_write_bitmap, writer)).to_json())
     writer.add("facts", json.dumps(facts, separators=(",", ":")).encode())
     writer.finish()

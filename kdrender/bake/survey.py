@@ -26,6 +26,7 @@ class Survey:
     attributes: set[str]
     emitting: int  # triangles
     sample: list[NDArray[np.float64]]
+    mirrored: list[int]  # the faces at which mirroring starts and stops, in turn
 
     def __post_init__(self) -> None:
         """A power of two for a scale, and an origin on that grid, leave most float32 input exactly as it was."""
@@ -46,7 +47,8 @@ class Survey:
 
 
 def is_mirrored(mesh: Mesh) -> bool:
-    return mesh.transform is not None and bool(np.linalg.det(mesh.transform[:3, :3]) < 0)
+    with np.errstate(invalid="ignore", over="ignore"):
+        return mesh.transform is not None and bool(np.linalg.det(mesh.transform[:3, :3]) < 0)
 
 
 def transformed(vectors: NDArray[Any], matrix: NDArray[np.float64]) -> NDArray[np.float64]:
@@ -90,25 +92,30 @@ def take_survey(model: Model) -> Survey:
     bounds, area, attributes, sample = np.array([[np.inf] * 3, [-np.inf] * 3]), 0.0, {"normals"}, []
     emits = np.array([material.power > 0 for material in model.look.materials])
     faces = kept = emitting = 0
+    mirrored, worth_keeping = list[int](), useful_attributes(model.look)
     measure.compile()
     with phase("measuring", model.triangles, "triangles") as advance:
         for chunk in model.chunks():
             corners, finite = corners_of(chunk).reshape(-1, 9), np.empty(len(chunk), bool)
             area += measure(corners, bounds, finite.view(np.uint8))
             sample.append(corners[finite & sampled(np.arange(faces, faces + len(chunk)), model.triangles)])
-            attributes |= attributes_of(chunk, model.look)
+            attributes |= attributes_of(chunk, worth_keeping)
             emitting += int(np.count_nonzero(finite & emits[chunk.materials]))
+            if is_mirrored(chunk) != len(mirrored) % 2:
+                mirrored.append(faces)
             faces, kept = faces + len(chunk), kept + int(np.count_nonzero(finite))
             advance(len(chunk))
     _check(model.name, faces, kept, bounds)
-    return Survey(kept, bounds, area, attributes, emitting, sample)
+    return Survey(kept, bounds, area, attributes, emitting, sample, mirrored)
 
 
-def attributes_of(chunk: Mesh, look: Look) -> set[str]:
-    """Those that are worth keeping."""
-    names = ("uvs", "second_uvs", "colors") if any(material.maps for material in look.materials) else ("colors",)
-    given = {name for name in names if getattr(chunk, name) is not None}
-    return given | ({"normals", "materials"} if len(look.materials) > 1 else {"normals"})
+def useful_attributes(look: Look) -> set[str]:
+    mapped = {"uvs", "second_uvs"} if any(material.maps for material in look.materials) else set()
+    return {"colors", *mapped, *(["materials"] if len(look.materials) > 1 else [])}
+
+
+def attributes_of(chunk: Mesh, useful: set[str]) -> set[str]:
+    return {"normals", *(name for name in useful if getattr(chunk, name) is not None)}
 
 
 def _check(name: str, faces: int, kept: int, bounds: NDArray[np.float64]) -> None:

@@ -80,7 +80,8 @@ shared = together(
 
 work = together(
     flag("--resolution", "N|WxH", "Width and height in pixels.", _sides),
-    flag("--spp --samples", "N", "Samples a pixel."),
+    flag("--spp", "N", "Samples a pixel."),
+    flag("--samples", "N", "Another name for --spp."),
     flag("--bounces", "N", "Scattering events; 1 is direct light only."),
     flag("--seed", "N", "Another seed gives other noise."),
     flag("--filter", ("box", "gaussian"), "The pixel filter."),
@@ -132,6 +133,7 @@ views = together(
 jobs = together(
     switch("--skip-existing", "Skip a model, or a numbered frame, whose outputs all exist."),
     switch("--keep-going", "Carry on past a model that fails."),
+    flag("--timeout", "TIME", "Fail a model whose work takes longer than this in all, such as 90s.", str),
     flag("--report", "FILE", "Write a line of JSON as each input ends."),
     flag("--checkpoint", "FILE", "Save progress here, and resume from it."),
     flag("--cluster", "ADDRESS", "Render on this Dask scheduler's workers.", str),

@@ -1,11 +1,10 @@
 """`kdrender render`: what it says and writes down as each input ends."""
 
-import json
 import logging
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any
 
 import click
 
@@ -15,12 +14,11 @@ from kdrender.api.naming import Naming, find_inputs
 from kdrender.api.outputs import Outcome
 from kdrender.api.request import Request
 from kdrender.cli.report import stats_report
+from kdrender.cli.report_file import ReportFile
 from kdrender.cli.terminal import say
-from kdrender.errors import KdrenderError, UsageError, explaining, printable
-from kdrender.files import check_spared, check_writable, make_folders, real
+from kdrender.errors import KdrenderError, UsageError, printable
+from kdrender.files import check_spared, check_writable, identity, make_folders
 from kdrender.settings import FileOptions, checked, checks_of
-
-_OPENING = b'{"input"'
 
 
 def render_inputs(sources: Iterable[Path], options: dict[str, Any]) -> None:
@@ -28,22 +26,24 @@ def render_inputs(sources: Iterable[Path], options: dict[str, Any]) -> None:
     files = FileOptions(**checked({name: options.pop(name) for name in checks}, checks))
     request, inputs = Request.of(options), find_inputs(sources)
     naming, failures = Naming.of(request, files), list[Outcome]()
-    batch = Batch(inputs, request, naming, files.skip_existing)
+    batch = Batch(inputs, request, naming, files)
     own, first = [Path(name) for name in (files.report, options["checkpoint"]) if name], naming.outputs(inputs[0], 1)
     check_spared(own + first, [Path(options[name]) for name in ("cameras", "hdri") if options[name]])
     check_spared(own, [source.path for source in inputs])
-    if len({real(path) for path in own + first}) < len(own + first):
+    if len({identity(path) for path in own + first}) < len(own + first):
         raise UsageError("the output, the report and the checkpoint must be different files; rename one of them")
     if options["checkpoint"]:
         check_writable(make_folders(own[-1]) if naming.makes_folders else own[-1])
 
     with ExitStack() as stack:
-        report = files.report and stack.enter_context(_opened(Path(files.report), naming.makes_folders))
+        report = None
+        if files.report:
+            path = make_folders(own[0]) if naming.makes_folders else own[0]
+            report = stack.enter_context(closing(ReportFile(path, [source.path for source in inputs])))
         advance = stack.enter_context(_counting(len(inputs)))
         for outcome in stack.enter_context(closing(batch.outcomes())):
             if report:
-                with explaining(files.report, "write it", "free some room"):
-                    report.write(_line(outcome))
+                report.write(outcome)
             _tell(outcome, alone=len(inputs) == 1)
             advance(1)
             if outcome.error and not (files.keep_going and len(inputs) > 1):
@@ -55,15 +55,6 @@ def render_inputs(sources: Iterable[Path], options: dict[str, Any]) -> None:
         raise KdrenderError(
             f"{len(failures)} of {len(inputs)} inputs failed; mend them, and rerun with --skip-existing"
         )
-
-
-def _opened(path: Path, making_folders: bool) -> BinaryIO:
-    with explaining(path, "write it", "choose a folder that exists and may be written to"):
-        if path.is_file():
-            with path.open("rb") as older:
-                if older.read(len(_OPENING)) not in (b"", _OPENING):
-                    raise KdrenderError(f"{path}: it holds something other than a report; choose another name")
-        return (make_folders(path) if making_folders else path).open("wb", buffering=0)
 
 
 @contextmanager
@@ -78,19 +69,6 @@ def _counting(inputs: int) -> Iterator[progress.Advance]:
             yield advance
         finally:
             progress.reporter.reset(token)
-
-
-def _line(outcome: Outcome) -> bytes:
-    fields = {
-        "input": str(outcome.input),
-        "status": outcome.status,
-        "outputs": list(map(str, outcome.outputs)),
-        "message": str(outcome.error or ""),
-        "warnings": outcome.warnings,
-        "triangles": outcome.triangles,
-        "seconds": round(outcome.seconds, 3),
-    }
-    return json.dumps(fields).encode() + b"\n"
 
 
 def _tell(outcome: Outcome, alone: bool) -> None:

@@ -33,6 +33,9 @@ class Film:
     def sees_model(self) -> bool:
         return bool(self.sums[COVERED].any())
 
+    def pixels_without_a_number(self) -> int:
+        return sum(int(np.isnan(self.sums[:, rows]).any(0).sum()) for rows in bands(*self.sums.shape[1:]))
+
     def means(self) -> Iterator[tuple[slice, NDArray[np.float64]]]:
         """Band by band, with every channel in its usual place."""
         _, height, width = self.sums.shape
@@ -48,8 +51,8 @@ class Film:
         color, alpha = np.empty((height, width, 3), np.float32), np.ones((height, width), np.float32)
         for rows, mean in self.means():
             shadow = np.divide(mean[BLOCKED], mean[FALLING], out=np.zeros_like(mean[BLOCKED]), where=mean[FALLING] > 0)
-            shadow = np.fmin(shadow, 1)
-            color[rows] = np.moveaxis(np.fmin(mean[LIGHT] + mean[SKY] * (1 - shadow), _BRIGHTEST), 0, -1)
+            shadow = np.minimum(shadow, 1)
+            color[rows] = np.moveaxis(np.minimum(mean[LIGHT] + mean[SKY] * (1 - shadow), _BRIGHTEST), 0, -1)
             if SKY.start not in self.channels:
                 alpha[rows] = mean[COVERED] + (1 - mean[COVERED]) * shadow
         return color, alpha

@@ -1,24 +1,30 @@
 """Textures and HDRIs from files."""
 
-import io
-import os
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, redirect_stdout, suppress
+import re
+import struct
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 from numpy.typing import NDArray
 
 from kdrender.errors import KdrenderError, explaining
-from kdrender.files import note_input
+from kdrender.files import note_input, open_regular
 from kdrender.image.film import bands
 from kdrender.image.radiance import decode_radiance
+from kdrender.interpreter import run_module
 
 LONGEST_SIDE = 32768
 MOST_TEXELS = 1 << 29
 MOST_HDRI_PIXELS = 1 << 27
-_TEXTURE_FORMATS = ("PNG", "JPEG", "WEBP", "BMP", "GIF", "TIFF", "PPM", "DDS", "TGA")
+# The bytes that decoding takes for a texel. Some decoders keep a copy, or the whole image's coefficients.
+_TEXTURE_FORMATS = {"PNG": 4, "JPEG": 4, "WEBP": 16, "BMP": 4, "GIF": 4, "TIFF": 12, "PPM": 12, "DDS": 12, "TGA": 4}
+_PROGRESSIVE = 12
+_BANDS_BYTES = 32 << 20
+_HDRI_BYTES = 48  # for a pixel, while it is read
+_EXR_WINDOW = re.compile(rb"dataWindow\0box2i\0\x10\0\0\0(.{16})", re.DOTALL)
 
 
 class TooLarge(ValueError):
@@ -30,93 +36,106 @@ def _check_size(width: int, height: int, most: int) -> None:
         raise TooLarge(f"{width} x {height} is past the limit of {LONGEST_SIDE} a side and {most:,} pixels")
 
 
-def read_texture(data: bytes, reserve: Callable[[int], None]) -> NDArray[np.uint8]:
-    """RGBA bytes. Raises ValueError with the cause. `reserve` is told the bytes that decoding will take."""
+@contextmanager
+def _decoding() -> Iterator[None]:
     import PIL.Image
 
-    # Pillow's own limit is below what scans use, so ours takes its place while this image is opened.
-    limit, PIL.Image.MAX_IMAGE_PIXELS = PIL.Image.MAX_IMAGE_PIXELS, None
     try:
-        image = PIL.Image.open(io.BytesIO(data), formats=_TEXTURE_FORMATS)
-        _check_size(image.width, image.height, MOST_TEXELS)
-        reserve(image.width * image.height * 8)
-        return pixels_of(image)
-    except PIL.UnidentifiedImageError as error:
-        raise ValueError("it is not a kind of image that can be read") from error
+        yield
+    except PIL.Image.DecompressionBombError as error:
+        raise TooLarge("Pillow's limit on its size is passed") from error
     except (OSError, SyntaxError, EOFError, NotImplementedError) as error:
         raise ValueError(f"it is truncated or damaged: {error}") from error
-    finally:
-        PIL.Image.MAX_IMAGE_PIXELS = limit
+
+
+def _opened(file: BinaryIO, formats: Iterable[str] | None = None) -> Any:
+    """As `PIL.Image.open`, but for its limit on the size, which is below what scans use and is the whole process's."""
+    import PIL.Image
+
+    PIL.Image.init()
+    start = file.read(16)
+    for factory, accepts in (PIL.Image.OPEN[name] for name in formats or PIL.Image.ID):
+        if accepts is None or (accepts(start) and not isinstance(accepts(start), str)):
+            file.seek(0)
+            with suppress(SyntaxError, IndexError, TypeError, struct.error):
+                return factory(file, "")
+    raise ValueError("it is not a kind of image that can be read")
+
+
+def open_texture(file: BinaryIO) -> tuple[Any, int]:
+    """The image, of which only the header is read, and the bytes that decoding it takes. Raises ValueError."""
+    with _decoding():
+        image = _opened(file, _TEXTURE_FORMATS)
+    _check_size(image.width, image.height, MOST_TEXELS)
+    texels = image.width * image.height
+    each = _PROGRESSIVE if image.info.get("progressive") else _TEXTURE_FORMATS.get(image.format, _PROGRESSIVE)
+    return image, texels * each + min(16 * texels, _BANDS_BYTES)
+
+
+def texel_bands(image: Any) -> Iterator[NDArray[np.uint8]]:
+    """RGBA bytes, a few rows at a time, so that a huge image is not held twice. Raises ValueError with the cause."""
+    import PIL.Image
+
+    with _decoding():
+        if image.format == "TIFF" and image.tile:  # left to allocate, this reader asks Pillow's limit again
+            image.im = PIL.Image.new(image.mode, image._tile_size).im
+        image.load()
+        for rows in bands(image.height, max(image.width // 64, 1)):
+            band = image.crop((0, rows.start, image.width, min(rows.stop, image.height)))
+            if image.mode.startswith("I"):  # 16-bit grey, which `convert` would clip to white
+                band = PIL.Image.fromarray((np.clip(np.asarray(band), 0, 65535) / 257 + 0.5).astype(np.uint8))
+            yield np.asarray(band.convert("RGBA"))
 
 
 def pixels_of(image: Any) -> NDArray[np.uint8]:
-    """A band at a time, so that a huge image is not held three times over."""
-    import PIL.Image
-
     _check_size(image.width, image.height, MOST_TEXELS)
-    pixels = np.empty((image.height, image.width, 4), np.uint8)
-    for rows in bands(image.height, max(image.width // 64, 1)):
-        band = image.crop((0, rows.start, image.width, min(rows.stop, image.height)))
-        if image.mode.startswith("I"):  # 16-bit grey, which `convert` would clip to white
-            band = PIL.Image.fromarray((np.clip(np.asarray(band), 0, 65535) / 257 + 0.5).astype(np.uint8))
-        pixels[rows] = np.asarray(band.convert("RGBA"))
+    return joined_bands(texel_bands(image), image.width, image.height)
+
+
+def joined_bands(parts: Iterable[NDArray[np.uint8]], width: int, height: int) -> NDArray[np.uint8]:
+    pixels, top = np.empty((height, width, 4), np.uint8), 0
+    for part in parts:
+        pixels[top : top + len(part)], top = part, top + len(part)
     return pixels
 
 
 def size_of(path: Path) -> tuple[int, int] | None:
     """The width and height in an image's header, if there is such an image."""
-    import PIL.Image
-
-    with suppress(OSError, ValueError), PIL.Image.open(path) as image:
-        return image.size
+    with suppress(KdrenderError, OSError, ValueError), open_regular(path) as file, _decoding():
+        width, height = _opened(file).size
+        return width, height
     return None
 
 
-def read_hdri(path: Path) -> NDArray[np.float32]:
-    """Linear RGB, made finite and not negative."""
-    with explaining(path, "read it", "check the path"), note_input(path).open("rb") as file:
-        start = file.read(4)
+def read_hdri(path: Path, reserve: Callable[[int], None] = lambda _: None) -> NDArray[np.float32]:
+    """Linear RGB, made finite and not negative. `reserve` is told the bytes that each step will take."""
+
+    def check(width: int, height: int) -> None:
+        _check_size(width, height, MOST_HDRI_PIXELS)
+        reserve(width * height * _HDRI_BYTES)
+
+    with explaining(path, "read it", "check the path"), open_regular(note_input(path)) as file:
+        start = file.read(1 << 20)
         try:
-            if start != b"v/1\x01" and not start.startswith(b"#?"):
+            if start.startswith(b"#?"):
+                reserve(2 * path.stat().st_size)
+                pixels = decode_radiance(start + file.read(), check)
+            elif start.startswith(b"v/1\x01"):
+                pixels = _read_exr(path, start, check)
+            else:
                 raise ValueError("it is neither Radiance nor OpenEXR")
-            pixels = decode_radiance(start + file.read(), _check_hdri) if start.startswith(b"#?") else _read_exr(path)
-        except (ValueError, RuntimeError) as error:
+        except (ValueError, ChildProcessError) as error:
             raise KdrenderError(
                 f"{path}: this HDRI cannot be read ({error}); give a whole .hdr or .exr panorama"
             ) from error
     return np.clip(np.nan_to_num(pixels, copy=False, posinf=0), 0, 1e20, out=pixels)
 
 
-def _check_hdri(width: int, height: int) -> None:
-    _check_size(width, height, MOST_HDRI_PIXELS)
-
-
-def _read_exr(path: Path) -> NDArray[np.float32]:
-    import OpenEXR
-
-    with _silenced():
-        low, high = OpenEXR.File(str(path), header_only=True).header()["dataWindow"]
-        _check_hdri(*(np.subtract(high, low, dtype=np.int64) + 1).tolist())
-        parts = OpenEXR.File(str(path), separate_channels=True).parts
-    if not parts:
+def _read_exr(path: Path, start: bytes, check: Callable[[int, int], None]) -> NDArray[np.float32]:
+    if not (window := _EXR_WINDOW.search(start)):
         raise ValueError("it is truncated or damaged")
-    channels = parts[0].channels
-    names = "RGB" if channels.keys() >= set("RGB") else "YYY"
-    if names[0] not in channels or "RY" in channels:
-        raise ValueError("it has no R, G and B channels")
-    return np.stack([channels[name].pixels for name in names], axis=-1).astype(np.float32)
-
-
-@contextmanager
-def _silenced() -> Iterator[None]:
-    """OpenEXR's C library prints its complaints on both streams."""
-    with Path(os.devnull).open("wb") as nowhere, redirect_stdout(io.StringIO()):
-        kept = {stream: os.dup(stream) for stream in (1, 2)}
-        try:
-            for stream in kept:
-                os.dup2(nowhere.fileno(), stream)
-            yield
-        finally:
-            for stream, copy in kept.items():
-                os.dup2(copy, stream)
-                os.close(copy)
+    left, top, right, bottom = struct.unpack("<4i", window[1])
+    check(right - left + 1, bottom - top + 1)
+    data = run_module("kdrender.image.exr", [str(path)])
+    shape = np.frombuffer(data, np.int64, 3)
+    return np.frombuffer(data, np.float32, offset=shape.nbytes).reshape(shape).copy()

@@ -65,8 +65,8 @@ class Finish:
         """sRGB bytes. Colour is tone mapped without its alpha, so that edges get no fringe on any backdrop."""
         out = np.empty((*alpha.shape, 4 if self.backdrop is None else 3), np.uint8)
         for rows in bands(*alpha.shape):
-            cover = alpha[rows, :, None]
-            shown = np.clip(TONE_MAPS[self.tonemap](self.exposed(color[rows]) / np.maximum(cover, 1e-7)), 0, 1)
+            cover, light = np.fmin(alpha[rows, :, None], 1), np.fmax(self.exposed(color[rows]), 0)  # a NaN is black
+            shown = np.clip(TONE_MAPS[self.tonemap](light / np.maximum(cover, 1e-7)), 0, 1)
             if self.backdrop is None:
                 out[rows, :, 3:] = cover * 255 + 0.5
             else:

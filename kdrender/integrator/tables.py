@@ -19,7 +19,6 @@ from kdrender.optics.texture import Texture
 from kdrender.scene.attributes import Geometry
 from kdrender.scene.look import MAPS, WRAPS, Bitmap, Light, Map, Material, upright_axes
 from kdrender.scene.mapped import MappedScene
-from kdrender.scene.regions import EMITTER_ROW
 from kdrender.settings import LARGEST, Triple
 
 _NO_MAP = Map(Bitmap(0, 0))
@@ -98,6 +97,6 @@ def lightings_of(scene: MappedScene, setting: Setting, geometry: Geometry, glows
     if lamps := [_lamp(scene, light) for light in lights if light.type != "sun"]:
         kinds.append(Lighting(Table.of(lamp.Lamp, lamps), lighting.sample_lamps))
     if scene.emitted and setting.own_materials:
-        triangles = Table(area.Emitter, scene.container.section("emitters", EMITTER_ROW))
+        triangles = Table(area.Emitter, scene.emitters())
         kinds.append(Lighting(Emitters(geometry, triangles, glows), sample_emitters, on_the_model=True))
     return kinds

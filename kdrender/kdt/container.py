@@ -1,6 +1,5 @@
 """The header, the sections and the directory. `docs/kdt-format.md` is their specification."""
 
-import mmap
 import os
 import struct
 import zlib
@@ -11,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kdrender.errors import KdrenderError
+from kdrender.files import mapped
 
 MAGIC = b"\x89KDT\r\n\x1a\n"  # as in PNG: a transfer in text mode breaks it
 VERSION = 1
@@ -72,7 +72,7 @@ class Container:
         self.name, self.size = name, os.fstat(file.fileno()).st_size
         if self.size == 0:
             raise KdrenderError(f"{name}: the file is empty; make a .kdt with `kdrender build`")
-        self.mapping = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+        self.mapping = mapped(file, name)
         self.bytes = np.frombuffer(self.mapping, np.uint8)
         self.version, start = self._read_header()
         entries = _ENTRY.iter_unpack(self.mapping[start:])

@@ -25,6 +25,8 @@ from kdrender.lanes.vectors import (
 _OURS = (VectorType, types.BaseNamedTuple)
 _UNARY = [(kind,) for kind in _OURS]
 _BINARY = [pair for pair in product((*_OURS, types.Number, types.Boolean), repeat=2) if set(pair) & set(_OURS)]
+# Numba compares named tuples itself, and a pattern for ours would catch every one in the process.
+_COMPARED = [pair for pair in _BINARY if types.BaseNamedTuple not in pair]
 
 
 def _arithmetic_type(*kinds: Any) -> Any:
@@ -48,7 +50,7 @@ def _comparison(name: str, sign: str) -> None:
     def compare(emitter: Emitter, a: Any, b: Any) -> Any:
         return emitter.mask((emitter.builder.fcmp_ordered if is_real(a) else emitter.builder.icmp_signed)(sign, a, b))
 
-    define(getattr(operator, name), _comparison_type, lane_by_lane(compare), _BINARY)
+    define(getattr(operator, name), _comparison_type, lane_by_lane(compare), _COMPARED)
 
 
 _arithmetic("add", "fadd", "add")

@@ -10,9 +10,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kdrender import settings
-from kdrender.errors import KdrenderError
+from kdrender.errors import KdrenderError, explaining
+from kdrender.files import note_input
 from kdrender.image.read import size_of
-from kdrender.load.text import decoded, read_bytes
+from kdrender.load.text import decoded
 from kdrender.optics.camera import Camera, checked_intrinsics, checked_pose
 
 OPENGL = np.diag([1.0, -1.0, -1.0, 1.0])  # between its axes and OpenCV's, either way
@@ -30,7 +31,8 @@ class CameraFile(NamedTuple):
 def read_cameras(path: Path, resolution: tuple[int, int] | None) -> CameraFile:
     """`resolution` serves frames that give an angle of view and no size."""
     try:
-        top = json.loads(decoded(read_bytes(path)))
+        with explaining(path, "read it", "check the path"):
+            top = json.loads(decoded(note_input(path).read_bytes()))  # it may be a pipe
     except (ValueError, RecursionError) as error:
         raise KdrenderError(f"{path}: it is not JSON ({error}); correct it, or export it again") from None
     frames = top.get("frames") if isinstance(top, dict) else None

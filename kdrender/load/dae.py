@@ -21,6 +21,7 @@ _GROWTH = 15
 
 def read(source: Source) -> Model:
     data = source.whole(_GROWTH)
+    source.check_xml_fits([data], _GROWTH)
     try:
         document = collada.Collada(io.BytesIO(data), ignore=[collada.DaeError])
     except collada.DaeError as error:

@@ -13,7 +13,7 @@ from kdrender.image.tonemap import srgb
 from kdrender.load.assembly import placed_camera, placed_light
 from kdrender.load.gltf_data import Document, extension
 from kdrender.load.gltf_look import camera_of, light_of, material_of
-from kdrender.load.graph import Node, census, check_placements, model_of_graph, walk
+from kdrender.load.graph import Node, census, check_placements, model_of_graph, places
 from kdrender.load.model import Channel, Mesh, Model, plain_material, rgba
 from kdrender.load.polygons import unstrip
 from kdrender.load.source import Source
@@ -34,6 +34,7 @@ _SUPPORTED = {
 }
 # In the names of optional extensions that do not change the picture.
 _UNSEEN = re.compile("xmp|metadata|features|variants|animation|interactivity|audio|physics|_lod|meshopt")
+_INSTANCE_BYTES, _SKINNED_BYTES, _COLOR_BYTES = 700, 500, 150  # for each one or each vertex, while they are worked out
 _TRIANGLES, _STRIP, _FAN = 4, 5, 6
 
 
@@ -45,6 +46,11 @@ def read(source: Source) -> Model:
         if name not in _SUPPORTED and not _UNSEEN.search(name):
             source.warn_once(f"the extension {name} is ignored, so the picture may differ from what was meant")
     return _Reading(source, document).model()
+
+
+def _corner_bytes(primitive: dict[str, Any]) -> int:
+    """A strip or a fan has a triangle for each."""
+    return 16 if primitive.get("mode", _TRIANGLES) == _TRIANGLES else 80
 
 
 def _transform(translation: Any, rotation: Any, scale: Any) -> NDArray[np.float64]:
@@ -78,7 +84,7 @@ class _Reading:
         root = Node(children=existing(tops))
         everything = Node(children=[nodes[top] for top in orphans if "skins" in document.json] + root.children)
         census(name, everything)
-        shown, world = dict(walk(root)), dict(walk(everything))  # a joint may lie outside the scene
+        shown, world = places(root), places(everything)  # a joint may lie outside the scene
 
         cameras = []
         for node, fields in zip(nodes, given, strict=True):
@@ -130,6 +136,7 @@ class _Reading:
         if named := extension(fields, "EXT_mesh_gpu_instancing").get("attributes"):
             count = document.item("accessors", next(iter(named.values())))["count"]
             check_placements(str(self._source.path), count)
+            self._source.check_fits(count * _INSTANCE_BYTES)
             parts = [
                 document.accessor(named[key]) if key in named else np.tile(default, (count, 1))
                 for key, default in (("TRANSLATION", (0, 0, 0)), ("ROTATION", (0, 0, 0, 1)), ("SCALE", (1, 1, 1)))
@@ -149,7 +156,8 @@ class _Reading:
     ) -> list[Mesh]:
         primitives = [p for p in self._document.item("meshes", index)["primitives"] if "POSITION" in p["attributes"]]
         self._others |= any(p.get("mode", _TRIANGLES) < _TRIANGLES for p in primitives)
-        return [self._primitive(p, weights, joints) for p in primitives if p.get("mode", _TRIANGLES) >= _TRIANGLES]
+        meshes = (self._primitive(p, weights, joints) for p in primitives if p.get("mode", _TRIANGLES) >= _TRIANGLES)
+        return [mesh for mesh in meshes if len(mesh)]
 
     def _primitive(
         self, primitive: dict[str, Any], weights: tuple[float, ...], joints: NDArray[np.float64] | None
@@ -163,11 +171,14 @@ class _Reading:
         if joints is not None and "JOINTS_0" in primitive["attributes"]:
             posed = self._skinned(posed, attribute, joints)
 
+        drawn = len(posed["POSITION"] if indices is None else indices)
+        self._source.check_fits(drawn * _corner_bytes(primitive))
         indices = np.arange(len(posed["POSITION"])) if indices is None else indices
         faces = _faces(indices, primitive.get("mode", _TRIANGLES))
         colors = attribute("COLOR_0")
         material, sets = self._material(primitive.get("material"), "material" not in primitive and colors is not None)
         if colors is not None:
+            self._source.check_fits(len(colors) * _COLOR_BYTES)
             levels = colors / (np.iinfo(colors.dtype).max if colors.dtype.kind == "u" else 1)
             colors = rgba(np.hstack([srgb(levels[:, :3]), levels[:, 3:]]))
         arrays = {"positions": posed["POSITION"], "normals": posed.get("NORMAL"), "colors": colors}
@@ -184,6 +195,7 @@ class _Reading:
     def _skinned(
         self, posed: dict[str, Any], attribute: Callable[[str], Any], joints: NDArray[np.float64]
     ) -> dict[str, Any]:
+        self._source.check_fits(len(posed["POSITION"]) * _SKINNED_BYTES)
         blend, total, k = np.zeros((len(posed["POSITION"]), 3, 4)), 0, 0
         while (chosen := attribute(f"JOINTS_{k}")) is not None:
             weights, k = attribute(f"WEIGHTS_{k}"), k + 1

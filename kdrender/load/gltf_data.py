@@ -14,11 +14,13 @@ from numpy.typing import NDArray
 from trimesh.exchange.gltf import load_gltf
 
 from kdrender.errors import KdrenderError
-from kdrender.load.assets import Lost
+from kdrender.load.finder import Lost
 from kdrender.load.source import Source
 from kdrender.load.text import decoded
 
 _GROWTH = 3
+_JSON_BYTES = {b"{": 1700, b"[": 100, b",": 60}  # an object may be a node, with its transforms
+_IMPLIED_BYTES = 8  # for each number, since most are converted or posed
 _MOST_IMPLIED = 1 << 28  # elements of an accessor that has no data of its own
 
 
@@ -27,13 +29,14 @@ class Document:
         self._source, data, binary = source, source.whole(_GROWTH), memoryview(b"")
         if b"glTF".startswith(data[:4]):
             data, binary = self._chunks(memoryview(data))
+        source.check_fits(len(data) + sum(data.count(sign) * size for sign, size in _JSON_BYTES.items()))
         try:
             self.json: dict[str, Any] = dict(json.loads(decoded(data)))
         except json.JSONDecodeError as error:
             raise source.fault(f"the file is truncated, or is not glTF's JSON ({error})") from None
         if not str(self.json.get("asset", {}).get("version", "1")).startswith("2"):
             raise self._old_version()
-        self._binary, self.buffer = binary, cache(self._buffer)
+        self._binary, self.buffer, self._accessors = binary, cache(self._buffer), dict[int, NDArray[Any]]()
 
     def _old_version(self) -> KdrenderError:
         return self._source.fault("it is not glTF version 2", "convert it, with gltf-pipeline for example")
@@ -74,6 +77,7 @@ class Document:
     def _decoded(self, accessor: dict[str, Any]) -> NDArray[Any]:
         """Given as a point cloud's positions, an accessor comes back as it was stored."""
         data = self.view(accessor["bufferView"])
+        self._source.check_fits(len(data))
         stride = self.item("bufferViews", accessor["bufferView"]).get("byteStride")
         alone = {
             "buffers": [{"uri": "data"}],
@@ -91,7 +95,13 @@ class Document:
 
     def accessor(self, index: int, stored: NDArray[Any] | None = None) -> NDArray[Any]:
         """One row an element. `stored` holds the elements, if Draco has decoded them."""
-        accessor = self.item("accessors", index)
+        if stored is not None:
+            return self._completed(self.item("accessors", index), stored)
+        if index not in self._accessors:  # many primitives may share one
+            self._accessors[index] = self._completed(self.item("accessors", index), None)
+        return self._accessors[index]
+
+    def _completed(self, accessor: dict[str, Any], stored: NDArray[Any] | None) -> NDArray[Any]:
         if stored is None and accessor["count"] and "bufferView" in accessor:
             stored = self._decoded(accessor)
         elif stored is None:
@@ -101,6 +111,7 @@ class Document:
                 raise self._source.fault(
                     f"an accessor with no data has {accessor['count']:,} elements, past the limit of {_MOST_IMPLIED:,}"
                 )
+            self._source.check_fits(accessor["count"] * (width * _IMPLIED_BYTES + 16))
             stored = np.zeros((accessor["count"], width), np.float32)
         if sparse := accessor.get("sparse"):
             rows = self._decoded(sparse["indices"] | {"count": sparse["count"], "type": "SCALAR"})[:, 0]

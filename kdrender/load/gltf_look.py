@@ -88,7 +88,7 @@ def _map(source: Source, document: Document, info: dict[str, Any], channel: int,
     (left, top), (across, down) = placing.get("offset", (0, 0)), placing.get("scale", (1, 1))
     turn = placing.get("rotation", 0)
     cosine, sine = math.cos(turn), math.sin(turn)
-    transform = tuple(map(float, (cosine * across, sine * down, left, -sine * across, cosine * down, top)))
+    transform = cosine * across, sine * down, float(left), -sine * across, cosine * down, float(top)
     wrap = _WRAPS.get(sampler.get("wrapS", 0), "repeat"), _WRAPS.get(sampler.get("wrapT", 0), "repeat")
     return Map(bitmap, channel, sets.index(uv_set), transform, wrap, sampler.get("magFilter") == _NEAREST)
 

@@ -24,6 +24,10 @@ class Node:
 
 def census(name: str, root: Node) -> int:
     """The triangles after instancing. Each node is counted once, so a graph past a limit is refused at once."""
+    return _triangles_below(name, root)[root]
+
+
+def _triangles_below(name: str, root: Node) -> dict[Node, int]:
     totals: dict[Node, tuple[int, int, int]] = {}  # triangles, placements, levels
     path = [(root, iter(root.children))]
     while path:
@@ -45,7 +49,7 @@ def census(name: str, root: Node) -> int:
     triangles, placements, _ = totals[root]
     check_count(name, triangles)
     check_placements(name, placements)
-    return triangles
+    return {node: total[0] for node, total in totals.items()}
 
 
 def check_placements(name: str, count: int) -> None:
@@ -55,21 +59,36 @@ def check_placements(name: str, count: int) -> None:
         )
 
 
-def walk(root: Node) -> Iterator[tuple[Node, NDArray[np.float64]]]:
-    """Depth first, with each node's transform to the world. Take the `census` first."""
-    waiting = [(root, np.eye(4))]
+def _placed_below(node: Node, above: NDArray[np.float64]) -> NDArray[np.float64]:
+    with np.errstate(invalid="ignore", over="ignore"):
+        return above @ node.transform
+
+
+def places(root: Node) -> dict[Node, NDArray[np.float64]]:
+    """Each node's transform to the world. Of a node that is placed several times, the last one."""
+    found, waiting = dict[Node, NDArray[np.float64]](), [(root, np.eye(4))]
     while waiting:
         node, above = waiting.pop()
-        with np.errstate(invalid="ignore", over="ignore"):
-            transform = above @ node.transform
-        yield node, transform
-        waiting += [(child, transform) for child in reversed(node.children)]
+        if node not in found:
+            found[node] = _placed_below(node, above)
+            waiting += [(child, found[node]) for child in node.children]
+    return found
 
 
 def model_of_graph(name: str, root: Node, look: Look) -> Model:
-    def meshes() -> Iterator[Mesh]:
-        for node, transform in walk(root):
-            for placement in [transform] if node.instances is None else transform @ node.instances:
-                yield from (mesh.placed(placement) for mesh in node.meshes)
+    """What has no triangles is taken out of the graph, since it could be placed millions of times."""
+    triangles = _triangles_below(name, root)
+    for node in triangles:
+        node.meshes = [mesh for mesh in node.meshes if len(mesh)]
+        node.children = [child for child in node.children if triangles[child]]
 
-    return Model(name, meshes, census(name, root), look)
+    def meshes() -> Iterator[Mesh]:
+        waiting = [(root, np.eye(4))]
+        while waiting:
+            node, above = waiting.pop()
+            transform = _placed_below(node, above)
+            for placement in [transform] if node.instances is None or not node.meshes else transform @ node.instances:
+                yield from (mesh.placed(placement) for mesh in node.meshes)
+            waiting += [(child, transform) for child in reversed(node.children)]
+
+    return Model(name, meshes, triangles[root], look)

@@ -1,24 +1,100 @@
-"""Which images a model may use, as far as can be told without loading it."""
+"""Which images models and material files name, as far as can be told without loading them."""
 
+import html
+import json
+import mmap
+import os
 import re
+import tomllib
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
-from urllib.parse import unquote
+from typing import Any
 
+from kdrender.errors import KdrenderError
+from kdrender.files import identity, open_regular
+from kdrender.load.finder import Finder, Lost, spellings
 from kdrender.load.text import decoded
 
-_START = 1 << 20  # bytes in which a model is taken to name its libraries and its images
-_NAME = r"(?<![^\s\"'<>/\\])[^\s\"'<>/\\]{1,255}\.(?:png|jpe?g|webp|gif)"
+_START = 1 << 20  # bytes in which a PLY has its header, and a huge OBJ is taken to name its libraries
+_LARGE = 256 << 20
+_PATTERNS = {
+    ".obj": rb"mtllib[ \t]+([^\r\n]+)",
+    ".mtl": rb"(?i)(?:map_\w+|bump|norm|disp|decal|refl)[ \t]+([^\r\n]+)",
+    ".ply": rb"(?i)comment[ \t]+texturefile[ \t]+([^\r\n]+)",
+    ".gltf": rb'"uri"\s*:\s*("(?!data:)(?:[^"\\]|\\.){1,4096}")',
+    ".dae": rb"<(?:init_from|ref)\b[^<>]*>\s*(?:<!\[CDATA\[)?([^<>\]]{1,4096})",
+}
+_PATTERNS[".glb"] = _PATTERNS[".gltf"]
+SUFFIXES = (*_PATTERNS, ".toml")
 
 
-def _start_of(path: Path) -> str:
-    with suppress(OSError, ValueError), path.open("rb") as file:
-        return decoded(file.read(_START))
-    return ""
+def files_in(folder: Path) -> list[Path]:
+    """Those that can name an image."""
+    with suppress(OSError):
+        return sorted(path for path in folder.iterdir() if path.suffix.lower() in SUFFIXES)
+    return []
 
 
-def images_mentioned(model: Path) -> set[str]:
-    """The last word of each one's name, in lower case."""
-    text = _start_of(model) if model.suffix.lower() in (".obj", ".ply", ".gltf", ".dae", ".toml") else ""
-    text += "\n".join(_start_of(model.parent / name.strip()) for name in set(re.findall(r"(?m)^mtllib (.+)", text)))
-    return set(re.findall(_NAME, unquote(text).lower()))
+def images_named(files: Iterable[Path], asset_root: str | None) -> dict[object, Path]:
+    """Each image's identity, with a file that names it. Libraries and a scene file's meshes are followed."""
+    finder_in, users, seen = cache(Finder), dict[object, Path](), set[tuple[object, Path]]()
+    waiting = [(file, file) for file in files][::-1]
+    while waiting:
+        file, model = waiting.pop()
+        if (key := (identity(file), model.parent)) in seen:
+            continue
+        seen.add(key)
+        for name in dict.fromkeys(_names(file)):
+            meant = [file.parent / path for path in spellings(name)]
+            with suppress(Lost):
+                meant.append(finder_in(model.parent, asset_root).find(name, file))
+            for path in filter(os.path.isfile, meant):
+                users.setdefault(identity(path), model)
+                if path.suffix.lower() in SUFFIXES:
+                    waiting.append((path, model if path.suffix.lower() == ".mtl" else path))
+    return users
+
+
+def _names(path: Path) -> Iterator[str]:
+    suffix = path.suffix.lower()
+    with suppress(KdrenderError, OSError, ValueError, RecursionError):
+        if suffix == ".toml" and path.stat().st_size < _LARGE:
+            with open_regular(path) as file:
+                yield from _paths_in(tomllib.loads(decoded(file.read())))
+        for text in _matches(path, suffix) if suffix in _PATTERNS else ():
+            if suffix in (".gltf", ".glb"):
+                yield json.loads(text, strict=False)
+            elif suffix == ".dae":
+                yield html.unescape(text).strip()
+            else:
+                yield from _readings(text.partition(" #")[0].strip())
+
+
+def _matches(path: Path, suffix: str) -> list[str]:
+    with open_regular(path) as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
+        end = len(data)
+        if suffix == ".ply" or (suffix == ".obj" and end > _LARGE):
+            end = _START
+        elif data[:4] == b"glTF":
+            end = 20 + int.from_bytes(data[12:16], "little")
+        wide = data[:4] != b"glTF" and not json.detect_encoding(data[:4]).startswith("utf-8")
+        text = decoded(data[: min(end, _LARGE)]).encode() if wide else data
+        found = re.compile(_PATTERNS[suffix]).findall(text, 0, len(text) if wide else end)
+        return [name.decode(errors="replace") for name in found]
+
+
+def _readings(line: str) -> Iterator[str]:
+    """A line may have options before a name and after it, spaces within it, and several libraries."""
+    yield from (word for word in line.split()[:32] if "." in word and not re.fullmatch(r"[-+.\d]+", word))
+    line = re.sub(r"\s-bm\s+\S+$", "", line)
+    yield from (line[word.start() :] for word in list(re.finditer(r"\S+", line))[:32])
+
+
+def _paths_in(value: Any) -> Iterator[str]:
+    for key, inner in value.items() if isinstance(value, dict) else enumerate(value) if isinstance(value, list) else ():
+        if isinstance(inner, str) and key in ("texture", "hdri", "file"):
+            yield inner
+        else:
+            yield from _paths_in(inner)

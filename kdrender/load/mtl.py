@@ -7,12 +7,15 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
+from numpy.typing import NDArray
 
 from kdrender import settings
-from kdrender.load.assets import Lost
+from kdrender.image.film import bands
+from kdrender.load.finder import Lost
 from kdrender.load.model import plain_material, rgba
 from kdrender.load.source import Source
 from kdrender.load.text import decoded
+from kdrender.load.textures import TextureStore
 from kdrender.scene.look import BLACK, RGB, WHITE, Bitmap, Map, Material
 from kdrender.settings import LARGEST, Triple
 
@@ -31,6 +34,7 @@ _NUMBER = r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?"
 _OPTION = re.compile(
     rf"-(?:(s|o|t|mm|bm|boost|texres)((?:\s+{_NUMBER}(?=\s))+)|(blendu|blendv|cc|clamp|imfchan|type)\s+(\S+))\s+"
 )
+_GROWTH = 40
 _NAMELESS = ("", "(null)", "none", "default")
 _BUMP_HEIGHT = 0.01  # of white over black, in widths of the image
 
@@ -39,7 +43,9 @@ def materials_named(source: Source, libraries: list[str], names: list[str], colo
     known, whole = dict[str, _Entry](), bool(libraries)
     for library in dict.fromkeys(name for line in libraries for name in _library_names(source, line)):
         try:
-            known = _entries(source, source.assets.find(library), decoded(source.assets.read(library))) | known
+            source.check_fits((path := source.assets.find(library)).stat().st_size * _GROWTH)
+            for name, entry in _entries(source, path, decoded(source.assets.read(library))).items():
+                known.setdefault(name, entry)
         except Lost as loss:
             source.warn_once(f"the material library {loss}")
             whole = False
@@ -145,19 +151,25 @@ class _Entry:
         if name == "opacity" and "imfchan" not in options and bitmap.pixels[..., 3].min() < 255:
             channel = 3
         if name == "normal" and key != "norm":
-            bitmap = _as_normals(bitmap, float(options.get("bm", [1])[0]))
+            bitmap = _as_normals(bitmap, float(options.get("bm", [1])[0]), self.source.assets.textures)
         wrap = "clamp" if options.get("clamp") == ["on"] else "repeat"
         return Map(bitmap, channel, transform=(across, 0, left, 0, down, 1 - down - up), wrap=(wrap, wrap))
 
 
-def _as_normals(bitmap: Bitmap, strength: float) -> Bitmap:
+def _as_normals(bitmap: Bitmap, strength: float, textures: TextureStore) -> Bitmap:
     """A bump map holds heights, unless it is the blue of a normal map, which Blender writes under the same key."""
     assert bitmap.pixels is not None
     red, green, blue, _ = bitmap.pixels.mean((0, 1))
     if blue > 180 and abs(red - 128) + abs(green - 128) < 50:
         return bitmap
     gain = np.float32(np.clip(strength, -1e3, 1e3) * _BUMP_HEIGHT * bitmap.width / 255 / 2)
-    height = bitmap.pixels[..., :3].mean(2, dtype=np.float32) * gain
-    x, y = np.roll(height, 1, 1) - np.roll(height, -1, 1), np.roll(height, -1, 0) - np.roll(height, 1, 0)
-    normals = np.dstack([x, y, np.ones_like(height)])
-    return Bitmap.of(rgba(normals / np.linalg.norm(normals, axis=2, keepdims=True) + 1, 2))
+    pixels = bitmap.pixels
+
+    def normals_of(rows: slice) -> NDArray[np.uint8]:
+        with_neighbours = np.arange(rows.start - 1, min(rows.stop, bitmap.height) + 1) % bitmap.height
+        height = pixels[with_neighbours, :, :3].mean(2, dtype=np.float32) * gain
+        x, y = (np.roll(height, 1, 1) - np.roll(height, -1, 1))[1:-1], height[2:] - height[:-2]
+        normals = np.dstack([x, y, np.ones_like(x)])
+        return rgba(normals / np.linalg.norm(normals, axis=2, keepdims=True) + 1, 2)
+
+    return textures.keep(bitmap.width, bitmap.height, map(normals_of, bands(bitmap.height, bitmap.width // 4 + 1)))

@@ -29,20 +29,31 @@ class _Respelling:
         self.colored = bool(re.search(r"(?m)^[ \t]*v(?:[ \t]++[^\s#]++){6}", text))
         self.sizes, self.uses, self.libraries = array("i"), {0: ""}, list[str]()  # uses: by first polygon
         self._corner = "{0}" + "/{1}" * self.textured + ("/{2}" if self.textured else "//{2}") * self.with_normals
-        runs, held, position = self._plain_runs(), "", 0
+        runs, position = self._plain_runs(), 0
         while position < len(text):
-            if not held and (run := runs.match(text, position)):
+            if run := runs.match(text, position):
                 self._take_run(run.lastgroup or "", run[0])
                 position = run.end()
                 continue
-            line = text[position : text.find("\n", position) + 1 or None]
+            statement, position, line = self._statement_at(text, position)
             try:
-                held = self._take(held + line)
+                self._take(statement)
             except (ValueError, IndexError):
                 source.check_commas(line, number := text.count("\n", 0, position) + 1)
                 if not line.endswith("\n"):
                     raise source.truncated(f"line {number} stops short") from None
                 raise source.fault(f"line {number} is malformed: {line.strip()[:40]}") from None
+            position += len(line)
+
+    def _statement_at(self, text: str, position: int) -> tuple[str, int, str]:
+        """A statement with the lines that continue it, and the position and the text of its last line."""
+        parts = list[str]()
+        while True:
+            line = text[position : text.find("\n", position) + 1 or None]
+            goes_on = "\\" in line and line.rstrip().endswith("\\") and "#" not in line
+            if not goes_on or not (parts or (len(words := line.split()) > 1 and words[0] in self._lines)):
+                return " ".join([*parts, line]), position, line
+            parts.append(line.rstrip()[:-1])
             position += len(line)
 
     def _plain_runs(self) -> re.Pattern[str]:
@@ -66,12 +77,9 @@ class _Respelling:
             key, run = "f", re.sub(r"f (\S+) (\S+) (\S+) ", r"f \1 \2 \3\nf \1 \3 ", run)
         self._lines[key].write(run)
 
-    def _take(self, line: str) -> str:
-        """Returns what the next line continues."""
+    def _take(self, line: str) -> None:
         bare = MICROSOFT_NAN.sub("nan", line).partition("#")[0] if "#" in line or "(" in line else line
         key, *words = bare.split() or [""]
-        if key in self._lines and words and words[-1].endswith("\\") and "#" not in line:
-            return line.rstrip()[:-1] + " "
         if key == "f":
             corners = [self._respelt(word) for word in words]
             self._lines["f"].write(f"f {corners[0]} {corners[1]} {corners[2]}\n")
@@ -89,7 +97,6 @@ class _Respelling:
             self.libraries.append(line.strip()[6:].partition(" #")[0].strip())
         elif key == "surf":
             self._source.warn_once("free-form surfaces are left out; export them as a mesh")
-        return ""
 
     def _respelt(self, corner: str) -> str:
         """A missing attribute is -1, which trimesh takes for the blank one at the end."""

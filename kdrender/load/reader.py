@@ -1,18 +1,20 @@
 """Chooses a reader for a file, or for an object from Python. Each is imported when its format is met."""
 
 import os
+from functools import partial
 from importlib import import_module
 from pathlib import Path
 from typing import Any
 
 from kdrender.errors import KdrenderError, explaining, require
-from kdrender.files import note_input
+from kdrender.files import note_input, open_regular
 from kdrender.load.assets import Assets
 from kdrender.load.kdt import model_of
 from kdrender.load.model import Model
 from kdrender.load.scene_file import SceneFile
 from kdrender.load.source import Source
 from kdrender.load.text import decoded
+from kdrender.load.textures import TextureStore
 from kdrender.memory import Budget
 from kdrender.scene.mapped import MappedScene
 from kdrender.settings import MESH_SUFFIXES
@@ -28,24 +30,23 @@ _IMPOSTORS = {
 }
 
 
-def load(given: Any, asset_root: str | None, budget: Budget) -> Model:
+def load(given: Any, asset_root: str | None, budget: Budget, scratch: Path | None = None) -> Model:
     if isinstance(given, MappedScene):
         return model_of(given)
     if not isinstance(given, str | os.PathLike):
         from kdrender.load.objects import read_object
 
         return read_object(given)
-    path = Path(given)
-    if path.suffix.lower() == ".toml":
-        return SceneFile(path, budget, lambda mesh: _load_mesh(mesh, asset_root, budget)).read()
-    return _load_mesh(path, asset_root, budget)
+    path, textures = Path(given), TextureStore(budget, scratch)
+    load_mesh = partial(_load_mesh, asset_root=asset_root, budget=budget, textures=textures)
+    model = SceneFile(path, budget, textures, load_mesh).read() if path.suffix.lower() == ".toml" else load_mesh(path)
+    textures.close()
+    return model
 
 
-def _load_mesh(path: Path, asset_root: str | None, budget: Budget) -> Model:
+def _load_mesh(path: Path, asset_root: str | None, budget: Budget, textures: TextureStore) -> Model:
     with explaining(path, "read it", "check the path"):
-        if path.exists() and not path.is_file():
-            raise KdrenderError(f"{path}: it is a folder or a device; name a mesh file")
-        with note_input(path).open("rb") as file:
+        with open_regular(note_input(path)) as file:
             start = file.read(256)
         if (suffix := path.suffix.lower()) not in MESH_SUFFIXES:
             raise KdrenderError(
@@ -59,7 +60,7 @@ def _load_mesh(path: Path, asset_root: str | None, budget: Budget) -> Model:
         if (kind := _READERS.get(suffix, suffix[1:])) in _EXTRAS:
             require(_EXTRAS[kind], "formats", f"{path}: this format")
 
-        source = Source(path, Assets(path, asset_root, budget), budget)
+        source = Source(path, Assets(path, asset_root, textures), budget)
         try:
             model: Model = import_module(f"kdrender.load.{kind}").read(source)
         except _MALFORMED as error:

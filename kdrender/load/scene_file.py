@@ -5,21 +5,25 @@ import math
 import os
 import tomllib
 from collections.abc import Callable, Iterable, Mapping
-from functools import cache, partial
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from kdrender.errors import KdrenderError, UsageError, warn
-from kdrender.image.read import read_hdri, read_texture
+from kdrender.errors import KdrenderError, TooLittleMemory, UsageError, explaining, warn
+from kdrender.files import note_input
+from kdrender.image.read import read_hdri
 from kdrender.load.assembly import Part, assemble
 from kdrender.load.model import Model
 from kdrender.load.text import decoded, read_bytes
+from kdrender.load.textures import TextureStore
 from kdrender.memory import Budget
 from kdrender.scene.look import WHITE, Bitmap, Environment, Light, Look, Map, Material
 from kdrender.settings import (
+    CAMERA_KEYS,
+    RENDER_KEYS,
     SHADINGS,
     RenderOptions,
     Triple,
@@ -35,6 +39,7 @@ from kdrender.settings import (
 )
 
 Checks = Mapping[str, Callable[[Any], Any]]
+_GROWTH, _MESH_GROWTH = 60, 16  # bytes of memory for each byte of a scene file, and of a mesh that loads whole
 
 
 def _options(*names: str) -> Checks:
@@ -71,10 +76,7 @@ def _tables(value: Any) -> list[dict[str, Any]]:
     return value
 
 
-RENDER = _options(
-    "resolution", "spp", "bounces", "seed", "filter", "clamp", "background", "ground", "exposure", "tonemap", "denoise"
-)
-CAMERA = _options("eye", "target", "fov", "azimuth", "elevation", "zoom", "ortho", "aperture", "focus")
+RENDER, CAMERA = _options(*RENDER_KEYS), _options(*CAMERA_KEYS)
 TOP: Checks = {
     "up": up_axis,
     "render": _table,
@@ -121,8 +123,8 @@ _LIGHT_KEYS = {
 
 
 class SceneFile:
-    def __init__(self, file: Path, budget: Budget, load_mesh: Callable[[Path], Model]) -> None:
-        self._file, self._budget, self._load_mesh = file, budget, cache(load_mesh)
+    def __init__(self, file: Path, budget: Budget, textures: TextureStore, load_mesh: Callable[[Path], Model]) -> None:
+        self._file, self._budget, self._textures, self._load_mesh = file, budget, textures, load_mesh
 
     def _fault(self, table: str, text: str) -> KdrenderError:
         return KdrenderError(f"{self._file}: {table}: {text}")
@@ -142,11 +144,15 @@ class SceneFile:
 
     def _beside(self, table: str, key: str, name: str) -> Path:
         found = self._file.parent / name.replace("\\", "/")
+        if os.path.exists(found) and not os.path.isfile(found):
+            raise self._fault(table, f"{key} {name} is a folder, a pipe or a device; name an ordinary file")
         if not os.path.isfile(found):
             raise self._fault(table, f"{key} {name} does not exist; give its path from the scene file's folder")
         return found
 
     def read(self) -> Model:
+        if os.path.isfile(self._file):
+            self._budget.reserve(self._file, "this scene file", self._file.stat().st_size * _GROWTH, "")
         try:
             document = tomllib.loads(decoded(read_bytes(self._file)))
         except (ValueError, RecursionError) as error:
@@ -165,7 +171,20 @@ class SceneFile:
             raise self._fault("[[meshes]]", "there are none, so the scene has no triangles; add one with a file")
         tables = {f"[[meshes]] number {n}": given for n, given in enumerate(top["meshes"], 1)}
         entries = [self._entry(table, given, named) for table, given in tables.items()]
-        return assemble(str(self._file), [Part(self._load_mesh(file), *rest) for file, *rest in entries], look)
+        models = self._models(list(dict.fromkeys(file for file, *_ in entries)))
+        return assemble(str(self._file), [Part(models[file], *rest) for file, *rest in entries], look)
+
+    def _models(self, files: list[Path]) -> dict[Path, Model]:
+        """A budget that is named for one mesh must also hold those that are still to be loaded."""
+        models = {}
+        for place, file in enumerate(files):
+            try:
+                models[file] = self._load_mesh(file)
+            except TooLittleMemory as error:
+                if later := sum(map(_load_estimate, files[place + 1 :])):
+                    raise self._budget.too_small(self._file, "its meshes", error.needed + later) from None
+                raise
+        return models
 
     def _entry(self, table: str, given: Any, named: dict[str, Material]) -> tuple[Any, ...]:
         values = self._checked(table, given, MESH, ["file"])
@@ -188,12 +207,13 @@ class SceneFile:
         if "texture" in values:
             name = values.pop("texture")
             try:
-                reserve = partial(self._budget.reserve, self._file, f"the texture {name}", alternative="scale it down")
-                pixels = read_texture(read_bytes(self._beside(table, "texture", name)), reserve)
+                path = note_input(self._beside(table, "texture", name))
+                with explaining(path, "read it", "check its permissions"), path.open("rb") as file:
+                    bitmap = self._textures.read(self._file, name, file)
             except ValueError as error:
                 raise self._fault(table, f"texture {name} cannot be read ({error}); save it again as a PNG") from None
-            defaults |= {"color": WHITE, "maps": {"color": Map(bitmap := Bitmap.of(pixels))}}
-            if pixels[..., 3].min() < 255:
+            defaults |= {"color": WHITE, "maps": {"color": Map(bitmap)} if bitmap else {}}
+            if bitmap and bitmap.pixels is not None and bitmap.pixels[..., 3].min() < 255:
                 defaults |= {"alpha": "blend", "maps": defaults["maps"] | {"opacity": Map(bitmap, channel=3)}}
         return Material(**defaults | values)
 
@@ -211,8 +231,17 @@ class SceneFile:
             self._no_use_for(table, values.keys() - {"color"}, "an environment without an hdri")
             return Environment(**values)
         self._no_use_for(table, values.keys() & {"color"}, "an environment with an hdri")
-        values["hdri"] = Bitmap.of(read_hdri(self._beside(table, "hdri", values["hdri"])))
+        reserve = partial(self._budget.reserve, self._file, f"the HDRI {values['hdri']}", alternative="scale it down")
+        values["hdri"] = Bitmap.of(read_hdri(self._beside(table, "hdri", values["hdri"]), reserve))
         return Environment(**values)
+
+
+def _load_estimate(file: Path) -> int:
+    """Nothing for binary PLY and STL, which are streamed."""
+    with explaining(file, "read it", "check its permissions"), file.open("rb") as opened:
+        start = opened.read(1024)
+    streamed = file.suffix.lower() in (".ply", ".stl") and (b"\0" in start or b"format binary" in start)
+    return 0 if streamed else file.stat().st_size * _MESH_GROWTH
 
 
 def _rotation(axis: int, degrees: float) -> NDArray[np.float64]:

@@ -1,7 +1,7 @@
 """A model's file, with the limits that it is read under and the ways in which it can be refused."""
 
-import mmap
 import re
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -9,11 +9,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kdrender.errors import KdrenderError, size_text, warn
+from kdrender.files import mapped
 from kdrender.load.assets import Assets
 from kdrender.load.text import read_bytes
 from kdrender.memory import Budget
 
 _BAD_NUMBER = r"(?m)^[^#\n]*?(?<!\S)([-+]?\d+,\d+)"
+_ELEMENT_BYTES, _ATTRIBUTE_BYTES = 280, 250  # in libxml2, each with a text
 
 
 class Source:
@@ -50,9 +52,15 @@ class Source:
         self.check_fits(self.path.stat().st_size * growth)
         return read_bytes(self.path)
 
+    def check_xml_fits(self, pieces: Iterable[bytes], growth: float) -> None:
+        """A tree's size goes by its elements and attributes, of which a few bytes can hold many."""
+        counts = ((len(piece), piece.count(b"<") - piece.count(b"</"), piece.count(b"=")) for piece in pieces)
+        size, elements, attributes = np.sum([(0, 0, 0), *counts], axis=0).tolist()
+        self.check_fits(max(size * growth, size + elements * _ELEMENT_BYTES + attributes * _ATTRIBUTE_BYTES))
+
     def mapped(self) -> NDArray[np.uint8]:
         with self.path.open("rb") as file:
-            return np.frombuffer(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ), np.uint8)
+            return np.frombuffer(mapped(file, self.path), np.uint8)
 
     def check_commas(self, text: str, first_line: int = 1) -> None:
         if "," in text and (found := re.search(_BAD_NUMBER, text)):

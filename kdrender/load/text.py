@@ -6,14 +6,14 @@ import re
 from pathlib import Path
 
 from kdrender.errors import explaining
-from kdrender.files import note_input
+from kdrender.files import note_input, open_regular
 
 MICROSOFT_NAN = re.compile(r"1\.#\w+|nan\(\w*\)")  # how its C library prints what is not finite
 
 
 def read_bytes(path: Path) -> bytes:
-    with explaining(path, "read it", "check the path"):
-        return note_input(path).read_bytes()
+    with explaining(path, "read it", "check the path"), open_regular(note_input(path)) as file:
+        return file.read()
 
 
 def decoded(data: bytes) -> str:

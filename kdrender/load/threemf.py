@@ -2,7 +2,8 @@
 
 import zipfile
 import zlib
-from functools import cache
+from collections.abc import Iterator
+from functools import cache, partial
 from typing import Any
 from urllib.parse import unquote
 
@@ -17,6 +18,8 @@ from kdrender.scene.look import Look
 
 MOST_UNPACKED = 8 << 30
 _GROWTH = 25
+_PARSED = (".model", ".rels")
+_COUNTED = 1 << 29  # bytes; more are first judged by their size alone, which is quicker
 _PATH = "{http://schemas.microsoft.com/3dmanufacturing/production/2015/06}path"
 _GREY = (203, 203, 203, 255)  # the plain material's, in sRGB
 
@@ -38,14 +41,26 @@ class _Package:
                 f"it unpacks to {size_text(unpacked)}, past the limit of {size_text(MOST_UNPACKED)}",
                 "convert it to binary PLY",
             )
-        parsed = (member for name, member in self._members.items() if name.endswith((".model", ".rels")))
-        source.check_fits(_GROWTH * sum(member.file_size for member in parsed))
+        self._check_fits([member for name, member in self._members.items() if name.endswith(_PARSED)])
         self._xml, self._resources, self._palette = cache(self._parse), cache(self._index), cache(self._colors)
         self._objects: dict[tuple[str, str], Node] = {}
         self._look = Look("+Z", [plain_material(False), plain_material(True)])
 
+    def _check_fits(self, members: list[zipfile.ZipInfo]) -> None:
+        def pieces() -> Iterator[bytes]:
+            for member in members:
+                with self._archive.open(member) as file:
+                    yield from iter(partial(file.read, 1 << 22), b"")
+
+        if (size := sum(member.file_size for member in members)) > _COUNTED:
+            self._source.check_fits(_GROWTH * size)
+        self._source.check_xml_fits(pieces(), _GROWTH)
+
     def _parse(self, part: str) -> Any:
-        with self._archive.open(self._members[unquote(part).lstrip("/").lower()]) as file:
+        member = self._members[name := unquote(part).lstrip("/").lower()]
+        if not name.endswith(_PARSED):
+            self._check_fits([member])
+        with self._archive.open(member) as file:
             return etree.parse(file, etree.XMLParser(resolve_entities=False, no_network=True))
 
     def _index(self, part: str) -> dict[str, Any]:

@@ -33,12 +33,22 @@ class Executor(Protocol):
         """Wait for any task, and return its key and its result. A task's exception is raised here."""
 
 
-class WorkerDied(KdrenderError):
-    """One task killed every worker that it was given to. The executor can go on with others."""
+class TaskLost(KdrenderError):
+    """A task that will give no result. The executor can go on with others."""
+
+    def __init__(self, name: str, key: Any, cause: str) -> None:
+        self.key, self.cause = key, cause
+        super().__init__(f"{name}: {cause}")
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return KdrenderError, self.args
+
+
+class WorkerDied(TaskLost):
+    """One task killed every worker that it was given to."""
 
     def __init__(self, name: str, key: Any, how: str) -> None:
-        self.key, self.cause = key, f"one task killed its worker {how}; if memory ran out, use fewer workers"
-        super().__init__(f"{name}: {self.cause}")
+        super().__init__(name, key, f"one task killed its worker {how}; if memory ran out, use fewer workers")
 
 
 class InPlace:

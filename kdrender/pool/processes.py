@@ -1,20 +1,25 @@
 """The pool of worker processes that builds and renders share."""
 
+import math
 import multiprocessing
 import os
+import time
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 from multiprocessing.connection import wait
 from typing import TYPE_CHECKING, Any, BinaryIO, NamedTuple
 
 from kdrender.files import duplicate
-from kdrender.pool.executor import Executor, InPlace, Job, WorkerDied
+from kdrender.pool.executor import Executor, InPlace, Job, TaskLost, WorkerDied
+from kdrender.pool.relay import Listener, Note
 
 if TYPE_CHECKING:
     from kdrender.pool.worker import Worker
 
 ATTEMPTS = 3
 _TASKS_A_SECOND = 100  # over all workers, if all were as long as planned; many are shorter
+_SAVING_SECONDS, _LATE_SAVING_SECONDS = 15, 3  # for a lone worker that is interrupted, and one that has timed out
+_LONGEST_WAIT = 3600
 
 # Workers outlive a job that ends well, so the next one need not wait for them. They end with this process.
 _idle: list["Worker"] = []
@@ -26,14 +31,18 @@ class _Assignment(NamedTuple):
     key: Any
     task: Any
     attempt: int
+    listener: Listener
 
 
 class Processes:
-    """Hands each worker one task at a time. A worker that dies is replaced, and its task is run again."""
+    """Hands each worker one task at a time. A worker that dies is replaced, and its task is run again.
 
-    def __init__(self, job: Job, file: BinaryIO | None, size: int) -> None:
+    A task is given up after `timeout` seconds. A pool of one stands in for this process, and passes on what it says.
+    """
+
+    def __init__(self, job: Job, file: BinaryIO | None, size: int, timeout: float | None = None) -> None:
         self.task_seconds = max(1.0, size / _TASKS_A_SECOND)
-        self._job, self._file, self._size = job, file, size
+        self._job, self._file, self._size, self._timeout = job, file, size, timeout or math.inf
         self._free: list[Worker] = []
         self._busy: dict[Worker, _Assignment] = {}
 
@@ -42,7 +51,7 @@ class Processes:
         return len(self._busy) < self._size
 
     def submit(self, key: Any, task: Any) -> None:
-        self._assign(_Assignment(key, task, 1))
+        self._assign(_Assignment(key, task, 1, Listener()))
 
     def _assign(self, assignment: _Assignment) -> None:
         known = bool(self._free)
@@ -50,38 +59,69 @@ class Processes:
         self._busy[worker] = assignment
         with suppress(OSError):  # a dead worker shows when its result is collected
             if not known:
-                worker.begin(self._job, self._file)
+                worker.begin(self._job, self._file, alone=self._size == 1)
             worker.send(assignment.task)
 
     def collect(self) -> tuple[Any, Any]:
         while True:
-            ready = wait([worker.connection for worker in self._busy])
-            worker = next(worker for worker in self._busy if worker.connection in ready)
+            worker = self._next_to_speak()
             try:
-                result, error = worker.connection.recv()
+                message = worker.connection.recv()
             except (EOFError, OSError):
                 self._retry(self._busy.pop(worker), worker.stop())
                 continue
+            if isinstance(message, Note):
+                self._busy[worker].listener.hear(message)
+                continue
             self._free.append(worker)
-            key = self._busy.pop(worker).key
+            key, (result, error) = self._busy.pop(worker).key, message
             if error is not None:
                 raise error
             return key, result
 
+    def _next_to_speak(self) -> "Worker":
+        while True:
+            oldest = max(self._busy, key=lambda worker: self._busy[worker].listener.seconds)
+            left = self._timeout - self._busy[oldest].listener.seconds
+            if left <= 0 and (left < -1 or not oldest.connection.poll()):  # its result may be waiting
+                key = self._stop(oldest, _LATE_SAVING_SECONDS).key
+                raise TaskLost(self._job.name, key, f"it timed out after {self._timeout:g} s; give a longer --timeout")
+            if ready := wait([worker.connection for worker in self._busy], min(max(left, 0), _LONGEST_WAIT)):
+                return next(worker for worker in self._busy if worker.connection in ready)
+
+    def _stop(self, worker: "Worker", saving_seconds: float) -> _Assignment:
+        listener, end = self._busy[worker].listener, time.monotonic() + saving_seconds
+        if self._size == 1:
+            worker.interrupt()
+            with suppress(EOFError, OSError):
+                while worker.connection.poll(max(end - time.monotonic(), 0)) and time.monotonic() < end:
+                    if not isinstance(message := worker.connection.recv(), Note):
+                        break
+                    listener.hear(message)
+        listener.end_attempt()
+        worker.stop()
+        return self._busy.pop(worker)
+
     def _retry(self, assignment: _Assignment, status: int) -> None:
+        assignment.listener.end_attempt()
         if assignment.attempt < ATTEMPTS:
             self._assign(assignment._replace(attempt=assignment.attempt + 1))
             return
         how = f"signal {-status}" if status < 0 else f"status {status}"
         raise WorkerDied(self._job.name, assignment.key, f"{ATTEMPTS} times ({how})")
 
-    def close(self, keep: bool) -> None:
-        for worker in [*self._busy, *([] if keep else self._free)]:
-            worker.stop()
-        for worker in self._free if keep else []:
-            with suppress(OSError):
-                worker.begin(None)  # lets go of the job's file
-            _idle.append(worker)
+    def close(self, keep: bool = False) -> None:
+        """It can still be used, and would then start new workers."""
+        for worker in list(self._busy):
+            self._stop(worker, _SAVING_SECONDS)
+        while self._free:
+            worker = self._free.pop()
+            if keep:
+                with suppress(OSError):
+                    worker.begin(None)  # lets go of the job's file
+                _idle.append(worker)
+            else:
+                worker.stop()
 
 
 def _hire() -> "Worker":
@@ -112,7 +152,9 @@ def worker_count(asked: int | None, small: bool = False) -> int:
 
 
 @contextmanager
-def running(job: Job, workers: int, file: BinaryIO | None = None, cluster: Any = None) -> Iterator[Executor]:
+def running(
+    job: Job, workers: int, file: BinaryIO | None = None, cluster: Any = None, timeout: float | None = None
+) -> Iterator[Executor]:
     """One worker means this process. A cluster has its own."""
     if cluster is not None:
         from kdrender.pool.cluster import Cluster, connected
@@ -124,7 +166,7 @@ def running(job: Job, workers: int, file: BinaryIO | None = None, cluster: Any =
         yield InPlace(job, file and duplicate(file))
         return
     job.start(file and duplicate(file))  # here first, since the compile cache has no lock
-    pool, ended_well = Processes(job, file, workers), False
+    pool, ended_well = Processes(job, file, workers, timeout), False
     try:
         yield pool
         ended_well = True

@@ -3,6 +3,7 @@
 import multiprocessing
 import os
 import signal
+import sys
 import threading
 import time
 import traceback
@@ -17,6 +18,7 @@ from loky.backend.process import LokyProcess
 
 from kdrender import signals
 from kdrender.pool.executor import Job, Work
+from kdrender.pool.relay import relaying
 
 # Workers are many and single-threaded, and must not import a stray module from the user's folder.
 _ENVIRONMENT = {"OPENBLAS_NUM_THREADS": "1", "OMP_NUM_THREADS": "1", "PYTHONSAFEPATH": "1"}
@@ -28,24 +30,28 @@ class Worker:
 
     def __init__(self) -> None:
         self.connection, theirs = multiprocessing.Pipe()
-        self._process = LokyProcess(target=_serve, args=(theirs, os.getpid()), daemon=True, env=_ENVIRONMENT)
-        with theirs, _interrupts_held():
+        self._process = LokyProcess(target=_serve, args=(theirs, os.getpid()), daemon=False, env=_ENVIRONMENT)
+        with theirs, _interrupts_held(), _start_method_kept():
             self._process.start()
-        # Left to itself at exit, multiprocessing sends one SIGTERM and then waits for ever.
+        # At exit, multiprocessing would wait for it for ever, and in a forked child would fail to.
+        multiprocessing.process._children.discard(self._process)  # type: ignore[attr-defined]
         self._at_exit = util.Finalize(None, self.stop, exitpriority=0)
 
     @property
     def alive(self) -> bool:
         return bool(self._process.is_alive())
 
-    def begin(self, job: Job | None, file: BinaryIO | None = None) -> None:
+    def begin(self, job: Job | None, file: BinaryIO | None = None, alone: bool = False) -> None:
         """The file goes as a handle, so a worker gets the right one even if its name has changed or is gone."""
-        self.connection.send(("job", (job, file is not None)))
+        self.connection.send(("job", (job, file is not None, alone)))
         if file is not None:
-            reduction.send_handle(self.connection, _handle_of(file), self._process.pid)
+            _send_file(self.connection, file, self._process.pid)
 
     def send(self, task: Any) -> None:
         self.connection.send(("task", task))
+
+    def interrupt(self) -> None:
+        self._process.terminate()
 
     def stop(self) -> int:
         """Returns the exit status."""
@@ -59,14 +65,16 @@ class Worker:
         return int(self._process.exitcode or 0)
 
 
-if os.name == "nt":
+if sys.platform == "win32":
+    import _winapi
     import msvcrt
 
-    def _handle_of(file: BinaryIO) -> int:
-        return int(msvcrt.get_osfhandle(file.fileno()))  # type: ignore[attr-defined]
+    def _send_file(connection: Connection, file: BinaryIO, pid: int) -> None:
+        """The handle that `reduction.send_handle` makes cannot be read from."""
+        connection.send(reduction.DupHandle(msvcrt.get_osfhandle(file.fileno()), _winapi.FILE_GENERIC_READ, pid))
 
     def _file_of(handle: int) -> BinaryIO:
-        descriptor: int = msvcrt.open_osfhandle(handle, os.O_RDONLY)  # type: ignore[attr-defined]
+        descriptor: int = msvcrt.open_osfhandle(handle, os.O_RDONLY)
         return os.fdopen(descriptor, "rb")
 
     @contextmanager
@@ -75,8 +83,8 @@ if os.name == "nt":
 
 else:
 
-    def _handle_of(file: BinaryIO) -> int:
-        return file.fileno()
+    def _send_file(connection: Connection, file: BinaryIO, pid: int) -> None:
+        reduction.send_handle(connection, file.fileno(), pid)
 
     def _file_of(handle: int) -> BinaryIO:
         return os.fdopen(handle, "rb")
@@ -92,9 +100,22 @@ else:
             signal.pthread_sigmask(signal.SIG_SETMASK, before)
 
 
+@contextmanager
+def _start_method_kept() -> Iterator[None]:
+    """Asking for multiprocessing's default fixes it, and the user may still mean to set it."""
+    unset = multiprocessing.get_start_method(allow_none=True) is None
+    try:
+        yield
+    finally:
+        if unset:
+            multiprocessing.set_start_method(None, force=True)
+
+
 def _end_with(parent: int) -> None:
-    while os.getppid() == parent:
-        time.sleep(0.5)
+    with suppress(psutil.NoSuchProcess):
+        process = psutil.Process(parent)
+        while process.is_running() if sys.platform == "win32" else os.getppid() == parent:
+            time.sleep(0.5)
     os._exit(1)
 
 
@@ -102,7 +123,7 @@ def _serve(connection: Connection, parent: int) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to handle
     threading.Thread(target=_end_with, args=(parent,), daemon=True).start()
     with signals.raising({signal.SIGTERM: SystemExit()}):
-        with suppress(EOFError, OSError, SystemExit):
+        with suppress(EOFError, OSError, SystemExit, KeyboardInterrupt):
             _answer(connection)
         os._exit(0)  # the parent has gone, or has said to stop
 
@@ -112,12 +133,14 @@ def _answer(connection: Connection) -> None:
     while True:
         kind, content = connection.recv()
         if kind == "job":
-            job, has_file = content
+            job, has_file, alone = content
             work, file = None, _file_of(reduction.recv_handle(connection)) if has_file else None
             continue
         try:
             work = work or job.start(file)
-            reply: tuple[Any, Exception | None] = work(content), None
+            # One that has the machine to itself stands in for its parent, so it saves what it has, as on Ctrl-C.
+            with relaying(connection, alone), signals.raising({signal.SIGTERM: KeyboardInterrupt()} if alone else {}):
+                reply: tuple[Any, Exception | None] = work(content), None
         except Exception as error:
             error.add_note(traceback.format_exc())
             reply = None, error

@@ -2,7 +2,7 @@
 
 import json
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, fields, is_dataclass, replace
 from functools import cache
 from types import UnionType
@@ -11,11 +11,13 @@ from typing import Any, get_args, get_origin
 import numpy as np
 from numpy.typing import NDArray
 
-from kdrender.settings import BASE_COLOR, Triple
+from kdrender.settings import BASE_COLOR, CAMERA_KEYS, RENDER_KEYS, UP_AXES, RenderOptions, Triple, checked, checks_of
 
 BLACK, WHITE = (0.0, 0.0, 0.0), (1.0, 1.0, 1.0)
 MAPS = ("color", "opacity", "metallic", "roughness", "emission", "normal")
 WRAPS = ("repeat", "clamp", "mirror")
+MATERIAL_TYPES, ALPHA_MODES = ("diffuse", "pbr", "glass", "thin_glass", "unlit"), ("opaque", "mask", "blend")
+LIGHT_TYPES = ("point", "spot", "sun")
 RGB = -1  # in place of one channel
 
 
@@ -43,21 +45,32 @@ class Map:
     bitmap: Bitmap
     channel: int = RGB
     uv_set: int = 0
-    transform: tuple[float, ...] = (1, 0, 0, 0, 1, 0)  # two rows that take (u, v, 1) to the bitmap's unit square
+    transform: tuple[float, float, float, float, float, float] = (
+        1,
+        0,
+        0,
+        0,
+        1,
+        0,
+    )  # two rows that take (u, v, 1) to the bitmap's unit square
     wrap: tuple[str, str] = ("repeat", "repeat")
     nearest: bool = False
+
+    def __post_init__(self) -> None:
+        if not (RGB <= self.channel <= 3 and 0 <= self.uv_set <= 1):
+            raise ValueError("a map's channel or UV set is out of range")
 
 
 @dataclass(frozen=True)
 class Material:
-    type: str = "diffuse"  # or pbr, glass, thin_glass, unlit
+    type: str = "diffuse"
     color: Triple = BASE_COLOR
     metallic: float = 0.0
     roughness: float = 0.5
     ior: float = 1.5
     emission: Triple = BLACK
     both_sides: bool = False  # emit
-    alpha: str = "opaque"  # or mask, blend
+    alpha: str = "opaque"
     opacity: float = 1.0
     cutoff: float = 0.5
     normal_scale: float = 1.0
@@ -119,6 +132,21 @@ class Look:
             environment = replace(environment, hdri=once(environment.hdri, "hdri"))
         return replace(self, materials=materials, environment=environment)
 
+    def stored_options(self) -> dict[str, Any]:
+        """A file is data: it says how the picture looks, and never what is read, written or run."""
+        allowed = {name: value for name, value in self.options.items() if name in (*RENDER_KEYS, *CAMERA_KEYS)}
+        return checked(allowed, checks_of(RenderOptions))
+
+    def unknown_names(self) -> Iterator[str]:
+        """What a later release may have written, and this one would draw wrongly."""
+        named: list[tuple[str, str, tuple[str, ...]]] = [("up axis", self.up, UP_AXES)]
+        named += [("light type", light.type, LIGHT_TYPES) for light in (*self.lights, *self.file_lights)]
+        for material in self.materials:
+            named += [("material type", material.type, MATERIAL_TYPES), ("alpha mode", material.alpha, ALPHA_MODES)]
+            named += [("map", name, MAPS) for name in material.maps]
+            named += [("wrap mode", wrap, WRAPS) for use in material.maps.values() for wrap in use.wrap]
+        return (f'{kind} "{name[:60]}"' for kind, name, known in named if name not in known)
+
     def to_json(self) -> bytes:
         return json.dumps(self, separators=(",", ":"), default=_unusual_fields).encode()
 
@@ -142,8 +170,10 @@ def _revived(kind: Any, value: Any) -> Any:
         return _revived(arguments[0], value)
     if origin is dict:
         return {name: _revived(arguments[1], entry) for name, entry in value.items()}
-    if origin in (list, tuple):
-        return origin(_revived(arguments[0], entry) for entry in value)
+    if origin is list:
+        return [_revived(arguments[0], entry) for entry in value]
+    if origin is tuple:
+        return tuple(_revived(*pair) for pair in zip(arguments, value, strict=True))
     if isinstance(kind, type) and is_dataclass(kind):
         return kind(**{f.name: _revived(f.type, value[f.name]) for f in fields(kind) if f.name in value})
     return kind(value) if kind in (int, float, str, bool) else value

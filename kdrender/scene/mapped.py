@@ -3,21 +3,22 @@
 import json
 import mmap
 import weakref
+from functools import partial
 from pathlib import Path
 from typing import Any, BinaryIO
 
 import numpy as np
 from numpy.typing import NDArray
 
-from kdrender.errors import explaining
-from kdrender.kdt.container import Container, damaged
+from kdrender.errors import UsageError, explaining
+from kdrender.files import open_regular
+from kdrender.kdt.container import Container, Section, damaged
 from kdrender.progress import phase
+from kdrender.scene.integrity import CHECKED_WHOLE, Integrity
 from kdrender.scene.look import Bitmap, Look
-from kdrender.scene.regions import REGION_ROW
+from kdrender.scene.regions import EMITTER_ROW, REGION_ROW
 
-_CHECKED_WHOLE = 64 << 20
 _BYTES_A_RAY = 2048  # with a ray for each, hardly a page is missed
-_BULK = ("region", "texels", "hdri", "emitters")
 
 
 class MappedScene:
@@ -28,7 +29,7 @@ class MappedScene:
         self.file, self.name = file, name
         weakref.finalize(self, file.close)
         self.container = container = Container(file, name)
-        container.verify([section for section in container.sections if section.name not in _BULK])
+        container.verify([section for section in container.sections if section.name in ("facts", "look")])
         try:
             facts = json.loads(container.section("facts").tobytes())
             self.origin: NDArray[np.float64] = np.array(facts["origin"], float).reshape(3)
@@ -38,24 +39,37 @@ class MappedScene:
             self.bounds: NDArray[np.float64] = np.array(self.report["bounds"], float).reshape(2, 3)
             self.emitted, self.digest = float(facts.get("emitted", 0)), int(facts["digest"])
             self.look = Look.from_json(container.section("look").tobytes())
+            self.look.stored_options()
+        except UsageError as error:
+            raise damaged(name, f"its stored {error}") from None
         except (ValueError, KeyError, TypeError, AttributeError, OverflowError, RecursionError) as error:
             raise damaged(name, "its description cannot be read") from error
         if not 0 < self.root <= container.size - 64 or not self.scale > 0:
             raise damaged(name, "its root lies outside it")
         self.regions = container.section("regions", REGION_ROW)
+        for use in (use for material in self.look.materials for use in material.maps.values()):
+            self._check_place(use.bitmap, 4)
+        if self.look.environment and self.look.environment.hdri:
+            self._check_place(self.look.environment.hdri, 12)
+        self.integrity = Integrity(file, container, partial(_textures_of, container, self.regions, self.look))
+
+    def _check_place(self, bitmap: Bitmap, pixel_bytes: int) -> None:
+        room = self.container.size - bitmap.offset
+        if min(bitmap.width, bitmap.height, bitmap.offset) <= 0 or bitmap.width * bitmap.height * pixel_bytes > room:
+            raise damaged(self.name, "an image lies outside it")
 
     @classmethod
     def open(cls, path: Path) -> "MappedScene":
         with explaining(path, "read it", "check the path"):
-            scene = cls(path.open("rb"), str(path))
-        if scene.container.size <= _CHECKED_WHOLE:
+            scene = cls(open_regular(path), str(path))
+        if scene.container.size <= CHECKED_WHOLE:
             scene.container.verify(scene.container.sections)
         return scene
 
     def expect(self, rays: float) -> None:
         """Reading ahead pays only if most of the file will be wanted, and will stay in memory once it is read."""
         size = self.container.size
-        if size > _CHECKED_WHOLE and hasattr(mmap, "MADV_RANDOM"):
+        if size > CHECKED_WHOLE and hasattr(mmap, "MADV_RANDOM"):
             from kdrender.memory import free_memory
 
             wanted_whole = rays > size / _BYTES_A_RAY and size < free_memory()
@@ -69,10 +83,19 @@ class MappedScene:
         if bitmap.pixels is not None:
             return bitmap.pixels
         kind, channels = (np.float32, 3) if section == "hdri" else (np.uint8, 4)
-        try:
-            return np.ndarray((bitmap.height, bitmap.width, channels), kind, self.container.mapping, bitmap.offset)
-        except (TypeError, ValueError) as error:
-            raise damaged(self.name, "an image lies outside it") from error
+        self.integrity.check_at([bitmap.offset])
+        return np.ndarray((bitmap.height, bitmap.width, channels), kind, self.container.mapping, bitmap.offset)
+
+    def emitters(self) -> NDArray[Any]:
+        """Lights are sampled whether or not a ray has visited them, so they are checked at once."""
+        self.integrity.check(section for section in self.container.sections if section.name == "emitters")
+        rows = self.container.section("emitters", EMITTER_ROW)
+        self.integrity.check_at(rows["triangle"])
+        return rows
+
+    def is_mirrored(self, faces: NDArray[np.int64]) -> NDArray[np.bool_]:
+        """Such a face is stored with its last two corners swapped, so that its front stays outside."""
+        return np.asarray(np.searchsorted(self.container.section("mirrored", "<i4"), faces, "right") % 2 == 1)
 
     def to_local(self, points: Any) -> NDArray[np.float64]:
         return np.asarray((np.asarray(points, float) - self.origin) * self.scale)
@@ -89,3 +112,12 @@ class MappedScene:
         summary = {"format_version": self.container.version, "bytes": self.container.size, "up": self.look.up}
         described: dict[str, Any] = json.loads(json.dumps(summary | self.report | {"sections": sections}))
         return described
+
+
+def _textures_of(container: Container, regions: NDArray[Any], look: Look, section: Section) -> list[int]:
+    used = set[int]()
+    for row in regions[regions["start"] == section.offset]:
+        words = container.bytes[section.offset : section.end].view("<i4")[row["materials"] // 4 :][: row["triangles"]]
+        used.update(np.unique(words).tolist() if row["materials"] else [int(row["material"])])
+    materials = (look.materials[number] for number in used if 0 <= number < len(look.materials))
+    return [use.bitmap.offset for material in materials for use in material.maps.values()]

@@ -1,6 +1,7 @@
 """A film on disk, with what it was rendered from. `docs/long-renders.md` gives the format."""
 
 import json
+import logging
 import os
 import struct
 import time
@@ -13,12 +14,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from kdrender.errors import KdrenderError, explaining
-from kdrender.files import check_writable, real, replacing
+from kdrender.files import check_writable, open_regular, real, replacing, temporaries
 from kdrender.image.film import Film
 
 MAGIC, VERSION = b"\x89KDC\r\n\x1a\n", 1
 _HEADER = struct.Struct("<8sII")  # the magic number, the version, and the bytes of JSON that follow
 _SHARE = 0.01  # of the render's time that saving may take
+_RETRY_SECONDS = 10
 _GUESSED_SPEED = 1e9  # bytes a second, until a save has been timed
 
 
@@ -32,6 +34,7 @@ class Checkpoint:
     def __init__(self, path: Path) -> None:
         self._path, self._tag = path, f"{zlib.crc32(os.fsencode(real(path).name)):08x}"
         self._last, self._cost = time.monotonic(), 0.0
+        self.failure: KdrenderError | None = None  # of the last save
 
     def refusal(self, cause: str, remedy: str = "name another file, or delete it to start afresh") -> KdrenderError:
         return KdrenderError(f"{self._path}: {cause}; {remedy}")
@@ -49,25 +52,28 @@ class Checkpoint:
             except Timeout:
                 raise self.refusal("another render is using this checkpoint", "wait for it, or name another") from None
         with lock:
+            temporaries.add(beside)
             try:
                 yield
             finally:
+                temporaries.discard(beside)
                 with suppress(OSError):
                     beside.unlink()
 
-    def load(self, settings: dict[str, Any]) -> Saved | None:
+    def load(self, settings: dict[str, Any], defaults: dict[str, Any]) -> Saved | None:
         if not self._path.exists():
             return None
         saved, wanted = self._read(), json.loads(json.dumps(settings))
-        if differing := [name for name, value in saved.settings.items() if wanted.get(name) != value]:
-            was, now = (json.dumps(side.get(differing[0])) for side in (saved.settings, wanted))
+        made = json.loads(json.dumps(defaults)) | saved.settings
+        if differing := [name for name in wanted | made if wanted.get(name) != made.get(name)]:
+            was, now = (json.dumps(side.get(differing[0])) for side in (made, wanted))
             digested = differing[0] in ("scene", "hdri", "camera")
             difference = f"another {differing[0]}" if digested else f"{differing[0]} {was}, not {now}"
             raise self.refusal(f"this checkpoint was made with {difference}".replace("null", "unset"))
         return saved
 
     def _read(self) -> Saved:
-        with explaining(self._path, "read it", "check its permissions"), self._path.open("rb") as file:
+        with explaining(self._path, "read it", "check its permissions"), open_regular(self._path) as file:
             data = np.fromfile(file, np.uint8) if file.read(len(MAGIC)) == MAGIC and not file.seek(0) else None
         if data is None:
             raise self.refusal("this is not a checkpoint, or is a damaged one")
@@ -92,11 +98,24 @@ class Checkpoint:
             self.save(saved)
 
     def save(self, saved: Saved) -> None:
-        film, start = saved.film, time.monotonic()
+        """A failure is noted in `failure`, since the render is worth more than its checkpoint."""
+        start = time.monotonic()
+        try:
+            self._write(saved)
+            self.failure = None
+        except KdrenderError as error:
+            if self.failure is None:
+                logging.getLogger("kdrender").info(f"{self._path} cannot be saved; the render goes on")
+            self.failure = error.with_traceback(None)
+        self._last = time.monotonic()
+        self._cost = max(self._last - start, _RETRY_SECONDS * _SHARE if self.failure else 0)
+
+    def _write(self, saved: Saved) -> None:
+        film = saved.film
         facts = {"resolution": film.sums.shape[:0:-1], "tile": film.side, "channels": film.channels}
         text = json.dumps(facts | {"settings": saved.settings, "choices": saved.choices}).encode()
         text += b" " * (-len(text) % 8)
-        with replacing(self._path, self._tag) as file:
+        with replacing(self._path) as file:
             crc = 0
             for part in (_HEADER.pack(MAGIC, VERSION, len(text)), text, film.sums.data, film.samples.data):
                 file.write(part)
@@ -104,5 +123,3 @@ class Checkpoint:
             file.write(crc.to_bytes(4, "little"))
             file.flush()
             os.fsync(file.fileno())  # it must outlive a power cut
-        self._last = time.monotonic()
-        self._cost = self._last - start

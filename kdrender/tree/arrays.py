@@ -29,7 +29,7 @@ from kdrender.lanes.layout import Bytes, Doubles, FloatRows, Floats, Longs
 from kdrender.lanes.memory import Memory, address_of, fetch, peek, peek_triples, poke, prefetch
 from kdrender.tree.node import Tree
 from kdrender.tree.ray import MISS, Hit, Ray
-from kdrender.tree.thread import walk
+from kdrender.tree.thread import from_the_start, walk
 from kdrender.tree.tracer import Rig, trace_batch
 from kdrender.tree.triangle import Triangle, narrowed, normal, widened
 
@@ -144,7 +144,7 @@ def trace_arrays(
 def walk_arrays(ledger: Longs, count: int, tree: Tree, given: Given, any_hit: bool, found: Found) -> None:
     for at in each(count):
         ray, stretch = _ray_at(given, at, 1)
-        _report(found, at, walk(tree, ray, any_hit, ledger).hit, stretch)
+        _report(found, at, walk(tree, ray, from_the_start(), any_hit, ledger).hit, stretch)
 
 
 @entry

@@ -7,7 +7,6 @@ from kdrender.lanes import (
     Int,
     Long,
     Queue,
-    Vec3,
     any_lane,
     append,
     as_int,
@@ -34,9 +33,9 @@ from kdrender.tree.node import (
     read_extension,
     second_word,
 )
-from kdrender.tree.ray import Aim, Axes, Flight, Hit, Turned, rotated
+from kdrender.tree.ray import Aim, Axes, Flight, Hit, Turned, precedes
 from kdrender.tree.slots import BLOCK, SLOTS, Candidate, Held, Slots, Workspace
-from kdrender.tree.triangle import FACE_OFFSET, Stored, Triangle, edge_sides, four_triangles, intersect
+from kdrender.tree.triangle import FACE_OFFSET, Stored, edge_sides, four_triangles, intersect, turned_triangle
 
 _AIM_BYTES = numba_type(Rows[Aim]).stride
 _ALWAYS_CACHED = 1 << 18  # bytes; prefetching from a smaller file only costs time
@@ -130,14 +129,13 @@ def judge(tree: Tree, flights: Queue[Flight], workspace: Workspace, count: int, 
     for first in range(0, due, LANES):
         _, rays, limits, positions = load(candidates, first)
         (turned, axes), (triangle, faces) = workspace.aims[rays], fetch(Stored, tree.file, positions)
-        hit, distances, weights = intersect(Triangle(*rotated(Vec3(*triangle), axes.z == 0, axes.z == 1)), turned)  # type: ignore[arg-type]
+        hit, distances, weights = intersect(turned_triangle(triangle, axes), turned, tree.fronts_first)
         store(verdicts.hit, 0, Hit(distances, faces, positions, weights))
 
         for listed in range(append(verdicts.hits, 0, lane_numbers(), hit & (distances <= limits) & in_use(first, due))):
             k = verdicts.hits[listed]
             slot, ray, new = candidates.slot[first + k], candidates.ray[first + k], verdicts.hit[k]
-            nearest = flights.hit.distance[ray]
-            if (new.distance < nearest) | ((new.distance == nearest) & (new.face < flights.hit.face[ray])):
+            if precedes(new, flights.hit[ray]) & precedes(flights.after[ray], new):
                 nearest = select(any_hit, -INFINITY, new.distance)
                 flights.hit[ray] = Hit(nearest, new.face, new.triangle, new.weights)  # type: ignore[arg-type]
                 walks.nearest[select(walks.ray[slot] == ray, slot, SLOTS)] = nearest

@@ -29,6 +29,9 @@ class Tree(NamedTuple):
     root: int
     low: tuple[float, float, float]
     high: tuple[float, float, float]
+    fronts_first: bool = False  # of faces that coincide, one that faces the ray is the nearer
+    visits: int = 0  # the address of a byte for each block of the file, if the walks are to mark what they read
+    block_bits: int = 0
 
 
 class Node(NamedTuple):
@@ -40,6 +43,11 @@ class Node(NamedTuple):
 @kernel
 def last_position(file: Memory) -> int:
     return file.size - _LONGEST_READ
+
+
+@kernel
+def mark_visit(tree: Tree, position: int) -> None:
+    poke(tree.visits + (position >> tree.block_bits), np.uint8(1))
 
 
 @kernel

@@ -44,12 +44,13 @@ from kdrender.tree.node import (
     block_at,
     empty_children,
     last_position,
+    mark_visit,
     most_steps,
     prefetch_grandchildren,
     read_extension,
     read_node,
 )
-from kdrender.tree.ray import Aim, Axes, Course, Hit, Pace, pace_of
+from kdrender.tree.ray import Aim, Axes, Course, Flight, Hit, Pace, Rank, pace_of, precedes
 from kdrender.tree.slots import BLOCK
 from kdrender.tree.triangle import FACE_OFFSET, coordinates, four_triangles, intersect, may_hit
 
@@ -82,7 +83,7 @@ class Effort(NamedTuple):
 
 
 class Packet(NamedTuple):
-    hits: Queue[Hit]
+    flights: Queue[Flight]
     first: int
     heading: int
     axes: Axes
@@ -117,24 +118,25 @@ def _test_leaf(tree: Tree, packet: Packet, notes: Notebook, leaf: Node, any_hit:
         indices = confine(leaf.target + INDEX_BYTES * done, last_position(tree.file))
         for k in range(_filter(tree, packet, notes, indices, min(leaf.second - done, BLOCK))):
             position, at = notes.passed[k], notes.rays[k]
-            address, best = tree.file.address + position, load(packet.hits, packet.first + at)
-            hit, distance, weights = intersect(coordinates(address, packet.axes), load(notes.aim.ray, at))
-            face = Int(peek(np.int32, address + FACE_OFFSET))
-            nearer = (distance < best.distance) | ((distance == best.distance) & (face < best.face))
+            address, best = tree.file.address + position, load(packet.flights.hit, packet.first + at)
+            triangle, face = coordinates(address, packet.axes), Int(peek(np.int32, address + FACE_OFFSET))
+            hit, distance, weights = intersect(triangle, load(notes.aim.ray, at), tree.fronts_first)
+            rank = Rank(distance, face)
+            nearer = precedes(rank, best) & precedes(load(packet.flights.after, packet.first + at), rank)
             found = Hit(select(any_hit, Float(-INFINITY), distance), face, Long(position), weights)
             member = load(notes.heading, at) == packet.heading
-            store(packet.hits, packet.first + at, select(hit & nearer & member, found, best))
+            store(packet.flights.hit, packet.first + at, select(hit & nearer & member, found, best))
 
 
 @kernel
-def trace_packet(tree: Tree, hits: Queue[Hit], at: int, leader: int, any_hit: bool, notes: Notebook) -> Effort:
-    """Trace the rays in `notes` that head as the one in lane `leader` does. Their hits lie from `at` on."""
+def trace_packet(tree: Tree, flights: Queue[Flight], at: int, leader: int, any_hit: bool, notes: Notebook) -> Effort:
+    """Trace the rays in `notes` that head as the one in lane `leader` does. Their flights lie from `at` on."""
     origin, inverse, margin, near, far = load_wide(notes.course, 0)
     heading = notes.heading[leader]
     members = load_wide(notes.heading, 0) == heading
     near, far = select(members, near, INFINITY), select(members, far, -INFINITY)
     beam = beam_around(load_wide(notes.aim.ray, 0), notes.aim.ray.origin[leader], margin, members)
-    packet = Packet(hits, at, heading, notes.aim.axes[leader], beam)
+    packet = Packet(flights, at, heading, notes.aim.axes[leader], beam)
     store(notes.pace, 0, pace_of(origin.x, inverse.x, margin))
     store(notes.pace, PACKET, pace_of(origin.y, inverse.y, margin))
     store(notes.pace, 2 * PACKET, pace_of(origin.z, inverse.z, margin))
@@ -145,6 +147,8 @@ def trace_packet(tree: Tree, hits: Queue[Hit], at: int, leader: int, any_hit: bo
     nodes = triangles = leaves = leaf_lanes = 0
     while nodes < patience:
         nodes += 1
+        if tree.visits:
+            mark_visit(tree, node.target)
         if node.tag != LEAF:
             axis = axis_of(node.tag)
             plane, pace = WideFloat(as_float(node.second)), load_wide(notes.pace, PACKET * axis)
@@ -171,9 +175,10 @@ def trace_packet(tree: Tree, hits: Queue[Hit], at: int, leader: int, any_hit: bo
         elif node.second > 0:
             triangles, leaves, leaf_lanes = triangles + node.second, leaves + 1, leaf_lanes + count_lanes(near <= far)
             patience -= node.second
-            if patience > 0:
-                _test_leaf(tree, packet, notes, node, any_hit)
-        nearest = load_wide(hits.distance, at)
+            if patience <= 0:
+                break
+            _test_leaf(tree, packet, notes, node, any_hit)
+        nearest = load_wide(flights.hit.distance, at)
         while True:
             if top == 0:
                 return Effort(nodes, triangles, leaves, leaf_lanes)

@@ -43,6 +43,13 @@ class Hit(NamedTuple):
     weights: Vec2  # of the second and third corners
 
 
+class Rank(NamedTuple):
+    """A hit's place among those of its ray. The order is total, so a ray can go on from any hit and miss none."""
+
+    distance: Float
+    face: Int
+
+
 class Axes(NamedTuple):
     x: Int
     y: Int
@@ -88,8 +95,15 @@ class Flight(NamedTuple):
 
     ray: Ray
     hit: Hit
+    after: Rank  # which its hit must follow
     course: Course
     waiting: Int  # a list of the rays that are left for the stream
+
+
+@kernel
+def precedes(a: Any, b: Any) -> Any:
+    """For hits and ranks."""
+    return (a.distance < b.distance) | ((a.distance == b.distance) & (a.face < b.face))
 
 
 @kernel

@@ -27,7 +27,17 @@ from kdrender.lanes import (
 )
 from kdrender.lanes.memory import address_of, copy_from_each, peek, prefetch_eight
 from kdrender.tree.leaves import find_candidates, find_triangles, hold_unusual, judge
-from kdrender.tree.node import LEAF, NODE_BYTES, Tree, axis_of, decode, empty_children, last_position, most_steps
+from kdrender.tree.node import (
+    LEAF,
+    NODE_BYTES,
+    Tree,
+    axis_of,
+    decode,
+    empty_children,
+    last_position,
+    mark_visit,
+    most_steps,
+)
 from kdrender.tree.ray import Flight, crossing
 from kdrender.tree.slots import BLOCK, CELLS, SLOTS, Cell, Sibling, Slots, Stack, Workspace
 
@@ -148,6 +158,8 @@ def trace_stream(tree: Tree, flights: Queue[Flight], count: int, any_hit: bool, 
     patience, candidates = most_steps(tree.file), 0
     while busy > 0 and patience > 0:
         pushes, stops = _step(tree, slots, busy)
+        for slot in range(busy if tree.visits else 0):
+            mark_visit(tree, slots.walk.node[slot])
         leaves, unusual, pops, done = _sort(slots, stops, busy)
         leaves = hold_unusual(tree, slots, unusual, leaves)
         find_triangles(tree, workspace, leaves)

@@ -27,7 +27,7 @@ from kdrender.lanes.queue import load_wide
 from kdrender.lanes.rows import Rows, store_rows
 from kdrender.tree.node import Tree, looping
 from kdrender.tree.packet import PACKET, Notebook, trace_packet
-from kdrender.tree.ray import MISS, Aim, Flight, Hit, Ray, plot_course, turn
+from kdrender.tree.ray import MISS, Aim, Flight, Hit, Rank, Ray, plot_course, turn
 from kdrender.tree.slots import Workspace, new_workspace
 from kdrender.tree.stream import trace_stream
 
@@ -84,7 +84,7 @@ def _launch(tree: Tree, flights: Queue[Flight], count: int, any_hit: bool, notes
             passed_over += 1
             continue
         for group in range(1 + any_lane(others)):
-            effort = trace_packet(tree, flights.hit, first, second if group else leader, any_hit, notes)
+            effort = trace_packet(tree, flights, first, second if group else leader, any_hit, notes)
             if effort.nodes < 0:
                 return -1
         fell_apart = effort.leaf_lanes < _BREAK_EVEN * effort.leaves and not any_lane(others)
@@ -115,16 +115,18 @@ def measure_efforts(rig: Rig, rays: Longs, any_hit: bool, out: IntRows) -> None:
             listed = lane_numbers() + at == rays[k]
             store(notes.heading, at - first, select(listed, load(notes.heading, at - first), -1))
         if notes.heading[lane] >= 0:
-            out[0, k], out[1, k], _, _ = trace_packet(tree, flights.hit, first, lane, any_hit, notes)
+            out[0, k], out[1, k], _, _ = trace_packet(tree, flights, first, lane, any_hit, notes)
 
 
 class Tracer:
-    """Fill `rays`, call `trace`, read `hits`. One tracer serves one thread."""
+    """Fill `rays`, and `after` if they go on from hits. Call `trace`, read `hits`. One tracer serves one thread."""
 
     def __init__(self, tree: Tree, name: str) -> None:
         self.rig, self._name = Rig(tree, allocate(Queue[Flight]), allocate(Notebook), new_workspace()), name
         self.rays: Queue[Ray] = self.rig.flights.ray
         self.hits: Queue[Hit] = self.rig.flights.hit
+        self.after: Queue[Rank] = self.rig.flights.after
+        self.after.distance.to_numpy()[:] = -np.inf
         self._counted = Counter[str]()
 
     def entries(self, efforts: bool, counting: bool) -> list[Any]:

@@ -23,17 +23,21 @@ from kdrender.lanes import (
     fma,
     kernel,
     largest_component,
+    maximum,
+    minimum,
     select,
     smallest_component,
     sqrt,
 )
 from kdrender.lanes.functions import product_difference, rotate_triples, widen
 from kdrender.lanes.memory import Memory, peek, quads
-from kdrender.tree.ray import Turned
+from kdrender.tree.ray import Axes, Turned, rotated
 
 TRIANGLE_BYTES = 40
 AXIS_BYTES = 12
 FACE_OFFSET = 36
+_SETBACK, _MOST_SLANT = 2.0**-18, 16  # of a back face along its normal, by its reach; and how much more along a ray
+MOST_SETBACK = 2 * _SETBACK * _MOST_SLANT  # since no coordinate of a tree passes 1
 
 
 class Triangle(NamedTuple):
@@ -62,6 +66,11 @@ def coordinates(address: int, axes: Any) -> Triangle:
         read_vec3(address + AXIS_BYTES * axes.y),
         read_vec3(address + AXIS_BYTES * axes.z),
     )
+
+
+@kernel
+def turned_triangle(triangle: Any, axes: Axes) -> Triangle:
+    return Triangle(*rotated(Vec3(*triangle), axes.z == 0, axes.z == 1))
 
 
 @kernel
@@ -131,8 +140,17 @@ def normal(triangle: Triangle) -> Vec3:
 
 
 @kernel
-def intersect(triangle: Triangle, ray: Turned) -> tuple[Mask, Float, Vec2]:
-    """Whether the ray hits beyond its least distance, how far along, and the weights of the last two corners."""
+def reach_of(triangle: Triangle) -> Any:
+    """Its largest coordinate, by which its roundings go."""
+    return largest_component(maximum(abs(triangle.x), maximum(abs(triangle.y), abs(triangle.z))))
+
+
+@kernel
+def intersect(triangle: Triangle, ray: Turned, fronts_first: bool) -> tuple[Mask, Float, Vec2]:
+    """Whether the ray hits beyond its least distance, how far along, and the weights of the last two corners.
+
+    With `fronts_first`, a back face counts as a little farther than it is, by more than rounding can part two faces.
+    """
     x, y, z = _sheared(triangle, ray.origin, ray.shear)
     areas = product_difference(Vec3(x.y, x.z, x.x), Vec3(y.z, y.x, y.y), Vec3(x.z, x.x, x.y), Vec3(y.y, y.z, y.x))
     total = areas.x + areas.y + areas.z
@@ -141,7 +159,8 @@ def intersect(triangle: Triangle, ray: Turned) -> tuple[Mask, Float, Vec2]:
     # The plane's own equation puts coplanar faces at equal distances, and an origin on the plane at exactly 0.
     a, b, c = corners(Triangle(widened(triangle.x), widened(triangle.y), widened(triangle.z)))
     across = cross(b - a, c - a)
-    distance = Float(dot(across, a - widened(ray.origin)) / dot(across, widened(ray.direction)))
+    slope = dot(across, widened(ray.direction))
+    distance = Float(dot(across, a - widened(ray.origin)) / slope)
 
     # Seen edge on, the plane may be met far from the triangle. The weights always give a point on it.
     depth = dot(weights, z)
@@ -149,4 +168,8 @@ def intersect(triangle: Triangle, ray: Turned) -> tuple[Mask, Float, Vec2]:
     inside = _same_sign(areas) & (abs(total) > TINY)
     if any_lane(inside & ~agrees):
         distance = select(agrees, distance, depth / ray.direction.z)
-    return inside & (distance > ray.least), distance, Vec2(weights.y, weights.z)
+    hit = inside & (distance > ray.least)
+    if fronts_first and any_lane(hit & (slope > 0)):
+        slant = minimum(Float(largest_component(abs(across)) / slope), _MOST_SLANT)
+        distance = select(slope > 0, fma(slant, reach_of(triangle) * _SETBACK, distance), distance)
+    return hit, distance, Vec2(weights.y, weights.z)

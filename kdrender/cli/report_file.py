@@ -1,0 +1,74 @@
+"""`--report`: a line of JSON as each input ends."""
+
+import json
+import os
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from kdrender.api.outputs import Outcome
+from kdrender.errors import KdrenderError, explaining
+from kdrender.files import try_lock
+
+_OPENING = b'{"input"'
+
+
+class ReportFile:
+    """An earlier report stays until this run has a line to put in its place. A pipe is simply written to."""
+
+    def __init__(self, path: Path, inputs: list[Path]) -> None:
+        self._path, self._earlier = path, dict[str, tuple[list[str], int | None]]()
+        with explaining(path, "write it", "choose a folder that exists and may be written to"):
+            regular = path.is_file() or not path.exists()
+            self._file = path.open("a+b" if regular else "wb", buffering=0)
+            try:
+                self._stale = regular and self._read_earlier()
+            except KdrenderError:
+                self._file.close()
+                raise
+        self._silent = self._stale and not any(map(os.path.exists, inputs))  # a slip, and no run to report on
+
+    def _read_earlier(self) -> bool:
+        if try_lock(self._file) is False:
+            raise KdrenderError(f"{self._path}: another run is writing this report; wait for it, or name another")
+        self._file.seek(0)
+        if (start := self._file.read(len(_OPENING))) not in (b"", _OPENING):
+            raise KdrenderError(f"{self._path}: it holds something other than a report; choose another name")
+        for line in (start + self._file.read()).splitlines():
+            with suppress(ValueError, KeyError, TypeError):  # a line may have been cut short
+                fields = json.loads(line)
+                self._earlier[_key(fields["input"])] = list(fields["warnings"]), fields["triangles"]
+        return bool(start)
+
+    def write(self, outcome: Outcome) -> None:
+        if self._silent:
+            return
+        if outcome.status == "skipped" and (earlier := self._earlier.get(_key(outcome.input))):
+            outcome = replace(outcome, warnings=earlier[0], triangles=earlier[1])
+        with explaining(self._path, "write it", "free some room"):
+            if self._stale:
+                self._stale = bool(self._file.truncate(0))
+            unwritten = _line(outcome)
+            while unwritten:
+                unwritten = unwritten[self._file.write(unwritten) :]
+
+    def close(self) -> None:
+        self._file.close()
+
+
+def _key(path: Any) -> str:
+    return os.path.normpath(Path(path).absolute())
+
+
+def _line(outcome: Outcome) -> bytes:
+    fields = {
+        "input": str(outcome.input),
+        "status": outcome.status,
+        "outputs": list(map(str, outcome.outputs)),
+        "message": str(outcome.error or ""),
+        "warnings": outcome.warnings,
+        "triangles": outcome.triangles,
+        "seconds": round(outcome.seconds, 3),
+    }
+    return json.dumps(fields).encode() + b"\n"

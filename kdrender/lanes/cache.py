@@ -1,0 +1,90 @@
+"""The compile cache. A file's name covers all that went into it, and its content has a checksum.
+
+So no file is ever stale, one that is damaged counts as missing, and reading needs no lock and no leave to write.
+"""
+
+import hashlib
+import os
+import re
+import secrets
+import sys
+from collections.abc import Callable
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import llvmlite
+import numba
+import platformdirs
+
+_IMPORT = re.compile(rb"^from (kdrender[\w.]*) import (\([^)]*\)|.*)", re.MULTILINE)
+_TOOLS = f"{sys.implementation.cache_tag} {numba.__version__} {llvmlite.__version__}"
+_DIGEST_BYTES = hashlib.sha256().digest_size
+
+
+def cache_folder() -> Path:
+    return Path(numba.config.CACHE_DIR or platformdirs.user_cache_dir("kdrender"))
+
+
+def can_keep() -> bool:
+    with suppress(OSError):
+        cache_folder().mkdir(parents=True, exist_ok=True)
+    return os.access(cache_folder(), os.W_OK)
+
+
+class Cached:
+    """The place of one function's code for one target."""
+
+    def __init__(self, function: Callable[..., Any], sources: str, target: str) -> None:
+        """`sources` is a fingerprint. An empty one says that they are unknown, and then nothing is kept."""
+        tools = hashlib.sha256(f"{_TOOLS} {target}".encode()).hexdigest()[:12]
+        self._file = (
+            cache_folder() / tools / sources / f"{function.__module__}.{function.__name__}" if sources else None
+        )
+
+    def read(self) -> bytes | None:
+        with suppress(OSError):
+            data = self._file.read_bytes() if self._file else b""
+            if hashlib.sha256(data[_DIGEST_BYTES:]).digest() == data[:_DIGEST_BYTES]:
+                return data[_DIGEST_BYTES:]
+        return None
+
+    def write(self, code: bytes) -> None:
+        """A folder that is full or read-only costs a later run its time, and no more."""
+        if self._file:
+            draft = self._file.with_name(f".{secrets.token_hex(8)}")  # another process may be about to read the file
+            with suppress(OSError):
+                try:
+                    self._file.parent.mkdir(parents=True, exist_ok=True)
+                    draft.write_bytes(hashlib.sha256(code).digest() + code)
+                    draft.replace(self._file)
+                finally:
+                    draft.unlink(missing_ok=True)
+
+
+def fingerprint(module: str) -> str:
+    """A hash of a module and all of ours that it imports, or nothing if its source is not there.
+
+    Ask as the module is imported: by the time that it is compiled, an upgrade may have replaced the files.
+    """
+    reached, waiting = set[str](), {module}
+    while waiting:
+        reached |= waiting
+        waiting = {imported for name in waiting for imported in _imports(name)} - reached
+    sources = b"".join(_source(name) for name in sorted(reached))
+    return hashlib.sha256(sources).hexdigest()[:16] if _source(module) else ""
+
+
+@cache
+def _source(module: str) -> bytes:
+    stem = Path(__file__).parents[2].joinpath(*module.split("."))
+    return b"".join(path.read_bytes() for path in (stem.with_suffix(".py"), stem / "__init__.py") if path.is_file())
+
+
+@cache
+def _imports(module: str) -> list[str]:
+    """Any imported name may be a submodule; one that is not has an empty source."""
+    statements = [(package.decode(), names.decode()) for package, names in _IMPORT.findall(_source(module))]
+    submodules = [f"{package}.{name}" for package, names in statements for name in re.findall(r"\w+", names)]
+    return [package for package, _ in statements] + submodules

@@ -1,0 +1,77 @@
+"""A build's textures. Each is decoded by itself and set aside on disk, so the budget need hold only the largest."""
+
+import io
+import mmap
+import tempfile
+from collections.abc import Iterable
+from pathlib import Path
+from typing import BinaryIO
+
+import numpy as np
+from numpy.typing import NDArray
+
+from kdrender.errors import TooLittleMemory, explaining
+from kdrender.image.read import joined_bands, open_texture, texel_bands
+from kdrender.memory import MIB, Budget
+from kdrender.scene.look import Bitmap
+
+_HELD = 16 * MIB  # of the first textures, which stay in memory
+_SEGMENT = 256 * MIB  # a scratch file holds several textures, since each mapping takes a file descriptor
+_UNCOMPRESSED = 3  # what an image may take to decode, over its file's size, if that is large
+
+
+class TextureStore:
+    def __init__(self, budget: Budget, scratch: Path | None) -> None:
+        self._budget, self._scratch, self._held = budget, scratch or Path(tempfile.gettempdir()), 0
+        self._segment: tuple[BinaryIO, mmap.mmap] | None = None
+        self._shortfall: TooLittleMemory | None = None
+
+    def read(self, owner: Path, name: str, file: BinaryIO) -> Bitmap | None:
+        """Raises ValueError with the cause. None says that the budget is too small, which `close` reports."""
+        size = file.seek(0, io.SEEK_END)
+        file.seek(0)
+        if not self._fits(owner, name, size):  # a reader may take in all of it for the header
+            self._fits(owner, name, size * _UNCOMPRESSED)
+            return None
+        image, decoding = open_texture(file)
+        if not self._fits(owner, name, size + decoding + _HELD) or self._shortfall:
+            return None
+        return self.keep(image.width, image.height, texel_bands(image))
+
+    def _fits(self, owner: Path, name: str, size: int) -> bool:
+        try:
+            self._budget.reserve(owner, f"the texture {name}", size, "scale it down")
+        except TooLittleMemory as shortfall:
+            self._shortfall = max(self._shortfall or shortfall, shortfall, key=lambda error: error.needed)
+            return False
+        return True
+
+    def keep(self, width: int, height: int, bands: Iterable[NDArray[np.uint8]]) -> Bitmap:
+        size = 4 * width * height
+        if self._held + size <= _HELD:
+            self._held += size
+            return Bitmap.of(joined_bands(bands, width, height))
+        with explaining(self._scratch, "write scratch data there", "free some room, or choose another --tmp-dir"):
+            file, mapping = self._segment_for(size)
+            start = file.tell()
+            file.writelines(band.data for band in bands)
+            file.flush()
+        return Bitmap.of(np.ndarray((height, width, 4), np.uint8, mapping, start))
+
+    def _segment_for(self, size: int) -> tuple[BinaryIO, mmap.mmap]:
+        if self._segment is None or self._segment[0].tell() + size > len(self._segment[1]):
+            self._close_segment()
+            file = tempfile.TemporaryFile(dir=self._scratch)  # noqa: SIM115
+            file.truncate(max(size, _SEGMENT))
+            self._segment = file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+        return self._segment
+
+    def _close_segment(self) -> None:
+        if self._segment:
+            self._segment[0].close()  # its mapping lives as long as its bitmaps do
+
+    def close(self) -> None:
+        """All textures were measured first, so that the budget which is named suits the largest."""
+        self._close_segment()
+        if self._shortfall:
+            raise self._shortfall
