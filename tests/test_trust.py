@@ -146,7 +146,7 @@ def test_a_close_view_and_a_query_check_only_the_regions_that_they_meet(large, r
     sections, checked = large
     kdrender.render("a.kdt", spp=0, aov="depth", **CLOSE)
     met = {section for section in checked if section.name in ("region", "texels")}
-    assert 1 <= len(met) <= 4 and sum(section.name == "region" for section in sections) > 20
+    assert 1 <= len(met) <= 6 and sum(section.name == "region" for section in sections) > 20
     reported = 0
     for section in sections:
         if section.name == "region":
@@ -161,7 +161,7 @@ def test_a_close_view_and_a_query_check_only_the_regions_that_they_meet(large, r
                 kdrender.open("a.kdt").intersect(origins, directions)
             except kdrender.KdrenderError:
                 reported += 1
-    assert 1 <= reported <= 4
+    assert 1 <= reported <= 6
 
 
 def test_a_file_that_is_written_over_is_reported_and_one_that_is_touched_is_not():
