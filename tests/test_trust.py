@@ -98,19 +98,21 @@ def test_a_nan_on_the_film_stays_one_and_is_told_of():
     assert np.isnan(frame.color[4, 4, 0]) and np.nanmax(frame.color) < 10
 
 
-@pytest.fixture
-def large(monkeypatch, rng):
+@pytest.fixture(params=["by pieces", "by regions, as release 0.1.0 wrote it"])
+def large(request, monkeypatch, rng):
     """A scene of many regions that counts as large. Returns its sections, and a list of those that get checked."""
     monkeypatch.setattr(top, "REGION", 2000)
-    monkeypatch.setattr(integrity.Integrity, "block_bits", 12)
-    for module in (integrity, mapped):
-        monkeypatch.setattr(module, "CHECKED_WHOLE", 0)
+    monkeypatch.setattr(integrity.Integrity, "block_bits", 10)
+    monkeypatch.setattr(integrity, "PIECE", 4096)
+    monkeypatch.setattr(integrity, "CHECKED_WHOLE", 0 if request.param == "by pieces" else 1 << 40)
     terrain(150).export("hills.ply")
     sign = {"file": str(PARTS / "square.obj"), "scale": 0.02, "translate": [0.9, 0.2, 0.9]}
     sign["material"] = {"texture": save_texture("t.png", rng.integers(256, size=(8, 8, 3)))}
     lamp = {"corners": square(half=0.01), "translate": [0.9, 0.2, 0.1], "material": {"emission": [1, 1, 1]}}
     source = scene({"file": "hills.ply"}, sign, lamp, environment={"hdri": save_exr("sky.exr", np.ones((4, 8, 3)))})
     run("build", source, "-o", "built.kdt")
+    for module in (integrity, mapped):
+        monkeypatch.setattr(module, "CHECKED_WHOLE", 0)
     Path("a.kdt").write_bytes(Path("built.kdt").read_bytes())
     checked, verify = [], Container.verify
     monkeypatch.setattr(
@@ -119,12 +121,12 @@ def large(monkeypatch, rng):
     return kdrender.open("built.kdt")._mapped.container.sections, checked
 
 
-def damage(position):
-    data = bytearray(Path("built.kdt").read_bytes())
-    data[position] ^= 1
+def damage(place):
+    data = np.fromfile("built.kdt", np.uint8)
+    data[place] ^= 4
     Path("a.kdt").unlink()
     Path("a.kdt").write_bytes(data)
-    integrity._unchecked_in.cache_clear()
+    integrity._progress_of.cache_clear()
 
 
 WHOLE = {"eye": (0.5, 3, 0.51), "target": (0.5, 0, 0.5), "ortho": 1, "resolution": 64, "workers": 1}
@@ -133,35 +135,41 @@ CLOSE = WHOLE | {"eye": (0.2, 3, 0.21), "target": (0.2, 0, 0.2), "ortho": 0.02}
 
 def test_damage_to_anything_that_a_render_reads_is_reported(large, device):
     sections, _ = large
-    for section in sections[::3] + [section for section in sections if section.name != "region"]:
-        damage(section.offset + section.size // 2)
+    for section in sections[:24:6] + [section for section in sections if section.name != "region"]:
+        damage(section.offset + section.size // 3)
         with pytest.raises(kdrender.KdrenderError, match="damaged"):
             kdrender.render("a.kdt", spp=1, bounces=1, checkpoint="c", **WHOLE)
         assert not Path("c").exists() or not Checkpoint(Path("c"))._read().film.samples.all()
         Path("c").unlink(missing_ok=True)
 
 
-@pytest.mark.parametrize("rays", [1, 64], ids=["stream", "packet"])
-def test_a_close_view_and_a_query_check_only_the_regions_that_they_meet(large, rays):
+def test_a_close_view_checks_little_of_the_file(large):
     sections, checked = large
     kdrender.render("a.kdt", spp=0, aov="depth", **CLOSE)
-    met = {section for section in checked if section.name in ("region", "texels")}
-    assert 1 <= len(met) <= 6 and sum(section.name == "region" for section in sections) > 20
-    reported = 0
-    for section in sections:
-        if section.name == "region":
-            damage(section.offset + 36)  # a face's number, so the walk stays as it was
-            origins = np.tile(
-                [(0.2, 1, 0.2), (5, 5, 5), (0.2, 1, 0.2), (0.2, -1, 0.2)][: 1 if rays > 1 else 4], (rays, 1)
-            )
-            directions = np.tile(
-                [(0, -1, 0), (1, 0, 0), (0.01, -1, -0.01), (0, 1, 0)][: 1 if rays > 1 else 4], (rays, 1)
-            )
+    regions = sum(section.size for section in sections if section.name == "region")
+    assert 0 < sum(span.size for span in checked if span.name in ("region", "texels")) < regions / 8
+
+
+@pytest.mark.parametrize("spp", [1, 32], ids=["stream", "packets"])
+def test_no_damage_changes_a_close_view_in_silence(large, spp, rng):
+    view = CLOSE | {"spp": spp, "resolution": 32 // spp + 3, "ortho": 0.1, "bounces": 1}
+    expected, reported = kdrender.render("a.kdt", **view).color, 0
+    spans = {span for span in large[1] if span.name == "region"}
+    for region in (section for section in large[0] if any(section.offset <= s.offset < section.end for s in spans)):
+        for first in rng.choice(range(region.offset, region.end - 1024, 1024), 12):
+            damage(slice(first, first + 1024))
             try:
-                kdrender.open("a.kdt").intersect(origins, directions)
+                np.testing.assert_array_equal(kdrender.render("a.kdt", **view).color, expected)
             except kdrender.KdrenderError:
                 reported += 1
-    assert 1 <= reported <= 6
+    assert reported > 5
+
+
+def test_a_query_checks_what_it_reads(large):
+    rays = np.mgrid[0.01:1:64j, 1:2, 0.01:1:64j].reshape(3, -1).T, (0, -1, 0)
+    damage(large[0][0].offset + 36)
+    with pytest.raises(kdrender.KdrenderError, match="damaged"):
+        kdrender.open("a.kdt").intersect(*rays)
 
 
 def test_a_file_that_is_written_over_is_reported_and_one_that_is_touched_is_not():

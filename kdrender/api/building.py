@@ -67,7 +67,7 @@ def baked(source: Any, path: Path | None, options: BuildOptions, shading: str = 
 
 def _fresh(file: BinaryIO, name: str) -> MappedScene:
     scene = MappedScene(file, name)
-    scene.integrity.unchecked.clear()
+    scene.integrity.trust()
     return scene
 
 

@@ -2,6 +2,7 @@
 
 import json
 import zlib
+from array import array
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from functools import partial
@@ -27,6 +28,7 @@ from kdrender.memory import Budget
 from kdrender.pool.executor import Executor, in_order
 from kdrender.pool.processes import running, worker_count
 from kdrender.progress import phase
+from kdrender.scene import integrity
 from kdrender.scene.look import Bitmap
 from kdrender.scene.regions import REGION_ROW
 from kdrender.settings import BuildOptions
@@ -125,7 +127,7 @@ def _write_tree(
         for group in _groups(sites, together)
     )
     regions = chain.from_iterable(in_order(executor, tasks, window))
-    tally, grafts, table, emitters, extremes = Tally(), [], [], [], None
+    tally, grafts, table, emitters, checksums, extremes = Tally(), [], [], [], array("I"), None
     with phase("building", sum(site.pile.count for site in sites), "triangles") as advance:
         for site in top.sites:
             if site.pile.count == 0:
@@ -136,6 +138,7 @@ def _write_tree(
             region = next(regions)
             region.row["start"] = start = writer.add("region", *region.parts)
             table.append(region.row)
+            checksums.extend(region.checksums)
             region.emitters["triangle"] += start
             emitters.append(region.emitters)
             grafts.append((region.root.tag, region.root.second, start + region.root.target))
@@ -150,6 +153,8 @@ def _write_tree(
     laid = lay_out(outline, writer.position, job.offset_bits, np.array(grafts, np.int64))
     writer.add("top", laid.data)
     writer.add("regions", np.array(table, REGION_ROW))
+    if writer.position > integrity.CHECKED_WHOLE:
+        writer.add("checksums", np.array(checksums, "<u4"))
     writer.add("hull", np.unique(np.asarray(extremes), axis=0))
     tally.add(Tally.of(outline, laid.extensions, with_leaves=False))
     report = {"regions": len(table), "offset_bits": job.offset_bits} | tally.report(triangles, float(outline.area[0]))

@@ -1,45 +1,69 @@
 """Keeps a mapped file's damage from going unnoticed, without reading much more of a large one than its rays do.
 
-The walks mark the blocks in which they read nodes. After each piece of work, the regions in those blocks are checked.
+The walks mark the blocks in which they read nodes and triangles. After each piece of work those are checked, with the
+triangles' attributes and textures. What is checked at once is a span: a whole section, or a piece of a large region.
 """
 
 import os
-from collections.abc import Callable, Iterable
-from functools import lru_cache
-from typing import BinaryIO
+import zlib
+from collections.abc import Iterable
+from functools import cached_property, lru_cache
+from typing import Any, BinaryIO
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import NDArray
 
 from kdrender.errors import KdrenderError
-from kdrender.kdt.container import ALIGNMENT, Container, Section
+from kdrender.kdt.container import ALIGNMENT, Container, Section, damaged
+from kdrender.scene.look import Look
+from kdrender.scene.regions import ATTRIBUTES, REGION_ROW
 
 CHECKED_WHOLE = 64 << 20  # bytes of a file that is checked when it is opened
-_BULK = ("region", "texels", "hdri", "emitters")
+PIECE = 1 << 16  # bytes of a region that have a checksum of their own
+_BULK = ("region", "texels", "hdri", "emitters", "checksums")
+_TRIANGLE_BYTES = 40  # also the most that is read past a mark
+Positions = NDArray[np.int64]
+
+
+def piece_checksums(parts: Iterable[NDArray[Any]]) -> list[int]:
+    """Of a region that is made of these, with its padding."""
+    data = b"".join(part.tobytes() for part in parts)
+    padded = memoryview(data + bytes(-len(data) % ALIGNMENT))
+    return [zlib.crc32(padded[start : start + PIECE]) for start in range(0, len(padded), PIECE)]
+
+
+class _Progress:
+    """Shared by all who map one version of one file, so that each span is checked once."""
+
+    def __init__(self) -> None:
+        self.checked, self.complete = set[int](), False
 
 
 @lru_cache(maxsize=64)
-def _unchecked_in(version: object, bulk: frozenset[Section]) -> set[Section]:
-    """Shared by all who map one version of one file, so that each section is checked once."""
-    return set(bulk)
+def _progress_of(version: object) -> _Progress:
+    return _Progress()
 
 
 class Integrity:
-    block_bits = 18
+    block_bits = 14
 
-    def __init__(self, file: BinaryIO, container: Container, textures_of: Callable[[Section], list[int]]) -> None:
-        """`textures_of` gives the positions of the bitmaps that a region's triangles use."""
-        self._file, self._container, self._header = file, container, container.mapping[:ALIGNMENT]
-        self._sections, self._textures_of = sorted(container.sections, key=lambda section: section.offset), textures_of
-        self._starts = np.array([section.offset for section in self._sections])
+    def __init__(self, file: BinaryIO, container: Container, look: Look) -> None:
+        self._file, self._container, self._look, self._header = file, container, look, container.mapping[:ALIGNMENT]
         self.visits, self._settled = np.zeros((2, (container.size >> self.block_bits) + 1), bool)
         self._begin(os.fstat(file.fileno()))
 
     def _begin(self, facts: os.stat_result) -> None:
-        self._container.verify([section for section in self._sections if section.name not in _BULK])
+        self._container.verify([section for section in self._container.sections if section.name not in _BULK])
         self.version, self._settled[:] = (facts.st_dev, facts.st_ino, self._header, facts.st_mtime_ns), False
-        large = self._container.size > CHECKED_WHOLE
-        self.unchecked = _unchecked_in(self.version, frozenset(s for s in self._sections if large and s.name in _BULK))
+        self._progress = _progress_of(self.version)
+
+    @property
+    def watching(self) -> bool:
+        """Whether anything is still to be checked."""
+        return self._container.size > CHECKED_WHOLE and not self._progress.complete
+
+    def trust(self) -> None:
+        self._progress.complete = True
 
     def check_unchanged(self) -> None:
         """A file that is written over in place changes under its mapping. One that is only touched does not."""
@@ -51,29 +75,78 @@ class Integrity:
                 f"{container.name}: the file was cut short or written over while it was in use; "
                 "open it again once it is whole, and replace it by renaming"
             )
-        container.verify(self._sections if container.size <= CHECKED_WHOLE else [])
+        container.verify(container.sections if container.size <= CHECKED_WHOLE else [])
         self._begin(facts)
 
-    def check(self, sections: Iterable[Section]) -> None:
-        """A region's textures go with it."""
-        for section in sections:
-            if section in self.unchecked:
-                self._container.verify([section])
-                if section.name == "region":
-                    self.check(s for s in self._sections_at(self._textures_of(section)) if s.name == "texels")
-                self.unchecked.discard(section)
+    def check_all(self) -> None:
+        if self.watching:
+            self._container.verify(self._container.sections)
+            self.trust()
 
-    def check_at(self, positions: ArrayLike) -> None:
-        if self.unchecked:
-            self.check(self._sections_at(positions))
-
-    def _sections_at(self, positions: ArrayLike) -> list[Section]:
-        return [self._sections[place - 1] for place in np.unique(np.searchsorted(self._starts, positions, "right"))]
+    def check_at(self, positions: Any) -> None:
+        if self.watching:
+            starts = np.unique(np.asarray(positions, np.int64) >> self.block_bits) << self.block_bits
+            self._check_blocks(starts)
 
     def check_visited(self) -> None:
         self.check_unchanged()
-        if self.unchecked and len(blocks := np.flatnonzero(self.visits > self._settled)):
-            self.check_at(blocks << self.block_bits)
-            starting = np.flatnonzero(np.isin(self._starts >> self.block_bits, blocks))
-            self.check(self._sections[place] for place in starting if self._sections[place].name == "region")
+        if self.watching and len(blocks := np.flatnonzero(self.visits > self._settled)):
+            self._check_blocks(blocks << self.block_bits)
             self._settled[blocks] = True
+
+    @cached_property
+    def _spans(self) -> tuple[Positions, Positions, Positions, list[str]]:
+        """Their starts, ends, checksums and names. A file without `checksums` has whole sections alone."""
+        container, rows = self._container, list[tuple[int, int, int, str]]()
+        container.verify([section for section in container.sections if section.name == "checksums"])
+        listed = container.section("checksums", "<u4").tolist()
+        pieces = iter(listed)
+        for section in (section for section in container.sections if section.name in _BULK):
+            if section.name == "region" and listed:
+                starts = range(section.offset, section.end, PIECE)
+                rows += [(start, min(start + PIECE, section.end), next(pieces, -1), section.name) for start in starts]
+            else:
+                rows.append((section.offset, section.end, section.crc, section.name))
+        *numbers, names = zip(*sorted(rows), strict=True) if rows else ((), (), (), ())
+        first, end, crc = (np.array(column, np.int64) for column in numbers)
+        return first, end, crc, list(names)
+
+    def _check(self, starts: Positions, ends: Positions) -> None:
+        (first, end, crc, names), checked = self._spans, self._progress.checked
+        lows, highs = np.searchsorted(end, starts, "right").tolist(), np.searchsorted(first, ends).tolist()
+        for span in sorted(
+            {span for low, high in zip(lows, highs, strict=True) for span in range(low, high)} - checked
+        ):
+            self._container.verify([Section(names[span], int(first[span]), int(end[span] - first[span]), crc[span])])
+            checked.add(span)
+
+    def _check_blocks(self, starts: Positions) -> None:
+        ends = starts + (1 << self.block_bits) + _TRIANGLE_BYTES
+        self._check(starts, ends)
+        regions = self._container.section("regions", REGION_ROW)
+        lows = np.searchsorted(
+            regions["start"] + regions["triangles"].astype(np.int64) * _TRIANGLE_BYTES, starts, "right"
+        )
+        highs = np.searchsorted(regions["start"], ends)
+        for number in sorted({n for low, high in set(zip(lows, highs, strict=True)) for n in range(low, high)}):
+            inside = (lows <= number) & (number < highs)
+            self._check_attributes(regions[number], starts[inside], ends[inside])
+
+    def _check_attributes(self, region: Any, starts: Positions, ends: Positions) -> None:
+        """Those of a region's triangles that lie in these stretches of the file."""
+        start, count = int(region["start"]), int(region["triangles"])
+        firsts, lasts = (
+            np.clip((places - start) // _TRIANGLE_BYTES + k, 0, count) for k, places in enumerate((starts, ends))
+        )
+        for name, words in ATTRIBUTES.items():
+            if array := int(region[name]):
+                self._check(start + array + 4 * words * firsts, start + array + 4 * words * lasts)
+        used = {int(region["material"])}
+        if array := int(region["materials"]):
+            if not 0 < start + array <= self._container.size - 4 * count:
+                raise damaged(self._container.name, "a region lies outside it")
+            numbers = np.frombuffer(self._container.mapping, "<i4", count, start + array)
+            used = set(np.unique(np.concatenate([numbers[a:b] for a, b in zip(firsts, lasts, strict=True)])).tolist())
+        materials = (self._look.materials[number] for number in used if 0 <= number < len(self._look.materials))
+        bitmaps = np.array([use.bitmap.offset for material in materials for use in material.maps.values()], np.int64)
+        self._check(bitmaps, bitmaps + 1)

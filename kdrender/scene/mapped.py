@@ -3,7 +3,6 @@
 import json
 import mmap
 import weakref
-from functools import partial
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -12,7 +11,7 @@ from numpy.typing import NDArray
 
 from kdrender.errors import UsageError, explaining
 from kdrender.files import open_regular
-from kdrender.kdt.container import Container, Section, damaged
+from kdrender.kdt.container import Container, damaged
 from kdrender.progress import phase
 from kdrender.scene.integrity import CHECKED_WHOLE, Integrity
 from kdrender.scene.look import Bitmap, Look
@@ -51,7 +50,7 @@ class MappedScene:
             self._check_place(use.bitmap, 4)
         if self.look.environment and self.look.environment.hdri:
             self._check_place(self.look.environment.hdri, 12)
-        self.integrity = Integrity(file, container, partial(_textures_of, container, self.regions, self.look))
+        self.integrity = Integrity(file, container, self.look)
 
     def _check_place(self, bitmap: Bitmap, pixel_bytes: int) -> None:
         room = self.container.size - bitmap.offset
@@ -88,7 +87,7 @@ class MappedScene:
 
     def emitters(self) -> NDArray[Any]:
         """Lights are sampled whether or not a ray has visited them, so they are checked at once."""
-        self.integrity.check(section for section in self.container.sections if section.name == "emitters")
+        self.integrity.check_at([section.offset for section in self.container.sections if section.name == "emitters"])
         rows = self.container.section("emitters", EMITTER_ROW)
         self.integrity.check_at(rows["triangle"])
         return rows
@@ -112,12 +111,3 @@ class MappedScene:
         summary = {"format_version": self.container.version, "bytes": self.container.size, "up": self.look.up}
         described: dict[str, Any] = json.loads(json.dumps(summary | self.report | {"sections": sections}))
         return described
-
-
-def _textures_of(container: Container, regions: NDArray[Any], look: Look, section: Section) -> list[int]:
-    used = set[int]()
-    for row in regions[regions["start"] == section.offset]:
-        words = container.bytes[section.offset : section.end].view("<i4")[row["materials"] // 4 :][: row["triangles"]]
-        used.update(np.unique(words).tolist() if row["materials"] else [int(row["material"])])
-    materials = (look.materials[number] for number in used if 0 <= number < len(look.materials))
-    return [use.bitmap.offset for material in materials for use in material.maps.values()]

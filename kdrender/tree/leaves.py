@@ -30,6 +30,7 @@ from kdrender.tree.node import (
     block_at,
     encode,
     last_position,
+    mark_visit,
     read_extension,
     second_word,
 )
@@ -70,6 +71,8 @@ def find_triangles(tree: Tree, workspace: Workspace, leaves: int) -> None:
         prefetch(address_of(workspace.aims) + _AIM_BYTES * slots.walk.ray[slot])
         slots.counts[block] = count = second_word(slots.walk.words[slot])
         store(found, BLOCK * block, block_at(tree.file, slots.walk.node[slot], count))
+    for k in range(BLOCK * leaves if tree.visits else 0):
+        mark_visit(tree, found[k])
     for block in range(leaves if tree.file.size > _ALWAYS_CACHED else 0):
         prefetch_eight(tree.file.address, address_of(found) + 8 * BLOCK * block)
         prefetch_eight(tree.file.address + FACE_OFFSET, address_of(found) + 8 * BLOCK * block)

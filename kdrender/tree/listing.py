@@ -86,15 +86,20 @@ def _fill(slots: Queue[Slot], base: int, tree: Tree, course: Course, limit: floa
         if not near <= min(far, limit):
             continue
         node = read_node(tree.file, position)
+        if tree.visits:
+            mark_visit(tree, position)
+            mark_visit(tree, node.target)
         if node.tag == LEAF and node.second < 0:
             node = read_extension(tree.file, node.target)
-        if tree.visits:
-            mark_visit(tree, node.target)
         if node.tag == LEAF:
             taken = max(min(node.second - listed, SLOTS - filled), 0)
             for k in range(taken):
                 index = confine(node.target + INDEX_BYTES * (listed + k), last_position(tree.file))
-                slots.triangle[base + filled + k] = index + INDEX_BYTES * peek(np.int32, tree.file.address + index)
+                triangle = index + INDEX_BYTES * peek(np.int32, tree.file.address + index)
+                slots.triangle[base + filled + k] = triangle = confine(triangle, last_position(tree.file))
+                if tree.visits:
+                    mark_visit(tree, index)
+                    mark_visit(tree, triangle)
             slots.stack.listed[base + top] = listed + taken
             top, filled, steps = top + (listed + taken < node.second), filled + taken, steps + taken
         elif top + 2 <= SLOTS:

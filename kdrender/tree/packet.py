@@ -94,6 +94,10 @@ class Packet(NamedTuple):
 def _filter(tree: Tree, packet: Packet, notes: Notebook, indices: int, count: int) -> int:
     """Try a block of a leaf. Returns how many pairs of a triangle and a vector of rays passed."""
     store(notes.block, 0, block_at(tree.file, indices, count))
+    if tree.visits:
+        mark_visit(tree, indices)
+        for k in range(BLOCK):
+            mark_visit(tree, notes.block[k])
     x, y, z = four_triangles(tree.file, notes.block, 0, packet.axes)
     gone = dismissed(packet.beam, x, y, z)
     x, y, z = four_triangles(tree.file, notes.block, 4, packet.axes)
