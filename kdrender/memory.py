@@ -72,6 +72,7 @@ class Budget:
 
     def __init__(self, asked: float | None, name: object) -> None:
         self.limit, self._before = memory_limit(asked), _private()
+        self._unchecked = 0.0
         if self.limit < LEAST:
             raise self.too_small(name, "a build", 0)
 
@@ -89,5 +90,9 @@ class Budget:
 
     def reserve(self, name: object, purpose: str, size: float, alternative: str) -> None:
         """For what is loaded whole. The budget that is named leaves room for the build that follows."""
-        if size > MIB and self.used + size > self.limit:
+        self._unchecked += size
+        if self._unchecked < MIB:  # asking the system takes longer than a small step does
+            return
+        self._unchecked = 0
+        if self.used + size > self.limit:
             raise self.too_small(name, purpose, max(self.used + size, LEAST + size / 2), alternative)

@@ -146,6 +146,8 @@ def test_a_report_outlives_a_run_that_fails_to_start():
         ["in", "--hdri", "missing.hdr"],
         ["in", "--device", "cuda:99"],
         ["in", "-o", "a.xyz"],
+        ["in", "--max-memory", "10M"],
+        ["in/a.obj", "-o", "nowhere/a.png"],
     ):
         run("render", *words, "--report", "r.jsonl", status=1)
         assert Path("r.jsonl").read_bytes() == before

@@ -87,6 +87,13 @@ def test_of_two_faces_back_to_back_a_picture_shows_the_one_that_faces_it(order, 
         np.testing.assert_allclose(frame.aovs["depth"], single.aovs["depth"], rtol=2e-7)
 
 
+@pytest.mark.parametrize("distance", [200, 3000])
+def test_it_does_so_from_afar(distance, device):
+    source = obj([*square()[:, ::-1], *square()], ["red", "red", "green", "green"])
+    view = {"eye": np.multiply((0.5, 0.3, 0.8), distance), "target": (0, 0, 0), "fov": 40 / distance}
+    assert (kdrender.render(source, resolution=8, spp=0, aov="albedo", **view).aovs["albedo"] == (0, 1, 0)).all()
+
+
 def test_queries_keep_the_lowest_face_whichever_way_it_points(device):
     twins = built(np.concatenate([square()[:1], square()[:1, ::-1]]))
     assert twins.intersect([(0.5, -0.5, 1), (0.5, -0.5, -1)], [(0, 0, -1), (0, 0, 1)]).face.tolist() == [0, 0]

@@ -6,6 +6,7 @@ import zipfile
 from pathlib import Path
 
 import numpy as np
+import OpenEXR
 import PIL.Image
 import pytest
 from bench.measure import command
@@ -46,6 +47,19 @@ def padded_3mf(part):
     return "a.3mf"
 
 
+def many_items():
+    with zipfile.ZipFile("a.3mf", "w", zipfile.ZIP_DEFLATED) as archive:
+        archive.writestr("3D/3dmodel.model", b"<model><build>" + b"<item/>" * 400_000 + b"</build></model>")
+    return "a.3mf"
+
+
+def many_channels():
+    OpenEXR.File({}, {name: np.zeros((1000, 1000), "f2") for name in ["R", "G", "B", *map(str, range(150))]}).write(
+        "a.exr"
+    )
+    return scene({"corners": square()}, environment={"hdri": "a.exr"})
+
+
 def long_file(name, model):
     with Path(name).open("ab") as file:
         file.truncate(1500 << 20)
@@ -56,6 +70,7 @@ def long_file(name, model):
     "make",
     [
         implied_accessor,
+        many_items,
         lambda: panes(pbr(), nodes=[{"mesh": 0}] * 400_000),
         lambda: padded_3mf("a.xml"),
         lambda: padded_3mf("a.model"),
@@ -68,6 +83,10 @@ def test_what_the_budget_cannot_hold_is_refused_before_it_is_allocated(make):
     source, before = make(), kdrender.memory._private()
     refused("build", source, "--max-memory", "400M", naming=[source, "give at least --max-memory"])
     assert kdrender.memory._private() < before + (200 << 20)
+
+
+def test_all_the_channels_of_an_hdri_count():
+    refused("build", many_channels(), "--max-memory", "400M", naming=["a.exr", "give at least --max-memory"])
 
 
 def test_the_budget_that_is_named_for_textures_holds_them_all():

@@ -23,6 +23,9 @@ NAMERS = {
     "wide.mtl": "map_Kd cow.png\n".encode("utf-16"),
     "link.mtl": b"map_Kd link.png\n",
     "far.obj": b"# a remark\n" * 200_000 + b"mtllib libraries/far.mtl\n",
+    "options.mtl": b"map_Kd cow.png -s 1 1 1\n",
+    "two.obj": b"mtllib none at all.mtl \\\n libraries/far.mtl\n",
+    "odd.obj": b"mtllib libraries/far.mat\n",
     "a.ply": b"ply\nformat ascii 1.0\ncomment TextureFile cow.png\nend_header\n",
     "a.gltf": GLTF,
     "a.glb": b"glTF\2\0\0\0\0\0\0\0" + len(GLTF).to_bytes(4, "little") + b"JSON" + GLTF,
@@ -43,12 +46,28 @@ def texture():
 def test_an_image_that_a_neighbour_names_is_kept(namer, texture):
     Path("libraries").mkdir()
     Path("libraries/far.mtl").write_text("map_d ../cow.png\n")
+    Path("libraries/far.mat").write_text("map_d ../cow.png\n")
     Path("link.png").symlink_to(texture)
     Path(namer).write_bytes(NAMERS[namer])
     Path("elsewhere").mkdir()
     lumpy_ball(1).export("cow.stl")
     run("build", "cow.stl", "-o", "elsewhere/cow.kdt")
     refused("render", "elsewhere/cow.kdt", *TINY, naming=["cow.png", namer, "destroy"])
+
+
+@pytest.mark.parametrize(
+    ("stem", "namer", "text"),
+    [
+        ("牛", "m.mtl", "map_Kd 牛.png".encode("shift_jis")),
+        ("cow #2", "m.mtl", b"map_Kd cow #2.png"),
+        ("my cow", "m.mtl", b"map_Kd my cow.png -s 1 1 1"),
+        ("cow[1]", "m.dae", b"<init_from><![CDATA[cow[1].png]]></init_from>"),
+    ],
+)
+def test_an_image_with_an_odd_name_is_kept(stem, namer, text):
+    Path(f"{stem}.obj").write_text(TRIANGLE)
+    Path(namer).write_bytes(text)
+    refused("render", f"{stem}.obj", *TINY, naming=[save_texture(f"{stem}.png", [[[1, 2, 3]]]), namer])
 
 
 def test_a_texture_outside_the_models_folder_is_kept_though_it_is_never_read(texture):
@@ -65,6 +84,7 @@ def test_a_texture_outside_the_models_folder_is_kept_though_it_is_never_read(tex
         ("cow.normal.png", ["-o", "cow.png", "--aov", "normal", "--aov-format", "png"]),
         ("cow-0002.png", ["--turntable", 3]),
         ("cow.partial.png", []),
+        ("cow.png", ["-o", "a.png", "--export-cameras", "{model}.png"]),
     ],
 )
 def test_aovs_frames_and_partial_pictures_are_names_that_we_derive(image, words):

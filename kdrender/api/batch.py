@@ -22,7 +22,7 @@ from kdrender.errors import (
     warning_listener,
     warnings_to,
 )
-from kdrender.files import content_mark, identity, nearest_folder, open_regular, part_file, sweep
+from kdrender.files import check_writable, content_mark, identity, nearest_folder, open_regular, part_file, sweep
 from kdrender.load.mentions import files_in, images_named
 from kdrender.pool.executor import Executor, TaskLost, Work
 from kdrender.pool.processes import Processes, dismiss_workers, running, worker_count
@@ -40,11 +40,22 @@ class Batch:
             raise UsageError("a checkpoint holds the samples of one image; resume a batch with --skip-existing")
         if len(inputs) > 1 and naming.cameras and "{model}" not in naming.cameras:
             raise UsageError(f"{naming.cameras}: each model has its own cameras; put {{model}} in --export-cameras")
-        for name, exists in (("hdri", os.path.isfile), ("tmp_dir", os.path.isdir), ("asset_root", os.path.isdir)):
+        for name, kind in (("hdri", "ordinary file"), ("tmp_dir", "folder"), ("asset_root", "folder")):
+            exists = os.path.isdir if kind == "folder" else os.path.isfile
             if name in request.given and not exists(request.given[name]):
-                raise KdrenderError(f"{request.given[name]}: it is not there; check --{name.replace('_', '-')}")
+                raise KdrenderError(f"{request.given[name]}: there is no such {kind}; check --{name.replace('_', '-')}")
         resolutions = {camera.resolution for camera in request.cameras} or {options.resolution}
         check_kind(naming.files(inputs[0], 0).image, naming, resolutions, options.background == "transparent")
+
+    def check_start(self) -> None:
+        """Refuses what would fail each input in turn."""
+        if not any(source.path.suffix.lower() == ".kdt" for source in self.inputs):
+            from kdrender.memory import Budget
+
+            Budget(self._request.options().max_memory, self.inputs[0].path)
+        missing = [path for source in self.inputs for path in self._naming.outputs(source, 1) if not path.exists()]
+        if len(set(map(nearest_folder, missing))) == 1:
+            check_writable(missing[0], self._naming.makes_folders)
 
     def outcomes(self) -> Generator[Outcome, None, None]:
         """Each as its input ends. Those that need no work come first."""
@@ -268,4 +279,4 @@ def _collected(executor: Executor, naming: Naming) -> tuple[Input, Outcome | Non
     except TaskLost as loss:
         source: Input = loss.key
         sweep(naming.files(source, 0).image.parent, now=True)
-        return source, Outcome(source.path, error=KdrenderError(f"{source.path}: {loss.cause}"))
+        return source, Outcome(source.path, error=KdrenderError(f"{source.path}: {loss.cause}"), seconds=loss.seconds)

@@ -121,6 +121,8 @@ class Naming:
         frames = [self.files(source, frame) for frame in range(self.frames)]
         images = list(dict.fromkeys(files.image for files in frames if self.lit))
         named_by_us = images if _FIELD.search(self.image) else []
+        if self.cameras and _FIELD.search(self.cameras):
+            named_by_us = [*named_by_us, *{files.cameras for files in frames if files.cameras}]
         return [*named_by_us, *map(unfinished, images), *(path for files in frames for path in files.aovs.values())]
 
     def _outputs(self, source: Input, frames: int) -> Iterator[Path]:

@@ -79,13 +79,13 @@ def _write_frames(shoot: "Shoot", wanted: dict[int, FrameFiles], naming: Naming,
         reel = stack.enter_context(closing(Reel(nearest_folder(movie)))) if movie else None
         try:
             for frame in stack.enter_context(closing(shoot.frames(list(wanted)))):
-                for name, path in waiting[0].aovs.items():
-                    write_aov(make_folders(path), name, frame.aovs[name], depth_scale)
                 if reel is not None:
                     reel.add(shoot.finish.picture(frame.color, frame.alpha))
                 elif naming.lit:
                     frame.save(make_folders(waiting[0].image))
                     started = time.monotonic()
+                for name, path in waiting[0].aovs.items():
+                    write_aov(make_folders(path), name, frame.aovs[name], depth_scale)
                 outcome.reached += [frame.spp] if shoot.options.time_limit else []
                 outcome.stats += [frame.stats] if frame.stats else []
                 frame = None

@@ -10,7 +10,7 @@ import click
 
 from kdrender import progress
 from kdrender.api.batch import Batch
-from kdrender.api.naming import Naming, find_inputs
+from kdrender.api.naming import Naming, all_exist, find_inputs
 from kdrender.api.outputs import Outcome
 from kdrender.api.request import Request
 from kdrender.cli.report import stats_report
@@ -39,6 +39,8 @@ def render_inputs(sources: Iterable[Path], options: dict[str, Any]) -> None:
         report = None
         if files.report:
             path = make_folders(own[0]) if naming.makes_folders else own[0]
+            if all_exist([path]):
+                batch.check_start()
             report = stack.enter_context(closing(ReportFile(path, [source.path for source in inputs])))
         advance = stack.enter_context(_counting(len(inputs)))
         for outcome in stack.enter_context(closing(batch.outcomes())):

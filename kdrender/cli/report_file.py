@@ -20,8 +20,8 @@ class ReportFile:
     def __init__(self, path: Path, inputs: list[Path]) -> None:
         self._path, self._earlier = path, dict[str, tuple[list[str], int | None]]()
         with explaining(path, "write it", "choose a folder that exists and may be written to"):
-            regular = path.is_file() or not path.exists()
-            self._file = path.open("a+b" if regular else "wb", buffering=0)
+            regular = (path.is_file() or not path.exists()) and not _is_a_standard_stream(path)
+            self._file = path.open("a+b" if regular else "ab", buffering=0)
             try:
                 self._stale = regular and self._read_earlier()
             except KdrenderError:
@@ -55,6 +55,12 @@ class ReportFile:
 
     def close(self) -> None:
         self._file.close()
+
+
+def _is_a_standard_stream(path: Path) -> bool:
+    with suppress(OSError):
+        return any(os.path.samestat(path.stat(), os.fstat(stream)) for stream in (1, 2))
+    return False
 
 
 def _key(path: Any) -> str:

@@ -24,6 +24,7 @@ _TEXTURE_FORMATS = {"PNG": 4, "JPEG": 4, "WEBP": 16, "BMP": 4, "GIF": 4, "TIFF":
 _PROGRESSIVE = 12
 _BANDS_BYTES = 32 << 20
 _HDRI_BYTES = 48  # for a pixel, while it is read
+_EXR_CHANNEL = re.compile(rb"[^\0]\0[\0-\2]\0{3}[\0\1]\0{3}(?:\x01\0{3}){2}")  # its name's end, type and sampling
 _EXR_WINDOW = re.compile(rb"dataWindow\0box2i\0\x10\0\0\0(.{16})", re.DOTALL)
 
 
@@ -110,9 +111,9 @@ def size_of(path: Path) -> tuple[int, int] | None:
 def read_hdri(path: Path, reserve: Callable[[int], None] = lambda _: None) -> NDArray[np.float32]:
     """Linear RGB, made finite and not negative. `reserve` is told the bytes that each step will take."""
 
-    def check(width: int, height: int) -> None:
+    def check(width: int, height: int, channels: int = 3) -> None:
         _check_size(width, height, MOST_HDRI_PIXELS)
-        reserve(width * height * _HDRI_BYTES)
+        reserve(width * height * (_HDRI_BYTES + 4 * max(channels - 4, 0)))
 
     with explaining(path, "read it", "check the path"), open_regular(note_input(path)) as file:
         start = file.read(1 << 20)
@@ -131,11 +132,11 @@ def read_hdri(path: Path, reserve: Callable[[int], None] = lambda _: None) -> ND
     return np.clip(np.nan_to_num(pixels, copy=False, posinf=0), 0, 1e20, out=pixels)
 
 
-def _read_exr(path: Path, start: bytes, check: Callable[[int, int], None]) -> NDArray[np.float32]:
+def _read_exr(path: Path, start: bytes, check: Callable[[int, int, int], None]) -> NDArray[np.float32]:
     if not (window := _EXR_WINDOW.search(start)):
         raise ValueError("it is truncated or damaged")
     left, top, right, bottom = struct.unpack("<4i", window[1])
-    check(right - left + 1, bottom - top + 1)
+    check(right - left + 1, bottom - top + 1, len(_EXR_CHANNEL.findall(start)))  # the library decodes them all
     data = run_module("kdrender.image.exr", [str(path)])
     shape = np.frombuffer(data, np.int64, 3)
     return np.frombuffer(data, np.float32, offset=shape.nbytes).reshape(shape).copy()

@@ -34,6 +34,7 @@ _SUPPORTED = {
 }
 # In the names of optional extensions that do not change the picture.
 _UNSEEN = re.compile("xmp|metadata|features|variants|animation|interactivity|audio|physics|_lod|meshopt")
+_MORPHED_BYTES = 64  # for each vertex
 _INSTANCE_BYTES, _SKINNED_BYTES, _COLOR_BYTES = 700, 500, 150  # for each one or each vertex, while they are worked out
 _TRIANGLES, _STRIP, _FAN = 4, 5, 6
 
@@ -66,6 +67,7 @@ class _Reading:
         self._source, self._document, self._look = source, document, Look()
         self._material, self._meshes = cache(self._new_material), cache(self._new_meshes)
         self._others = False  # points or lines were met
+        self._drawn: dict[int, list[dict[str, Any]]] = {}  # each mesh's primitives that have triangles
 
     def model(self) -> Model:
         document, name = self._document, str(self._source.path)
@@ -154,10 +156,14 @@ class _Reading:
     def _new_meshes(
         self, index: int, weights: tuple[float, ...], joints: NDArray[np.float64] | None = None
     ) -> list[Mesh]:
-        primitives = [p for p in self._document.item("meshes", index)["primitives"] if "POSITION" in p["attributes"]]
-        self._others |= any(p.get("mode", _TRIANGLES) < _TRIANGLES for p in primitives)
-        meshes = (self._primitive(p, weights, joints) for p in primitives if p.get("mode", _TRIANGLES) >= _TRIANGLES)
-        return [mesh for mesh in meshes if len(mesh)]
+        """A primitive that turns out to have no triangles is not posed again."""
+        if index not in self._drawn:
+            given = [p for p in self._document.item("meshes", index)["primitives"] if "POSITION" in p["attributes"]]
+            self._others |= any(p.get("mode", _TRIANGLES) < _TRIANGLES for p in given)
+            self._drawn[index] = [p for p in given if p.get("mode", _TRIANGLES) >= _TRIANGLES]
+        posed = [(primitive, self._primitive(primitive, weights, joints)) for primitive in self._drawn[index]]
+        self._drawn[index] = [primitive for primitive, mesh in posed if len(mesh)]
+        return [mesh for _, mesh in posed if len(mesh)]
 
     def _primitive(
         self, primitive: dict[str, Any], weights: tuple[float, ...], joints: NDArray[np.float64] | None
@@ -167,6 +173,7 @@ class _Reading:
         for weight, target in zip(weights, primitive.get("targets", ()), strict=False):
             if weight:
                 for name in posed.keys() & target:
+                    self._source.check_fits(len(posed[name]) * _MORPHED_BYTES)
                     posed[name] = posed[name] + weight * self._document.accessor(target[name])
         if joints is not None and "JOINTS_0" in primitive["attributes"]:
             posed = self._skinned(posed, attribute, joints)

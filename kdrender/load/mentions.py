@@ -1,5 +1,6 @@
 """Which images models and material files name, as far as can be told without loading them."""
 
+import glob
 import html
 import json
 import mmap
@@ -20,11 +21,11 @@ from kdrender.load.text import decoded
 _START = 1 << 20  # bytes in which a PLY has its header, and a huge OBJ is taken to name its libraries
 _LARGE = 256 << 20
 _PATTERNS = {
-    ".obj": rb"mtllib[ \t]+([^\r\n]+)",
+    ".obj": rb"mtllib[ \t]+((?:\\\r?\n|[^\r\n])+)",
     ".mtl": rb"(?i)(?:map_\w+|bump|norm|disp|decal|refl)[ \t]+([^\r\n]+)",
     ".ply": rb"(?i)comment[ \t]+texturefile[ \t]+([^\r\n]+)",
     ".gltf": rb'"uri"\s*:\s*("(?!data:)(?:[^"\\]|\\.){1,4096}")',
-    ".dae": rb"<(?:init_from|ref)\b[^<>]*>\s*(?:<!\[CDATA\[)?([^<>\]]{1,4096})",
+    ".dae": rb"<(?:init_from|ref)\b[^<>]*>\s*(?:<!\[CDATA\[)?([^<>]{1,4096})",
 }
 _PATTERNS[".glb"] = _PATTERNS[".gltf"]
 SUFFIXES = (*_PATTERNS, ".toml")
@@ -39,26 +40,36 @@ def files_in(folder: Path) -> list[Path]:
 
 def images_named(files: Iterable[Path], asset_root: str | None) -> dict[object, Path]:
     """Each image's identity, with a file that names it. Libraries and a scene file's meshes are followed."""
-    finder_in, users, seen = cache(Finder), dict[object, Path](), set[tuple[object, Path]]()
-    waiting = [(file, file) for file in files][::-1]
+    finder_in, users, seen = cache(Finder), dict[object, Path](), set[object]()
+    waiting = [(file, file.suffix.lower(), file) for file in files][::-1]
     while waiting:
-        file, model = waiting.pop()
-        if (key := (identity(file), model.parent)) in seen:
+        file, suffix, model = waiting.pop()
+        if (key := (identity(file), suffix, model.parent)) in seen:
             continue
         seen.add(key)
-        for name in dict.fromkeys(_names(file)):
-            meant = [file.parent / path for path in spellings(name)]
+        for name in dict.fromkeys(_names(file, suffix)):
+            meant = [path for spelt in spellings(name) for path in _possibly(file.parent / spelt)]
             with suppress(Lost):
                 meant.append(finder_in(model.parent, asset_root).find(name, file))
             for path in filter(os.path.isfile, meant):
                 users.setdefault(identity(path), model)
-                if path.suffix.lower() in SUFFIXES:
-                    waiting.append((path, model if path.suffix.lower() == ".mtl" else path))
+                if suffix == ".obj":  # a library may have any name
+                    waiting.append((path, ".mtl", model))
+                elif path.suffix.lower() in SUFFIXES:
+                    waiting.append((path, path.suffix.lower(), path))
     return users
 
 
-def _names(path: Path) -> Iterator[str]:
-    suffix = path.suffix.lower()
+def _possibly(path: Path) -> list[Path]:
+    """A name in another encoding may stand for any that agrees with it up to its first unknown byte."""
+    start, unknown, _ = path.name.partition("\ufffd")
+    with suppress(OSError, ValueError):
+        if unknown:
+            return [p for p in path.parent.glob(f"{glob.escape(start)}*{path.suffix}") if not p.name.isascii()]
+    return [path]
+
+
+def _names(path: Path, suffix: str) -> Iterator[str]:
     with suppress(KdrenderError, OSError, ValueError, RecursionError):
         if suffix == ".toml" and path.stat().st_size < _LARGE:
             with open_regular(path) as file:
@@ -67,9 +78,9 @@ def _names(path: Path) -> Iterator[str]:
             if suffix in (".gltf", ".glb"):
                 yield json.loads(text, strict=False)
             elif suffix == ".dae":
-                yield html.unescape(text).strip()
+                yield html.unescape(text.removesuffix("]]")).strip()
             else:
-                yield from _readings(text.partition(" #")[0].strip())
+                yield from _readings(text)
 
 
 def _matches(path: Path, suffix: str) -> list[str]:
@@ -87,9 +98,10 @@ def _matches(path: Path, suffix: str) -> list[str]:
 
 def _readings(line: str) -> Iterator[str]:
     """A line may have options before a name and after it, spaces within it, and several libraries."""
-    yield from (word for word in line.split()[:32] if "." in word and not re.fullmatch(r"[-+.\d]+", word))
-    line = re.sub(r"\s-bm\s+\S+$", "", line)
-    yield from (line[word.start() :] for word in list(re.finditer(r"\S+", line))[:32])
+    words = list(re.finditer(r"\S+", line))[:32]
+    for place, last in enumerate(words):
+        if ("." in last[0] or last is words[-1]) and not re.fullmatch(r"[-+.\d]+", last[0]):
+            yield from (line[first.start() : last.end()] for first in words[: place + 1])
 
 
 def _paths_in(value: Any) -> Iterator[str]:

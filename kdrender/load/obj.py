@@ -51,7 +51,9 @@ class _Respelling:
         while True:
             line = text[position : text.find("\n", position) + 1 or None]
             goes_on = "\\" in line and line.rstrip().endswith("\\") and "#" not in line
-            if not goes_on or not (parts or (len(words := line.split()) > 1 and words[0] in self._lines)):
+            if not goes_on or not (
+                parts or (len(words := line.split()) > 1 and words[0] in (*self._lines, "mtllib", "usemtl"))
+            ):
                 return " ".join([*parts, line]), position, line
             parts.append(line.rstrip()[:-1])
             position += len(line)

@@ -18,6 +18,7 @@ from kdrender.scene.look import Look
 
 MOST_UNPACKED = 8 << 30
 _GROWTH = 25
+_PLACEMENT_BYTES = 1000
 _PARSED = (".model", ".rels")
 _COUNTED = 1 << 29  # bytes; more are first judged by their size alone, which is quicker
 _PATH = "{http://schemas.microsoft.com/3dmanufacturing/production/2015/06}path"
@@ -70,15 +71,19 @@ class _Package:
         links = self._xml("_rels/.rels").getroot().iter("{*}Relationship") if "_rels/.rels" in self._members else ()
         targets = (link.get("Target") for link in links if link.get("Type", "").endswith("3dmodel"))
         main = next(targets, "3D/3dmodel.model")
-        root = Node(children=[self._placement(main, item) for item in self._xml(main).iterfind("{*}build/{*}item")])
+        root = Node(children=self._placements(main, self._xml(main).findall("{*}build/{*}item")))
         filled = set[tuple[str, str]]()
         while waiting := self._objects.keys() - filled:
             for part, key in sorted(waiting):
                 found, node = self._resources(part)[key], self._objects[part, key]
                 node.meshes = [self._mesh(part, found, mesh) for mesh in found.iterfind("{*}mesh")]
-                node.children = [self._placement(part, child) for child in found.iterfind("{*}components/{*}component")]
+                node.children = self._placements(part, found.findall("{*}components/{*}component"))
             filled |= waiting
         return model_of_graph(str(self._source.path), root, self._look)
+
+    def _placements(self, part: str, elements: list[Any]) -> list[Node]:
+        self._source.check_fits(len(elements) * _PLACEMENT_BYTES)
+        return [self._placement(part, element) for element in elements]
 
     def _placement(self, part: str, element: Any) -> Node:
         transform = np.eye(4)

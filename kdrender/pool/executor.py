@@ -36,8 +36,8 @@ class Executor(Protocol):
 class TaskLost(KdrenderError):
     """A task that will give no result. The executor can go on with others."""
 
-    def __init__(self, name: str, key: Any, cause: str) -> None:
-        self.key, self.cause = key, cause
+    def __init__(self, name: str, key: Any, cause: str, seconds: float = 0.0) -> None:
+        self.key, self.cause, self.seconds = key, cause, seconds
         super().__init__(f"{name}: {cause}")
 
     def __reduce__(self) -> tuple[Any, ...]:

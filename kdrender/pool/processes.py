@@ -85,7 +85,8 @@ class Processes:
             left = self._timeout - self._busy[oldest].listener.seconds
             if left <= 0 and (left < -1 or not oldest.connection.poll()):  # its result may be waiting
                 key = self._stop(oldest, _LATE_SAVING_SECONDS).key
-                raise TaskLost(self._job.name, key, f"it timed out after {self._timeout:g} s; give a longer --timeout")
+                cause = f"it timed out after {self._timeout:g} s; give a longer --timeout"
+                raise TaskLost(self._job.name, key, cause, self._timeout - left)
             if ready := wait([worker.connection for worker in self._busy], min(max(left, 0), _LONGEST_WAIT)):
                 return next(worker for worker in self._busy if worker.connection in ready)
 

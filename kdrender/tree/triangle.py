@@ -37,7 +37,7 @@ TRIANGLE_BYTES = 40
 AXIS_BYTES = 12
 FACE_OFFSET = 36
 _SETBACK, _MOST_SLANT = 2.0**-18, 16  # of a back face along its normal, by its reach; and how much more along a ray
-MOST_SETBACK = 2 * _SETBACK * _MOST_SLANT  # since no coordinate of a tree passes 1
+_LEAST_STRETCH = 1 + 2.0**-21  # of a back face's distance, whose own rounding is the larger from afar
 
 
 class Triangle(NamedTuple):
@@ -146,6 +146,12 @@ def reach_of(triangle: Triangle) -> Any:
 
 
 @kernel
+def before_setback(distance: Float) -> Float:
+    """No hit whose distance was set back to this one lies nearer. No coordinate of a tree passes 1."""
+    return maximum(distance * (3 - 2 * _LEAST_STRETCH) - 2 * _SETBACK * _MOST_SLANT, 0)
+
+
+@kernel
 def intersect(triangle: Triangle, ray: Turned, fronts_first: bool) -> tuple[Mask, Float, Vec2]:
     """Whether the ray hits beyond its least distance, how far along, and the weights of the last two corners.
 
@@ -171,5 +177,6 @@ def intersect(triangle: Triangle, ray: Turned, fronts_first: bool) -> tuple[Mask
     hit = inside & (distance > ray.least)
     if fronts_first and any_lane(hit & (slope > 0)):
         slant = minimum(Float(largest_component(abs(across)) / slope), _MOST_SLANT)
-        distance = select(slope > 0, fma(slant, reach_of(triangle) * _SETBACK, distance), distance)
+        farther = maximum(fma(slant, reach_of(triangle) * _SETBACK, distance), distance * _LEAST_STRETCH)
+        distance = select(slope > 0, farther, distance)
     return hit, distance, Vec2(weights.y, weights.z)
