@@ -28,7 +28,7 @@ def in_a_fresh_folder(tmp_path, monkeypatch):
 
 @pytest.fixture(scope="session")
 def gpu(request):
-    from devices import gpu_entries, load_stand_in
+    from support.devices import gpu_entries, load_stand_in
 
     from kdrender.lanes.device import open_device
 

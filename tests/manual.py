@@ -10,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 import PIL.Image
-from commands import KDRENDER
+from support.commands import KDRENDER
 
 ROOT = Path(__file__).parents[1]
 SHEETS = {

@@ -8,11 +8,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from kdrender import settings
+from kdrender.checks import check_one, path_text
 from kdrender.image.tonemap import Finish
 from kdrender.image.write import encoded, write_image
 from kdrender.optics.camera import Camera
-from kdrender.settings import checked
 
 
 @dataclass(eq=False, repr=False)
@@ -36,9 +35,7 @@ class Frame:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a PNG, JPEG, WebP or EXR, as the name's ending says."""
-        write_image(
-            Path(checked({"path": path or ""}, {"path": settings.path})["path"]), self.color, self.alpha, self._finish
-        )
+        write_image(Path(check_one("path", path or "", path_text)), self.color, self.alpha, self._finish)
 
     def _repr_png_(self) -> bytes:
         return encoded(self._finish.picture(self.color, self.alpha), ".png")

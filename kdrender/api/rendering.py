@@ -5,9 +5,9 @@ from contextlib import closing
 from typing import Any
 
 from kdrender.api.frame import Frame
-from kdrender.api.request import Request
-from kdrender.api.shoot import Shoot
 from kdrender.errors import UsageError, warn
+from kdrender.session.request import Request
+from kdrender.session.session import Shoot
 
 
 def render(source: Any, **options: Any) -> Frame:

@@ -10,12 +10,12 @@ from weakref import WeakSet
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from kdrender import settings
+from kdrender.checks import check_one, path_text
 from kdrender.errors import KdrenderError, UsageError
 from kdrender.scene.mapped import MappedScene
 
 if TYPE_CHECKING:
-    from kdrender.tree.arrays import Found
+    from kdrender.tree.tracing.arrays import Found
 
 
 class Hits:
@@ -112,7 +112,7 @@ class Scene:
         `origins` and `directions` broadcast as (..., 3), and the limits as (...). A ray that is not finite, or has
         no direction, misses.
         """
-        from kdrender.api.queries import ask
+        from kdrender.session.queries import ask
 
         mapped, rays = self._mapped, (origins, directions, min_distance, max_distance)
         self._hits.add(hits := Hits(mapped, *ask(mapped, *rays, workers, device, any_hit=False)))
@@ -129,7 +129,7 @@ class Scene:
         device: str = "cpu",
     ) -> NDArray[np.bool_]:
         """Whether `intersect` would find a hit. It is quicker, since any hit will do."""
-        from kdrender.api.queries import ask
+        from kdrender.session.queries import ask
 
         rays = origins, directions, min_distance, max_distance
         (blocked,), shape = ask(self._mapped, *rays, workers, device, any_hit=True)
@@ -138,8 +138,4 @@ class Scene:
 
 def open(path: str | os.PathLike[str]) -> Scene:
     """Map a `.kdt`. No geometry is read until rays need it."""
-    return Scene(
-        MappedScene.open(
-            Path(settings.checked({"path": "" if path is None else path}, {"path": settings.path})["path"])
-        )
-    )
+    return Scene(MappedScene.open(Path(check_one("path", "" if path is None else path, path_text))))

@@ -5,8 +5,18 @@ from typing import Any
 
 import click
 
-from kdrender import settings
-from kdrender.settings import BuildOptions, FileOptions, RenderOptions
+from kdrender.description.axes import UP_AXES
+from kdrender.options import (
+    AOV_FORMATS,
+    AOVS,
+    AZIMUTH,
+    ELEVATION,
+    LOOKS,
+    SHADINGS,
+    BuildOptions,
+    FileOptions,
+    RenderOptions,
+)
 
 Decorator = Callable[[Any], Any]
 
@@ -71,7 +81,7 @@ quiet = click.option("-q", "--quiet", is_flag=True, help="Show no progress.")
 shared = together(
     flag("-j --workers", "N", "Processes to use. [default: every core]"),
     flag("--device", "cpu|cuda|cuda:N", "Work on the CPU, or on an NVIDIA GPU.", str),
-    flag("--up", settings.UP_AXES, "The axis that points up. [default: +Z for STL and 3MF, else +Y]"),
+    flag("--up", UP_AXES, "The axis that points up. [default: +Z for STL and 3MF, else +Y]"),
     flag("--asset-root", "DIR", "Let a model read textures anywhere in this folder, as well as in its own."),
     flag("--max-memory", "SIZE", "For a build's processes together, such as 2G. [default: half of what is free]", str),
     flag("--tmp-dir", "DIR", "Where scratch data goes. [default: beside the output]"),
@@ -94,8 +104,8 @@ camera = together(
     flag("--eye", "X,Y,Z", "Where the camera stands."),
     flag("--target", "X,Y,Z", "What it looks at. [default: the model]"),
     flag("--fov", "DEGREES", "The vertical field of view."),
-    flag("--azimuth", "DEGREES", f"Around the model; 0 is its front. [default: {settings.AZIMUTH:g}]"),
-    flag("--elevation", "DEGREES", f"Above the horizon. [default: {settings.ELEVATION:g}]"),
+    flag("--azimuth", "DEGREES", f"Around the model; 0 is its front. [default: {AZIMUTH:g}]"),
+    flag("--elevation", "DEGREES", f"Above the horizon. [default: {ELEVATION:g}]"),
     flag("--aperture", "RADIUS", "The lens's radius in model units, for depth of field."),
     flag("--focus", "DISTANCE", "The distance that is sharp. [default: the target's]"),
     flag("--file-camera", "NAME|INDEX", "Look through one of the mesh file's own cameras.", str),
@@ -108,11 +118,11 @@ look = together(
     flag("--hdri-rotation", "DEGREES", "Turn the panorama about the up axis."),
     flag("--hdri-strength", "FACTOR", "Scale its light."),
     switch("--file-lights", "Use the mesh file's own lights."),
-    flag("--material", settings.LOOKS, "Replace the materials."),
+    flag("--material", LOOKS, "Replace the materials."),
     flag("--background", "COLOR|transparent|sky", "A colour is '#rrggbb' or linear R,G,B."),
     switch("--ground/--no-ground", "A ground that only catches shadows."),
     flag("--color", "COLOR", "Replace the base colours."),
-    flag("--shading", settings.SHADINGS, "auto is smooth on curves and sharp at creases."),
+    flag("--shading", SHADINGS, "auto is smooth on curves and sharp at creases."),
     switch("--wireframe", "Draw the triangles' edges."),
     switch("--denoise", "Remove noise with Intel Open Image Denoise."),
     flag("--exposure", "STOPS", "Brighten or darken the picture."),
@@ -120,8 +130,8 @@ look = together(
 )
 
 views = together(
-    flag("--aov", "LIST", f"Also write these, named as out.depth.exr: {','.join(settings.AOVS)}.", str),
-    flag("--aov-format", settings.AOV_FORMATS, "The AOVs' kind of file."),
+    flag("--aov", "LIST", f"Also write these, named as out.depth.exr: {','.join(AOVS)}.", str),
+    flag("--aov-format", AOV_FORMATS, "The AOVs' kind of file."),
     flag("--turntable", "N", "Frames of one turn around the model."),
     flag("--fps", "RATE", "Frames a second of a GIF, WebP or MP4."),
     flag("--views", "N", "Cameras spread over the whole sphere."),

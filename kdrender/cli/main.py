@@ -62,7 +62,7 @@ def render(sources: tuple[Path, ...], quiet: bool, **options: Any) -> None:
 def inspect(path: Path, as_json: bool, quiet: bool, **options: Any) -> None:
     """Explain a .kdt file."""
     with reporting(quiet):
-        from kdrender.api.inspecting import inspect_file
+        from kdrender.cli.inspecting import inspect_file
         from kdrender.cli.report import report
 
         facts = inspect_file(path, **options)

@@ -9,16 +9,17 @@ from typing import Any
 import click
 
 from kdrender import progress
-from kdrender.api.batch import Batch
-from kdrender.api.naming import Naming, all_exist, find_inputs
-from kdrender.api.outputs import Outcome
-from kdrender.api.request import Request
+from kdrender.batch.outputs import Outcome
+from kdrender.batch.paths import Naming, all_exist, find_inputs
+from kdrender.batch.runner import Batch
+from kdrender.checks import checked
 from kdrender.cli.report import stats_report
 from kdrender.cli.report_file import ReportFile
 from kdrender.cli.terminal import say
 from kdrender.errors import KdrenderError, UsageError, printable
 from kdrender.files import check_spared, check_writable, identity, make_folders
-from kdrender.settings import FileOptions, checked, checks_of
+from kdrender.options import FileOptions, checks_of
+from kdrender.session.request import Request
 
 
 def render_inputs(sources: Iterable[Path], options: dict[str, Any]) -> None:

@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from kdrender.api.outputs import Outcome
+from kdrender.batch.outputs import Outcome
 from kdrender.errors import KdrenderError, explaining
 from kdrender.files import try_lock
 

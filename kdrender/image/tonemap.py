@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from kdrender.checks import Triple
 from kdrender.image.film import bands
-from kdrender.settings import Triple
 
 Image = NDArray[np.floating[Any]]
 

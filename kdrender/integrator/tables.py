@@ -6,20 +6,30 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from kdrender.integrator import lighting
-from kdrender.integrator.emitters import Emitters, sample_emitters
-from kdrender.integrator.ground import Ground
-from kdrender.integrator.lighting import Lighting
-from kdrender.integrator.setting import Setting
-from kdrender.integrator.surfaces import CLEARANCE, Coating
+from kdrender.checks import LARGEST, Triple
+from kdrender.description.axes import upright_axes
+from kdrender.description.light import Light
+from kdrender.description.material import MAPS, WRAPS, Bitmap, Map, Material
+from kdrender.integrator.config import Setting
+from kdrender.integrator.stages.emitters import Emitters, sample_emitters
+from kdrender.integrator.stages.lights import (
+    Lighting,
+    escape_to_hdri,
+    escape_to_sky,
+    escape_to_suns,
+    sample_hdri,
+    sample_lamps,
+    sample_sky,
+    sample_suns,
+)
+from kdrender.integrator.stages.shadow_catcher import Ground
+from kdrender.integrator.stages.surface import CLEARANCE, Coating
 from kdrender.lanes import Table
-from kdrender.optics.bsdfs import KINDS, ROUGH_GLASS
-from kdrender.optics.lights import area, hdri, lamp, sky, sun
+from kdrender.optics.bsdfs.interface import KINDS, ROUGH_GLASS
+from kdrender.optics.lights import area, distant, environment_map, point, uniform_environment
 from kdrender.optics.texture import Texture
 from kdrender.scene.attributes import Geometry
-from kdrender.scene.look import MAPS, WRAPS, Bitmap, Light, Map, Material, upright_axes
 from kdrender.scene.mapped import MappedScene
-from kdrender.settings import LARGEST, Triple
 
 _NO_MAP = Map(Bitmap(0, 0))
 
@@ -71,7 +81,7 @@ def _unit(vector: Triple) -> NDArray[np.float64]:
 def _lamp(scene: MappedScene, light: Light) -> dict[str, Any]:
     """Intensity goes with the square of the unit of length."""
     angle = light.angle if light.type == "spot" else 180
-    cone = lamp.cone(angle, angle if light.inner_angle is None else light.inner_angle)
+    cone = point.cone(angle, angle if light.inner_angle is None else light.inner_angle)
     row = {
         "position": scene.to_local(light.position),
         "intensity": np.multiply(light.power, scene.scale**2),
@@ -84,18 +94,16 @@ def lightings_of(scene: MappedScene, setting: Setting, geometry: Geometry, glows
     kinds, environment, lights = [], setting.environment, [light for light in setting.lights if any(light.power)]
     if environment.hdri:
         pixels = scene.pixels(environment.hdri, "hdri")
-        panorama = hdri.prepare(pixels, upright_axes(setting.up), environment.rotation, environment.strength)
-        kinds.append(Lighting(panorama, lighting.sample_hdri, lighting.escape_to_hdri))
+        panorama = environment_map.prepare(pixels, upright_axes(setting.up), environment.rotation, environment.strength)
+        kinds.append(Lighting(panorama, sample_hdri, escape_to_hdri))
     elif any(environment.color):
-        skies = Table.of(sky.Sky, [{"radiance": environment.color}])
-        kinds.append(Lighting(skies, lighting.sample_sky, lighting.escape_to_sky, worth_aiming_at=False))
+        skies = Table.of(uniform_environment.Sky, [{"radiance": environment.color}])
+        kinds.append(Lighting(skies, sample_sky, escape_to_sky, worth_aiming_at=False))
     if suns := [light for light in lights if light.type == "sun"]:
-        table = sun.table([-_unit(s.direction) for s in suns], [s.power for s in suns], [s.angle for s in suns])
-        kinds.append(
-            Lighting(table, lighting.sample_suns, lighting.escape_to_suns if any(s.angle for s in suns) else None)
-        )
+        table = distant.table([-_unit(s.direction) for s in suns], [s.power for s in suns], [s.angle for s in suns])
+        kinds.append(Lighting(table, sample_suns, escape_to_suns if any(s.angle for s in suns) else None))
     if lamps := [_lamp(scene, light) for light in lights if light.type != "sun"]:
-        kinds.append(Lighting(Table.of(lamp.Lamp, lamps), lighting.sample_lamps))
+        kinds.append(Lighting(Table.of(point.Lamp, lamps), sample_lamps))
     if scene.emitted and setting.own_materials:
         triangles = Table(area.Emitter, scene.emitters())
         kinds.append(Lighting(Emitters(geometry, triangles, glows), sample_emitters, on_the_model=True))

@@ -64,7 +64,7 @@ def open_device(name: str) -> Device:
     """`name` is cpu, cuda or cuda:N. A GPU stays open for as long as the process lives."""
     if name == "cpu":
         return CPU
-    from kdrender.lanes.gpu import Gpu
+    from kdrender.lanes.cuda.gpu import Gpu
 
     number = int(name.partition(":")[2] or 0)
     with _opening:

@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 from llvmlite import ir
 from numba import types
 
-from kdrender.lanes.primitive import I32, I64, Emitter, common_type, is_real, lane_by_lane, primitive
+from kdrender.lanes.codegen.primitive import I32, I64, Emitter, common_type, is_real, lane_by_lane, primitive
 from kdrender.lanes.target import has_feature
 from kdrender.lanes.vectors import LANES, Double, Float, FloatX4, Int, IntX8, Long, Mask, Vector, VectorType
 

@@ -6,7 +6,7 @@ from typing import Annotated, Any, get_args, get_origin, get_type_hints
 import numpy as np
 from numba import from_dtype, types
 
-from kdrender.lanes.primitive import fields
+from kdrender.lanes.codegen.primitive import fields
 from kdrender.lanes.vectors import Vector
 
 _CACHE_LINE = 64

@@ -11,7 +11,7 @@ from kdrender.lanes.compile import Entry, announce
 from kdrender.lanes.target import GPU_OPTION
 from kdrender.timing import uncounted
 
-_COMPILER = "kdrender.lanes.ptx"
+_COMPILER = "kdrender.lanes.codegen.cuda"
 _COMPILER_SOURCES = fingerprint(_COMPILER)
 
 

@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Any, Generic, TypeVar
 from numba import types
 from numba.extending import NativeValue, models, register_model, unbox
 
+from kdrender.lanes.codegen.primitive import I64, Emitter, define, fields, map_fields, primitive
 from kdrender.lanes.layout import aligned_zeros, element, numba_type, record_bytes, short_name
 from kdrender.lanes.memory import each_lane, gather_record, scatter_record
-from kdrender.lanes.primitive import I64, Emitter, define, fields, map_fields, primitive
 from kdrender.lanes.queue import BATCH, unbox_integer
 from kdrender.lanes.vectors import LANES, Int
 

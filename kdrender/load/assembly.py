@@ -7,9 +7,11 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from kdrender.checks import Triple
+from kdrender.description.light import Light
+from kdrender.description.material import Material
+from kdrender.description.scene import FileCamera, Look
 from kdrender.load.model import Mesh, Model
-from kdrender.scene.look import FileCamera, Light, Look, Material
-from kdrender.settings import Triple
 
 
 class Part(NamedTuple):

@@ -6,12 +6,12 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
+from kdrender.description.material import Bitmap
 from kdrender.errors import KdrenderError, warn
 from kdrender.files import note_input
 from kdrender.image.read import TooLarge
 from kdrender.load.finder import Finder, Lost
 from kdrender.load.textures import TextureStore
-from kdrender.scene.look import Bitmap
 
 
 class Assets:

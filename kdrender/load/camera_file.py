@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from kdrender import settings
+from kdrender.checks import LONGEST_SIDE, number, one_of, positive, resolution, whole
 from kdrender.errors import KdrenderError, explaining
 from kdrender.files import note_input
 from kdrender.image.read import size_of
@@ -68,7 +68,7 @@ class _Frame:
         for name in _DISTORTIONS.split():
             if self._get(name, lambda value: np.asarray(value, float).any()):
                 raise self._fault(f"{name} gives a lens distortion, which is not rendered", "undistort the cameras")
-        model = self._get("camera_model", settings.one_of(*_PINHOLES, ORTHOGRAPHIC))
+        model = self._get("camera_model", one_of(*_PINHOLES, ORTHOGRAPHIC))
         pose = self._agreed("world_to_camera", checked_pose, "transform_matrix", self._get("transform_matrix", _pose))
         size = self._size(resolution)
         intrinsics = self._agreed("K", checked_intrinsics, "fl_x or camera_angle_x", self._intrinsics(*size))
@@ -93,7 +93,7 @@ class _Frame:
             if not width or not height:
                 raise self._fault(f"{'h' if width else 'w'} is missing", "add it")
             self._fields["w and h"] = width, height
-            size: tuple[int, int] = self._get("w and h", settings.resolution)
+            size: tuple[int, int] = self._get("w and h", resolution)
             return size
         in_pixels = self._fields.keys() & {"fl_x", "fl_y", "cx", "cy", "K"}
         image = self._path.parent / str(self._fields.get("file_path", "")).replace("\\", "/")
@@ -104,17 +104,17 @@ class _Frame:
 
     def _intrinsics(self, width: int, height: int) -> NDArray[np.float64] | None:
         x, y = self._focal("x", width), self._focal("y", height)
-        cx, cy = self._get("cx", settings.number(), width / 2), self._get("cy", settings.number(), height / 2)
+        cx, cy = self._get("cx", number(), width / 2), self._get("cy", number(), height / 2)
         return np.array([[x or y, 0, cx], [0, y or x, cy], [0, 0, 1]]) if x or y else None
 
     def _focal(self, axis: str, side: int) -> Any:
-        degrees = self._get(f"{axis}_fov", settings.number(0, 180, exclusive=True), 0)
-        angle = self._get(f"camera_angle_{axis}", settings.number(0, math.pi, exclusive=True), math.radians(degrees))
-        return self._get(f"fl_{axis}", settings.positive, angle and side / 2 / math.tan(angle / 2))
+        degrees = self._get(f"{axis}_fov", number(0, 180, exclusive=True), 0)
+        angle = self._get(f"camera_angle_{axis}", number(0, math.pi, exclusive=True), math.radians(degrees))
+        return self._get(f"fl_{axis}", positive, angle and side / 2 / math.tan(angle / 2))
 
 
 def _side(value: Any) -> int:
-    return settings.whole(1, settings.LONGEST_SIDE)(int(value) if settings.number()(value).is_integer() else value)
+    return whole(1, LONGEST_SIDE)(int(value) if number()(value).is_integer() else value)
 
 
 def _pose(camera_to_world: Any) -> NDArray[np.float64]:

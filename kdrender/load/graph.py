@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 import numpy as np
 from numpy.typing import NDArray
 
+from kdrender.description.scene import Look
 from kdrender.errors import KdrenderError
 from kdrender.load.model import Mesh, Model, check_count
-from kdrender.scene.look import Look
 
 DEEPEST = 1000
 MOST_PLACEMENTS = 1 << 22

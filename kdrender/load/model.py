@@ -7,8 +7,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from kdrender.description.material import WHITE, Material
+from kdrender.description.scene import Look
 from kdrender.errors import KdrenderError
-from kdrender.scene.look import WHITE, Look, Material
 
 CHUNK = 1 << 16  # triangles; fixed, so that sums over chunks never depend on the machine
 MOST_TRIANGLES = (1 << 31) - 1

@@ -9,17 +9,23 @@ from typing import Any
 from kdrender.errors import KdrenderError, explaining, require
 from kdrender.files import note_input, open_regular
 from kdrender.load.assets import Assets
-from kdrender.load.kdt import model_of
+from kdrender.load.formats.kdt import model_of
 from kdrender.load.model import Model
 from kdrender.load.scene_file import SceneFile
 from kdrender.load.source import Source
 from kdrender.load.text import decoded
 from kdrender.load.textures import TextureStore
 from kdrender.memory import Budget
+from kdrender.options import MESH_SUFFIXES
 from kdrender.scene.mapped import MappedScene
-from kdrender.settings import MESH_SUFFIXES
 
-_READERS = {".glb": "gltf", ".3mf": "threemf"}  # the others are named as their endings are
+_READERS = {
+    ".glb": "gltf.reader",
+    ".gltf": "gltf.reader",
+    ".obj": "obj.reader",
+    ".ply": "ply.reader",
+    ".3mf": "threemf",
+}  # the others are named as their endings are
 _EXTRAS = {"threemf": "lxml", "dae": "collada"}
 # A file's structure can be wrong in more ways than a reader could name.
 _MALFORMED = (ArithmeticError, AttributeError, LookupError, RuntimeError, SyntaxError, TypeError, ValueError)
@@ -34,7 +40,7 @@ def load(given: Any, asset_root: str | None, budget: Budget, scratch: Path | Non
     if isinstance(given, MappedScene):
         return model_of(given)
     if not isinstance(given, str | os.PathLike):
-        from kdrender.load.objects import read_object
+        from kdrender.load.formats.trimesh_objects import read_object
 
         return read_object(given)
     path, textures = Path(given), TextureStore(budget, scratch)
@@ -62,7 +68,7 @@ def _load_mesh(path: Path, asset_root: str | None, budget: Budget, textures: Tex
 
         source = Source(path, Assets(path, asset_root, textures), budget)
         try:
-            model: Model = import_module(f"kdrender.load.{kind}").read(source)
+            model: Model = import_module(f"kdrender.load.formats.{kind}").read(source)
         except _MALFORMED as error:
             cause = f"it lacks {error}" if isinstance(error, KeyError) else str(error)[:120]
             raise source.fault(f"the file is malformed ({cause})") from error

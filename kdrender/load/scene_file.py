@@ -12,6 +12,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from kdrender.checks import Triple, check_one, checked, color, number, one_of, path_text, reflectance, triple
+from kdrender.description.axes import up_axis
+from kdrender.description.light import Environment, Light
+from kdrender.description.material import WHITE, Bitmap, Map, Material
+from kdrender.description.scene import Look
 from kdrender.errors import KdrenderError, TooLittleMemory, UsageError, explaining, warn
 from kdrender.files import note_input
 from kdrender.image.read import read_hdri
@@ -20,23 +25,7 @@ from kdrender.load.model import Model
 from kdrender.load.text import decoded, read_bytes
 from kdrender.load.textures import TextureStore
 from kdrender.memory import Budget
-from kdrender.scene.look import WHITE, Bitmap, Environment, Light, Look, Map, Material
-from kdrender.settings import (
-    CAMERA_KEYS,
-    RENDER_KEYS,
-    SHADINGS,
-    RenderOptions,
-    Triple,
-    checked,
-    checks_of,
-    color,
-    number,
-    one_of,
-    path,
-    reflectance,
-    triple,
-    up_axis,
-)
+from kdrender.options import CAMERA_KEYS, RENDER_KEYS, SHADINGS, RenderOptions, checks_of
 
 Checks = Mapping[str, Callable[[Any], Any]]
 _GROWTH, _MESH_GROWTH = 60, 16  # bytes of memory for each byte of a scene file, and of a mesh that loads whole
@@ -86,18 +75,18 @@ TOP: Checks = {
     "meshes": _tables,
     "lights": _tables,
 }
-ENVIRONMENT: Checks = {"color": color, "hdri": path, "rotation": number(), "strength": number(0)}
+ENVIRONMENT: Checks = {"color": color, "hdri": path_text, "rotation": number(), "strength": number(0)}
 MATERIAL: Checks = {
     "type": one_of("diffuse", "pbr", "glass", "unlit"),
     "color": reflectance,
-    "texture": path,
+    "texture": path_text,
     "metallic": number(0, 1),
     "roughness": number(0, 1),
     "ior": number(1, 10),
     "emission": color,
 }
 MESH: Checks = {
-    "file": path,
+    "file": path_text,
     "material": _name,
     "shading": one_of(*SHADINGS),
     "scale": _scale,
@@ -131,7 +120,7 @@ class SceneFile:
 
     def _checked(self, table: str, given: Any, checks: Checks, needed: Iterable[str] = ()) -> dict[str, Any]:
         try:
-            values = checked(checked({table: given}, {table: _table})[table], checks)
+            values = checked(check_one(table, given, _table), checks)
         except UsageError as error:
             raise self._fault(table, str(error) + ("" if "; " in str(error) else "; correct it")) from None
         if missing := [key for key in needed if key not in values]:

@@ -10,10 +10,10 @@ from typing import BinaryIO
 import numpy as np
 from numpy.typing import NDArray
 
+from kdrender.description.material import Bitmap
 from kdrender.errors import TooLittleMemory, explaining
 from kdrender.image.read import joined_bands, open_texture, texel_bands
 from kdrender.memory import MIB, Budget
-from kdrender.scene.look import Bitmap
 
 _HELD = 16 * MIB  # of the first textures, which stay in memory
 _SEGMENT = 256 * MIB  # a scratch file holds several textures, since each mapping takes a file descriptor

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from kdrender import settings
+from kdrender.checks import checked, one_of, resolution
 from kdrender.errors import UsageError
 
 
@@ -27,10 +27,10 @@ class Camera:
         checks = {
             "intrinsics": checked_intrinsics,
             "world_to_camera": checked_pose,
-            "resolution": settings.resolution,
-            "projection": settings.one_of("perspective", "orthographic"),
+            "resolution": resolution,
+            "projection": one_of("perspective", "orthographic"),
         }
-        values = settings.checked(vars(self), checks, "a camera's ")
+        values = checked(vars(self), checks, "a camera's ")
         if missing := checks.keys() - values:
             raise UsageError(f"a camera needs its {min(missing)}")
         vars(self).update(values)

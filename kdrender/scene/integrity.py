@@ -13,9 +13,9 @@ from typing import Any, BinaryIO
 import numpy as np
 from numpy.typing import NDArray
 
+from kdrender.description.scene import Look
 from kdrender.errors import KdrenderError
 from kdrender.kdt.container import ALIGNMENT, Container, Section, damaged
-from kdrender.scene.look import Look
 from kdrender.scene.regions import ATTRIBUTES, REGION_ROW
 
 CHECKED_WHOLE = 64 << 20  # bytes of a file that is checked when it is opened

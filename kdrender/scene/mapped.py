@@ -9,12 +9,13 @@ from typing import Any, BinaryIO
 import numpy as np
 from numpy.typing import NDArray
 
+from kdrender.description.material import Bitmap
+from kdrender.description.scene import Look
 from kdrender.errors import UsageError, explaining
 from kdrender.files import open_regular
 from kdrender.kdt.container import Container, damaged
 from kdrender.progress import phase
 from kdrender.scene.integrity import CHECKED_WHOLE, Integrity
-from kdrender.scene.look import Bitmap, Look
 from kdrender.scene.regions import EMITTER_ROW, REGION_ROW
 
 _BYTES_A_RAY = 2048  # with a ray for each, hardly a page is missed

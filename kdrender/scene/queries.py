@@ -8,16 +8,16 @@ from weakref import WeakKeyDictionary
 import numpy as np
 from numpy.typing import NDArray
 
+from kdrender.checks import triple
 from kdrender.lanes import BATCH, LANES, Double, Queue, allocate
+from kdrender.lanes.cuda.gpu import Gpu
 from kdrender.lanes.device import Device
-from kdrender.lanes.gpu import Gpu
-from kdrender.scene.geometry import tree_of
+from kdrender.scene.device import tree_of
 from kdrender.scene.mapped import MappedScene
-from kdrender.settings import triple
-from kdrender.tree.arrays import Found, Given, Points, normals_of, trace_arrays, walk_arrays
-from kdrender.tree.ray import MISS
-from kdrender.tree.thread import LEDGER, settle
-from kdrender.tree.tracer import Tracer
+from kdrender.shapes.ray import MISS
+from kdrender.tree.tracing.arrays import Found, Given, Points, normals_of, trace_arrays, walk_arrays
+from kdrender.tree.tracing.single import LEDGER, settle
+from kdrender.tree.tracing.tracer import Tracer
 
 _CALL = 16 * BATCH  # rays, after which Python can see a Ctrl-C
 

@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from kdrender.checks import Triple
 from kdrender.kdt.container import damaged
-from kdrender.scene.geometry import file_of
+from kdrender.scene.device import file_of
 from kdrender.scene.mapped import MappedScene
-from kdrender.settings import Triple
 from kdrender.tree.node import LEAF, MAX_DEPTH, NODE_BYTES, axis_of, node_at
 
 

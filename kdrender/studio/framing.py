@@ -7,9 +7,10 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from kdrender.description.axes import upright_axes
+from kdrender.description.scene import FileCamera
 from kdrender.optics.camera import Camera
-from kdrender.scene.look import FileCamera, upright_axes
-from kdrender.settings import AZIMUTH, ELEVATION, RenderOptions
+from kdrender.options import AZIMUTH, ELEVATION, RenderOptions
 
 Array = NDArray[np.float64]
 

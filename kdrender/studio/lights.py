@@ -2,8 +2,9 @@
 
 from collections.abc import Iterable
 
-from kdrender.scene.look import Environment, Light, Material
-from kdrender.settings import triple
+from kdrender.checks import triple
+from kdrender.description.light import Environment, Light
+from kdrender.description.material import Material
 from kdrender.studio.framing import orbit
 
 _SKY = Environment((0.23, 0.24, 0.26))

@@ -17,6 +17,7 @@ LEAF = 3  # the tag of every node that is not inner; 0, 1 and 2 are the split ax
 HOLLOW = 4  # added to the tag of an inner node that has an empty leaf for a child
 EXTENSION = -1  # a leaf's reserved count
 MAX_DEPTH = 64
+BLOCK = 8  # how many of a leaf's triangles are tested at once
 
 # No read at a position is longer than this, so confining the position keeps the read inside the file.
 _LONGEST_READ = 48

@@ -6,12 +6,12 @@ from functools import partial
 from pathlib import Path
 from unittest import mock
 
-from commands import run
-from shapes import lumpy_ball
+from support.commands import run
+from support.shapes import lumpy_ball
 
 from bench.measure import command, mib, say, timed
-from kdrender.api import shoot
 from kdrender.integrator.pathtracer import PathTracer
+from kdrender.session import session
 
 THUMBNAILS = ("-o", "thumbs/{model}.webp", "--resolution", 256)
 
@@ -30,7 +30,7 @@ def share_outside_the_work():
 
     run("render", "few", *THUMBNAILS, "-j1", "--spp", 1)
     with (
-        mock.patch.object(shoot, "baked", clocked(shoot.baked)),
+        mock.patch.object(session, "baked", clocked(session.baked)),
         mock.patch.object(PathTracer, "add_samples", clocked(PathTracer.add_samples)),
     ):
         seconds, _ = timed(partial(run, "render", "few", *THUMBNAILS, "-j1"), time.perf_counter)

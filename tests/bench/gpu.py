@@ -15,8 +15,8 @@ from unittest.mock import patch
 
 import numpy as np
 import trimesh
-from devices import ROOT, gpu_entries
-from shapes import SHARED, built, lumpy_ball
+from support.devices import ROOT, gpu_entries
+from support.shapes import SHARED, built, lumpy_ball
 
 import kdrender
 from bench.measure import say, timed

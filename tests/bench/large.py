@@ -10,7 +10,7 @@ from unittest import mock
 
 import numpy as np
 import psutil
-from scans import SKEWS, surface_error, write_skewed, write_terrain
+from support.scans import SKEWS, surface_error, write_skewed, write_terrain
 
 import kdrender
 from bench.measure import command, mib, python, say, timed

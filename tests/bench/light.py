@@ -3,7 +3,7 @@
 from functools import partial
 
 import numpy as np
-from shapes import SHARED
+from support.shapes import SHARED
 
 import kdrender
 from bench import mitsuba_peer

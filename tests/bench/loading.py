@@ -4,13 +4,15 @@ from pathlib import Path
 
 import numpy as np
 import PIL.Image
-from shapes import terrain
+from support.shapes import terrain
 
 from bench.measure import command, mib, python, say
 
 OURS = """
 from kdrender.load.reader import load
-from kdrender.load import obj, ply, stl
+from kdrender.load.formats import stl
+from kdrender.load.formats.obj import reader as obj
+from kdrender.load.formats.ply import reader as ply
 from kdrender.memory import Budget
 start = time.perf_counter()
 for chunk in load({!r}, None, Budget(1e12, "")).chunks():

@@ -8,16 +8,16 @@ from unittest import mock
 
 import numpy as np
 import psutil
-from clusters import Cluster
-from commands import KDRENDER
-from shapes import PARTS
+from support.clusters import Cluster
+from support.commands import KDRENDER
+from support.shapes import PARTS
 
 import kdrender
 from bench.measure import command, mib, say, timed
 from kdrender.pool.cluster import task_seconds_for
 from kdrender.pool.processes import Processes
-from kdrender.schedule.checkpoint import Checkpoint
-from kdrender.schedule.exposure import Exposure
+from kdrender.session.checkpoint import Checkpoint
+from kdrender.session.scheduler import Exposure
 
 UHD = {"resolution": (3840, 2160), "workers": 2}
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 import trimesh
-from shapes import SHARED, lumpy_ball, terrain, unit
+from support.shapes import SHARED, lumpy_ball, terrain, unit
 
 # A public mesh's file, the times that it is subdivided, and a view: eye, target and field of view.
 PUBLIC = {

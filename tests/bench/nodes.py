@@ -7,7 +7,7 @@ from functools import partial
 
 import numba
 import numpy as np
-from shapes import built
+from support.shapes import built
 
 from bench.measure import fastest, geometric_mean, say
 from bench.meshes import bounce_rays, meshes

@@ -5,7 +5,7 @@ import sys
 from functools import partial
 
 import numpy as np
-from shapes import built, square
+from support.shapes import built, square
 
 from bench.embree_peer import Embree
 from bench.measure import ENVIRONMENT, fastest, geometric_mean, say

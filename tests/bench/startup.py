@@ -7,8 +7,8 @@ from functools import partial
 from pathlib import Path
 from unittest import mock
 
-from commands import KDRENDER
-from shapes import PARTS
+from support.commands import KDRENDER
+from support.shapes import PARTS
 
 from bench.measure import ENVIRONMENT, command, fastest, say
 

@@ -8,8 +8,8 @@ from contextlib import chdir
 from pathlib import Path
 
 import numpy as np
-from scenery import save_exr, save_texture, scene
-from shapes import PARTS, lumpy_ball, scattered_rays, square
+from support.scenery import save_exr, save_texture, scene
+from support.shapes import PARTS, lumpy_ball, scattered_rays, square
 
 import kdrender
 from kdrender.kdt.container import VERSION

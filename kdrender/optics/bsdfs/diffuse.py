@@ -1,7 +1,7 @@
 """Lambert's law."""
 
 from kdrender.lanes import Vec2, Vec3, dot, kernel, maximum
-from kdrender.optics.bsdfs import Response, Scatter, Surface
+from kdrender.optics.bsdfs.interface import Response, Scatter, Surface
 from kdrender.optics.warps import INV_PI, basis_around, cosine_hemisphere, to_world
 
 

@@ -1,7 +1,7 @@
 """A smooth boundary between two dielectrics. Its colour tints each passage."""
 
 from kdrender.lanes import INFINITY, Float, Vec3, dot, grey, kernel, select
-from kdrender.optics.bsdfs import Scatter, Surface
+from kdrender.optics.bsdfs.interface import Scatter, Surface
 from kdrender.optics.bsdfs.microfacet import fresnel, reflect, refract
 
 

@@ -31,7 +31,7 @@ from kdrender.lanes import (
     total,
 )
 from kdrender.lanes.layout import FloatRows
-from kdrender.optics.bsdfs import Response, Scatter, Surface
+from kdrender.optics.bsdfs.interface import Response, Scatter, Surface
 from kdrender.optics.bsdfs.microfacet import masking_over_cosine, reflect, reflection_pdf, visible_facet, width
 from kdrender.optics.warps import ALMOST_ONE, INV_PI, basis_around, cosine_hemisphere, to_local, to_world
 

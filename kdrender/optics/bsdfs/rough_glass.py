@@ -5,8 +5,8 @@ leaves a facet on the wrong side of the surface is folded back. So the value is 
 """
 
 from kdrender.lanes import Float, Mask, Vec2, Vec3, dot, grey, kernel, maximum, normalize, select
-from kdrender.optics.bsdfs import Response, Scatter, Surface
 from kdrender.optics.bsdfs.glass import passage
+from kdrender.optics.bsdfs.interface import Response, Scatter, Surface
 from kdrender.optics.bsdfs.microfacet import (
     distribution,
     fresnel,

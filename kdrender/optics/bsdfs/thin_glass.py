@@ -4,7 +4,7 @@ Like rough glass, it folds back the rays that would be lost.
 """
 
 from kdrender.lanes import Float, Vec2, Vec3, dot, grey, kernel, maximum, normalize, select
-from kdrender.optics.bsdfs import Response, Scatter, Surface
+from kdrender.optics.bsdfs.interface import Response, Scatter, Surface
 from kdrender.optics.bsdfs.microfacet import fresnel, on_side, reflect, reflection_pdf, visible_facet, width
 from kdrender.optics.warps import basis_around, to_local, to_world
 

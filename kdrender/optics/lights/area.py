@@ -20,7 +20,7 @@ from kdrender.lanes import (
     towards,
 )
 from kdrender.optics import warps
-from kdrender.optics.lights import Incident, Seen
+from kdrender.optics.lights.interface import Incident, Seen
 
 
 class Emitter(NamedTuple):

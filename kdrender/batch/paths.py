@@ -1,0 +1,141 @@
+"""Which files a command reads, and which it writes for each."""
+
+import os
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+from kdrender.errors import KdrenderError, UsageError, warn
+from kdrender.image.animation import ANIMATED
+from kdrender.options import MESH_SUFFIXES, FileOptions
+from kdrender.session.request import Request
+
+_FIELD = re.compile(r"\{(model|ext|frame)\}")
+
+
+class Input(NamedTuple):
+    path: Path
+    model: str  # its path below the folder that it was found in, without the extension
+
+
+def find_inputs(paths: Iterable[Path]) -> list[Input]:
+    found = {path: _meshes_in(path) if os.path.isdir(path) else [Input(path, _stem(path))] for path in paths}
+    inputs = list(dict.fromkeys(item for items in found.values() for item in items))
+    for folder in (path for path, items in found.items() if not items):
+        message = f"{folder}: it has no mesh files; give a folder with some of {', '.join(MESH_SUFFIXES)}"
+        if not inputs:
+            raise KdrenderError(message)
+        warn(message)
+    return inputs
+
+
+def _stem(path: Path) -> str:
+    """That of `...obj` would lead out of the output's folder."""
+    return path.stem if path.stem.strip(". ") else path.stem.replace(".", "_")
+
+
+def _meshes_in(folder: Path) -> list[Input]:
+    def pass_over(error: OSError) -> None:
+        warn(f"{error.filename}: this folder is left out, since it cannot be listed ({error.strerror})")
+
+    paths = sorted(
+        Path(root, name)
+        for root, _, names in os.walk(folder, onerror=pass_over)
+        for name in names
+        if name.lower().endswith(MESH_SUFFIXES) and not name.startswith("._")  # macOS leaves those beside each file
+    )
+    return [Input(path, (path.parent / _stem(path)).relative_to(folder).as_posix()) for path in paths]
+
+
+class FrameFiles(NamedTuple):
+    image: Path  # which is not written at 0 samples, nor alone in an animation
+    aovs: dict[str, Path]
+    cameras: Path | None
+    own: list[Path]  # those that this frame writes by itself
+
+
+@dataclass(frozen=True)
+class Naming:
+    """A pattern is filled in once, so braces in a file's own name stay as they are."""
+
+    image: str
+    cameras: str | None
+    aov_format: str
+    fps: float
+    frames: int
+    aovs: tuple[str, ...]
+    lit: bool
+    root: Path = Path()
+
+    @classmethod
+    def of(cls, request: Request, files: FileOptions) -> "Naming":
+        options, many = request.options(), request.frames > 1
+        image = files.output or ("{model}-{frame}.png" if many else "{model}.png")
+        naming = cls(
+            image, files.export_cameras, files.aov_format, files.fps, request.frames, options.aov, options.spp > 0
+        )
+        if image.endswith(("/", os.sep)) or os.path.isdir(image):
+            raise KdrenderError(
+                f"{image}: is a folder; give the output a file's name, such as {Path(image, '{model}.png')}"
+            )
+        first = naming.files(Input(Path("model.ext"), "model"), 0)
+        if first.cameras in (first.image, *first.aovs.values()):
+            raise UsageError(f"{files.export_cameras}: the cameras would replace an image; give them another name")
+        if naming.animated and "{frame}" in image:
+            raise UsageError(f"{image}: an animation holds all the frames; leave out {{frame}}, or write PNGs")
+        if many and "{frame}" not in image and not naming.animated:
+            raise UsageError(
+                f"{image}: there are several frames; put {{frame}} in it, or end it in .gif, .webp or .mp4"
+            )
+        return naming
+
+    @property
+    def animated(self) -> bool:
+        suffix = Path(self.image).suffix.lower()
+        return suffix in ANIMATED and (suffix != ".webp" or (self.frames > 1 and "{frame}" not in self.image))
+
+    @property
+    def makes_folders(self) -> bool:
+        """A pattern says that a tree of files is wanted. In a plain name, a missing folder is more likely a slip."""
+        return bool(_FIELD.search(self.image + (self.cameras or "")))
+
+    def _filled(self, pattern: str, source: Input, frame: int) -> Path:
+        values = {"model": source.model, "ext": source.path.suffix[1:], "frame": f"{frame:04}"}
+        return self.root / _FIELD.sub(lambda field: values[field[1]], pattern)
+
+    def files(self, source: Input, frame: int) -> FrameFiles:
+        image = self._filled(self.image, source, frame)
+        stem = image.stem + f".{frame:04}" * (self.frames > 1 and "{frame}" not in self.image)
+        aovs = {name: image.parent / f"{stem}.{name}.{self.aov_format}" for name in self.aovs}
+        cameras = self._filled(self.cameras, source, frame) if self.cameras else None
+        return FrameFiles(image, aovs, cameras, [image] * (self.lit and not self.animated) + [*aovs.values()])
+
+    def outputs(self, source: Input, frames: int | None = None) -> list[Path]:
+        """Of all frames, or of the first few."""
+        return list(dict.fromkeys(self._outputs(source, frames or self.frames)))
+
+    def derived(self, source: Input) -> list[Path]:
+        """The images whose names the user has not spelt out, with those of unfinished ones."""
+        frames = [self.files(source, frame) for frame in range(self.frames)]
+        images = list(dict.fromkeys(files.image for files in frames if self.lit))
+        named_by_us = images if _FIELD.search(self.image) else []
+        if self.cameras and _FIELD.search(self.cameras):
+            named_by_us = [*named_by_us, *{files.cameras for files in frames if files.cameras}]
+        return [*named_by_us, *map(unfinished, images), *(path for files in frames for path in files.aovs.values())]
+
+    def _outputs(self, source: Input, frames: int) -> Iterator[Path]:
+        for files in (self.files(source, frame) for frame in range(frames)):
+            yield from [files.image] * self.lit
+            yield from files.aovs.values()
+            yield from [files.cameras] if files.cameras else []
+
+
+def all_exist(paths: Iterable[Path]) -> bool:
+    """An empty file is what a power cut leaves."""
+    return all(os.path.isfile(path) and path.stat().st_size for path in paths)
+
+
+def unfinished(path: Path) -> Path:
+    return path.with_name(f"{path.stem}.partial{path.suffix}")

@@ -1,0 +1,1 @@
+"""Triangles to a `.kdt`: a pass that measures them, the top splits, then regions side by side."""

@@ -1,0 +1,51 @@
+"""From a source to a mapped `.kdt`, under a name or in a nameless file."""
+
+import os
+import tempfile
+from pathlib import Path
+from typing import Any, BinaryIO
+
+from kdrender.errors import explaining
+from kdrender.files import duplicate, real, replacing, sparing_inputs
+from kdrender.options import BuildOptions
+from kdrender.scene.mapped import MappedScene
+
+
+def baked(source: Any, path: Path | None, options: BuildOptions, shading: str = "auto") -> MappedScene:
+    """`source` may also be a scene that was built before."""
+    from kdrender.memory import Budget
+
+    if options.device != "cpu":
+        from kdrender.lanes.device import open_device
+
+        open_device(options.device)  # before a model is read in vain
+    budget = Budget(options.max_memory, source if isinstance(source, str | os.PathLike) else "the model")
+    scratch = Path(options.tmp_dir or tempfile.gettempdir())
+    if options.tmp_dir:
+        with explaining(scratch, "write scratch data there", "choose another --tmp-dir"):
+            tempfile.TemporaryFile(dir=scratch).close()
+
+    from kdrender.builder.build import bake
+    from kdrender.load.reader import load
+
+    with sparing_inputs([path] if path else []):
+        model = load(source, options.asset_root, budget, real(path).parent if path and not options.tmp_dir else scratch)
+    model.look.up = options.up or model.look.up
+    model = model if shading == "auto" else model.shaded(shading)
+    if path is not None:
+        with replacing(path) as file:
+            bake(model, file, real(path).parent, options, budget)
+        with explaining(path, "read it", "check its permissions"):  # only now, since Windows renames no open file
+            return _fresh(path.open("rb"), str(path))
+    with (
+        explaining(scratch, "write a tree there", "free some room, or choose another --tmp-dir"),
+        tempfile.TemporaryFile(dir=scratch) as nameless,
+    ):
+        bake(model, nameless, scratch, options, budget)
+        return _fresh(duplicate(nameless), model.name)
+
+
+def _fresh(file: BinaryIO, name: str) -> MappedScene:
+    scene = MappedScene(file, name)
+    scene.integrity.trust()
+    return scene

@@ -1,0 +1,54 @@
+"""A few hundred extreme points, from which any view can be framed without reading the geometry."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from kdrender.lanes import INFINITY, LANES, Float, Int, dot, entry, maximum, select
+from kdrender.lanes.layout import FloatRows, Ints
+from kdrender.lanes.memory import address_of, peek_triples, poke
+from kdrender.shapes.triangle import read_vec3
+
+DIRECTIONS = 256
+_RUN = 32  # triangles
+
+
+def directions_for(cell: NDArray[np.float32]) -> NDArray[np.float32]:
+    """The axes and a Fibonacci spiral, stretched so that they fall evenly on a model of any proportions."""
+    turn = np.arange(DIRECTIONS - 6) + 0.5
+    z, angle = 1 - 2 * turn / len(turn), turn * np.pi * (3 - 5**0.5)
+    spiral = np.stack([np.sqrt(1 - z * z) * np.cos(angle), np.sqrt(1 - z * z) * np.sin(angle), z], axis=1)
+    size = (cell[1] - cell[0]).astype(float)
+    return np.asarray(
+        (np.concatenate([np.eye(3), -np.eye(3), spiral]) / np.maximum(size, 1e-3 * size.max())).astype(np.float32)
+    )
+
+
+@entry
+def _farthest_runs(rows: FloatRows, directions: FloatRows, runs: Ints) -> None:
+    for at in range(0, DIRECTIONS, LANES):
+        direction = peek_triples(Float, address_of(directions) + 12 * at, LANES)
+        best, winner = Float(-INFINITY), Int(0)
+        for first in range(0, len(rows), _RUN):
+            reach = Float(-INFINITY)
+            for row in range(first, min(first + _RUN, len(rows))):
+                corner = address_of(rows) + row * rows.strides[0]
+                farther = maximum(dot(direction, read_vec3(corner + 12)), dot(direction, read_vec3(corner + 24)))
+                reach = maximum(reach, maximum(dot(direction, read_vec3(corner)), farther))
+            best, winner = maximum(reach, best), select(reach > best, Int(first), winner)
+        poke(address_of(runs) + 4 * at, winner)
+
+
+def extremes_of(rows: NDArray[np.float32], directions: NDArray[np.float32]) -> NDArray[np.float32]:
+    """The corner that lies farthest in each direction."""
+    runs = np.empty(DIRECTIONS, np.int32)
+    _farthest_runs(rows, directions, runs)
+    candidates = rows[np.minimum(runs[:, None] + np.arange(_RUN), len(rows) - 1), :9]
+    return farthest(candidates.reshape(DIRECTIONS, -1, 3), directions)
+
+
+def farthest(candidates: NDArray[np.float32], directions: NDArray[np.float32]) -> NDArray[Any]:
+    """Each direction's best of its own candidates."""
+    reach = sum(candidates[..., k] * directions[:, None, k] for k in range(3))
+    return np.asarray(candidates[np.arange(DIRECTIONS), np.argmax(reach, axis=1)])

@@ -1,0 +1,64 @@
+"""The statistics of a tree, summed over its regions and its top."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from kdrender.tree.building.subtree import Outline
+from kdrender.tree.node import BLOCK, EXTENSION_BYTES, LEAF, NODE_BYTES
+
+_WIDE_NODE_BYTES = 16  # a 64-bit offset and a second word, padded to the offset's alignment
+
+_BLOCK_COST, _TRIANGLE_COST = 8, 0.25  # in steps through an inner node, as the stream pays them
+
+
+@dataclass
+class Tally:
+    inner: int = 0
+    extensions: int = 0
+    cost: float = 0.0  # not yet divided by the root's area
+    leaf_sizes: Counter[int] = field(default_factory=Counter)
+    leaf_depths: Counter[int] = field(default_factory=Counter)
+    bytes: Counter[str] = field(default_factory=Counter)
+
+    @classmethod
+    def of(cls, outline: Outline, extensions: int, with_leaves: bool = True) -> "Tally":
+        """The leaves of the top are counted as the roots of their regions."""
+        inner = outline.tag != LEAF
+        tally = cls(int(inner.sum()), extensions, float(outline.area[inner].sum(dtype=float)))
+        if with_leaves:
+            sizes = outline.second[~inner]
+            tally.cost += float(
+                (outline.area[~inner] * (-(-sizes // BLOCK) * _BLOCK_COST + sizes * _TRIANGLE_COST)).sum()
+            )
+            tally.leaf_sizes, tally.leaf_depths = _counted(sizes), _counted(outline.depth[~inner])
+        return tally
+
+    def add(self, other: "Tally") -> None:
+        for name, value in vars(other).items():
+            setattr(self, name, getattr(self, name) + value)
+
+    def report(self, triangles: int, root_area: float) -> dict[str, Any]:
+        leaves, references = self.leaf_sizes.total(), sum(size * count for size, count in self.leaf_sizes.items())
+        mean_depth = sum(depth * count for depth, count in self.leaf_depths.items()) / leaves
+        return {
+            "nodes": {
+                "inner": self.inner,
+                "leaves": leaves,
+                "empty_leaves": self.leaf_sizes[0],
+                "extensions": self.extensions,
+            },
+            "depth": {"max": max(self.leaf_depths), "mean": mean_depth},
+            "leaf_sizes": {str(size): count for size, count in sorted(self.leaf_sizes.items())},
+            "references_per_triangle": references / triangles,
+            "sah_cost": self.cost / root_area if root_area else 0.0,
+            "region_bytes": dict(self.bytes),
+            "bytes_saved": (self.inner + leaves) * (_WIDE_NODE_BYTES - NODE_BYTES) - self.extensions * EXTENSION_BYTES,
+        }
+
+
+def _counted(values: Any) -> Counter[int]:
+    counts = np.bincount(values)
+    return Counter({value: int(counts[value]) for value in np.flatnonzero(counts).tolist()})

@@ -1,0 +1,84 @@
+"""What `kdrender inspect` finds out."""
+
+from itertools import islice, product
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from kdrender.api.scene import Scene
+from kdrender.checks import Triple, check_one, triple
+from kdrender.errors import UsageError
+from kdrender.files import check_spared, check_writable, replacing
+from kdrender.scene.mapped import MappedScene
+
+MOST_CELLS = 500_000
+_CORNERS = np.array(list(product((0, 1), repeat=3)))
+_SIDES = np.array([(0, 1, 3, 2), (4, 6, 7, 5), (0, 4, 5, 1), (2, 3, 7, 6), (0, 2, 6, 4), (1, 5, 7, 3)])
+_PLY = """ply
+format binary_little_endian 1.0
+element vertex {}
+property double x
+property double y
+property double z
+property uchar red
+property uchar green
+property uchar blue
+element face {}
+property list uchar int vertex_indices
+end_header
+"""
+
+
+def inspect_file(path: Path, *, verify: bool, dump: int | None, ray: Any, cells: Path | None) -> dict[str, Any]:
+    ray = check_one("ray", ray, _ray)
+    if cells is not None:
+        if cells.suffix.lower() != ".ply":
+            raise UsageError(f"{cells}: cells are written as PLY; end the name in .ply")
+        check_writable(cells)
+        check_spared([cells], [path])
+    scene = MappedScene.open(path)
+    facts = scene.describe()
+    if verify:
+        scene.verify()
+        facts["verified"] = True
+    if dump is not None:
+        from kdrender.scene.walk import breadth_first
+
+        facts["dump"] = list(islice(breadth_first(scene), dump))
+    if ray is not None:
+        facts["ray"] = _follow(scene, *ray)
+    if cells is not None:
+        facts["cells"] = _write_cells(scene, cells)
+    return facts
+
+
+def _ray(value: Any) -> tuple[Triple, Triple]:
+    if not isinstance(value, list) or len(value) != 6 or not any(value[3:]):
+        raise ValueError("must be six numbers: an origin, and a direction that is not zero")
+    return triple(value[:3]), triple(value[3:])
+
+
+def _follow(scene: MappedScene, origin: Triple, direction: Triple) -> dict[str, Any]:
+    from kdrender.scene.walk import along_ray
+
+    hits = Scene(scene).intersect(origin, direction)
+    hit = {"face": int(hits.face), "distance": float(hits.distance)} if hits.face >= 0 else None
+    return {"nodes": list(along_ray(scene, origin, direction, float(hits.distance))), "hit": hit}
+
+
+def _write_cells(scene: MappedScene, path: Path) -> dict[str, Any]:
+    """A box for each, coloured by its depth."""
+    from kdrender.image.heat import heat_colors
+    from kdrender.scene.walk import cells
+
+    boxes, depths, whole = cells(scene, MOST_CELLS)
+    vertices = np.empty((len(boxes), 8), [("position", "<f8", 3), ("color", "u1", 3)])
+    vertices["position"] = boxes[:, _CORNERS, np.arange(3)]
+    vertices["color"] = heat_colors(0.2 + 0.8 * depths / depths.max(initial=1))[:, None]
+    faces = np.empty((len(boxes), 12), [("count", "u1"), ("corners", "<i4", 3)])
+    faces["count"] = 3
+    faces["corners"] = 8 * np.arange(len(boxes))[:, None, None] + _SIDES[:, [0, 1, 2, 0, 2, 3]].reshape(12, 3)
+    with replacing(path) as file:
+        file.writelines([_PLY.format(vertices.size, faces.size).encode(), vertices.tobytes(), faces.tobytes()])
+    return {"file": str(path), "count": len(boxes), "depth": int(depths.max(initial=0)), "all_leaves": whole}

@@ -1,0 +1,26 @@
+"""Lights, and the environment."""
+
+from dataclasses import dataclass
+
+from kdrender.checks import Triple
+from kdrender.description.material import BLACK, Bitmap
+
+LIGHT_TYPES = ("point", "spot", "sun")
+
+
+@dataclass(frozen=True)
+class Light:
+    type: str
+    power: Triple  # a sun's irradiance, or a lamp's intensity
+    direction: Triple = (0.0, -1.0, 0.0)  # of travel
+    position: Triple = BLACK
+    angle: float = 0.0  # a sun's diameter, or from a spot's axis to its edge
+    inner_angle: float | None = None  # where a spot starts to fade
+
+
+@dataclass(frozen=True)
+class Environment:
+    color: Triple = BLACK
+    hdri: Bitmap | None = None
+    rotation: float = 0.0
+    strength: float = 1.0

@@ -1,0 +1,11 @@
+"""The named materials of `--material`."""
+
+from kdrender.description.material import WHITE, Material
+
+MATERIALS = {
+    "clay": Material("diffuse", (0.66, 0.5, 0.4)),
+    "plastic": Material("pbr", (0.04, 0.2, 0.62), roughness=0.25),
+    "metal": Material("pbr", (0.9, 0.9, 0.92), metallic=1.0, roughness=0.38),
+    "gold": Material("pbr", (1.0, 0.77, 0.34), metallic=1.0, roughness=0.32),
+    "glass": Material("glass", WHITE, roughness=0.0),
+}

@@ -1,0 +1,93 @@
+"""Everything about a scene except its triangles: materials, lights, cameras and preferred options."""
+
+import json
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field, fields, is_dataclass, replace
+from functools import cache
+from types import UnionType
+from typing import Any, get_args, get_origin
+
+from kdrender.checks import Triple, checked
+from kdrender.description.axes import UP_AXES
+from kdrender.description.light import LIGHT_TYPES, Environment, Light
+from kdrender.description.material import ALPHA_MODES, MAPS, MATERIAL_TYPES, WRAPS, Bitmap, Material
+from kdrender.options import CAMERA_KEYS, RENDER_KEYS, RenderOptions, checks_of
+
+
+@dataclass(frozen=True)
+class FileCamera:
+    name: str
+    eye: Triple
+    ahead: Triple
+    upward: Triple
+    fov: float | None = None
+    ortho: float | None = None
+    aspect: float | None = None
+
+
+@dataclass
+class Look:
+    up: str = "+Y"
+    materials: list[Material] = field(default_factory=list)
+    environment: Environment | None = None
+    lights: list[Light] = field(default_factory=list)
+    file_lights: list[Light] = field(default_factory=list)  # a mesh file's own, which are used only when asked for
+    file_cameras: list[FileCamera] = field(default_factory=list)
+    options: dict[str, Any] = field(default_factory=dict)
+
+    def with_bitmaps(self, change: Callable[[Bitmap, str], Bitmap]) -> "Look":
+        """`change` gets each bitmap once, with the name of the section that it belongs in."""
+        once, environment = cache(change), self.environment
+        materials = [
+            replace(m, maps={name: replace(use, bitmap=once(use.bitmap, "texels")) for name, use in m.maps.items()})
+            for m in self.materials
+        ]
+        if environment and environment.hdri:
+            environment = replace(environment, hdri=once(environment.hdri, "hdri"))
+        return replace(self, materials=materials, environment=environment)
+
+    def stored_options(self) -> dict[str, Any]:
+        """A file is data: it says how the picture looks, and never what is read, written or run."""
+        allowed = {name: value for name, value in self.options.items() if name in (*RENDER_KEYS, *CAMERA_KEYS)}
+        return checked(allowed, checks_of(RenderOptions))
+
+    def unknown_names(self) -> Iterator[str]:
+        """What a later release may have written, and this one would draw wrongly."""
+        named: list[tuple[str, str, tuple[str, ...]]] = [("up axis", self.up, UP_AXES)]
+        named += [("light type", light.type, LIGHT_TYPES) for light in (*self.lights, *self.file_lights)]
+        for material in self.materials:
+            named += [("material type", material.type, MATERIAL_TYPES), ("alpha mode", material.alpha, ALPHA_MODES)]
+            named += [("map", name, MAPS) for name in material.maps]
+            named += [("wrap mode", wrap, WRAPS) for use in material.maps.values() for wrap in use.wrap]
+        return (f'{kind} "{name[:60]}"' for kind, name, known in named if name not in known)
+
+    def to_json(self) -> bytes:
+        return json.dumps(self, separators=(",", ":"), default=_unusual_fields).encode()
+
+    @classmethod
+    def from_json(cls, text: bytes) -> "Look":
+        look: Look = _revived(cls, json.loads(text))
+        return look
+
+
+def _unusual_fields(record: Any) -> dict[str, Any]:
+    """A field that is left out has its default, so the defaults above are part of the file format."""
+    return {
+        f.name: value for f in fields(record) if (value := getattr(record, f.name)) is not None and value != f.default
+    }
+
+
+def _revived(kind: Any, value: Any) -> Any:
+    """JSON's value, as the type that an annotation names. Fields that this version does not know are skipped."""
+    origin, arguments = get_origin(kind), get_args(kind)
+    if origin is UnionType:
+        return _revived(arguments[0], value)
+    if origin is dict:
+        return {name: _revived(arguments[1], entry) for name, entry in value.items()}
+    if origin is list:
+        return [_revived(arguments[0], entry) for entry in value]
+    if origin is tuple:
+        return tuple(_revived(*pair) for pair in zip(arguments, value, strict=True))
+    if isinstance(kind, type) and is_dataclass(kind):
+        return kind(**{f.name: _revived(f.type, value[f.name]) for f in fields(kind) if f.name in value})
+    return kind(value) if kind in (int, float, str, bool) else value

@@ -1,0 +1,1 @@
+"""The wavefront's stages. Each is compiled when a scene first needs it."""

@@ -1,0 +1,1 @@
+"""From the declarations in `lanes` to LLVM instructions."""

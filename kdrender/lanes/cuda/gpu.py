@@ -1,0 +1,182 @@
+"""A GPU as a device. Launches queue up in order, and Python waits only when it reads or writes the card's memory."""
+
+import ctypes
+import gc
+import threading
+import weakref
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from itertools import pairwise
+from operator import call
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from kdrender.errors import DeviceError, DeviceFull, size_text
+from kdrender.lanes.compile import Entry
+from kdrender.lanes.cuda.arguments import WORD, Packer, packer_for
+from kdrender.lanes.cuda.buffers import Arena, Buffer, bytes_of
+from kdrender.lanes.cuda.driver import Driver
+from kdrender.lanes.device import Device
+from kdrender.lanes.layout import numba_type
+from kdrender.lanes.ptx_cache import ptx_of
+from kdrender.lanes.queue import GPU_BATCH, Queue, QueueType
+from kdrender.lanes.threads import KERNEL_NAME
+
+_BLOCK = 128  # threads
+_COUNTERS = 1 << 16  # that are allocated at once
+_MOST_PARAMETERS = 512  # the driver takes 4 KiB
+
+
+class Pending(int):
+    """A count that lies on the GPU. As a number it is an upper bound, which says how many threads to launch."""
+
+    counters: Buffer
+    offset: int
+
+
+class _Kernel:
+    def __init__(self, gpu: "Gpu", entry: Entry[..., Any], ptx: str) -> None:
+        module = gpu.driver.load(entry.name, ptx)
+        self.function = gpu.driver.get("cuModuleGetFunction", module, KERNEL_NAME.encode())
+        self.packers = [packer_for(kind, gpu) for kind in entry.kinds]
+        self.count_position, self.returns_count = entry.count_position, entry.returns_count
+
+
+class Gpu(Device):
+    capacity = GPU_BATCH
+
+    def __init__(self, number: int) -> None:
+        self.driver, self.allocations = Driver(number), 0
+        self._lock, self._busy = threading.RLock(), False
+        self._kernels: dict[Entry[..., Any], _Kernel] = {}
+        self._queues: dict[str, Queue[Any]] = {}
+        self._packed: dict[int, tuple[Any, bytes]] = {}
+        self._counters: Iterator[tuple[Buffer, int]] = iter(())
+        self.scratch = Arena(self, f"{self.driver.name}: a film or a batch of rays")  # for whoever holds the device
+        # The driver copies the parameters during a launch, so one block serves every kernel.
+        self._parameters = ctypes.create_string_buffer(WORD.size * _MOST_PARAMETERS)
+        first = ctypes.addressof(self._parameters)
+        self._pointers = (ctypes.c_void_p * _MOST_PARAMETERS)(*range(first, first + len(self._parameters), WORD.size))
+
+    @contextmanager
+    def held(self) -> Iterator[None]:
+        with self._lock, self.driver.current():
+            try:
+                yield
+            finally:
+                self._packed.clear()
+
+    def compile(self, entries: Iterable[Entry[..., Any]]) -> None:
+        missing = [entry for entry in dict.fromkeys(entries) if entry not in self._kernels]
+        for entry, ptx in zip(missing, ptx_of(missing), strict=True):
+            self._kernels[entry] = _Kernel(self, entry, ptx)
+
+    def once(self, pack: Packer) -> Packer:
+        """Packs each value once while the device is held."""
+
+        def remembering(value: Any) -> bytes:
+            if id(value) not in self._packed:
+                self._packed[id(value)] = value, pack(value)  # the value too, so that its id stays its own
+            return self._packed[id(value)][1]
+
+        return remembering
+
+    def launch(self, entry: Entry[..., Any], arguments: Sequence[Any]) -> int:
+        """A thread for each of the entry's `count`."""
+        if entry not in self._kernels:
+            self.compile([entry])
+        kernel = self._kernels[entry]
+        count = arguments[kernel.count_position]
+        if count == 0:
+            return 0
+        result = self._pending(count) if kernel.returns_count else 0
+        hidden = WORD.pack(_address_of(result)) + WORD.pack(_address_of(count))
+        self._parameters.raw = hidden + b"".join(map(call, kernel.packers, arguments))
+        blocks = -(-count // _BLOCK)
+        self.driver.call("cuLaunchKernel", kernel.function, blocks, 1, 1, _BLOCK, 1, 1, 0, None, self._pointers, None)
+        self.launches, self._busy = self.launches + 1, True
+        return result
+
+    def _pending(self, bound: int) -> Pending:
+        """No counter is used twice, so none has to be reset."""
+        while (counter := next(self._counters, None)) is None:
+            counters = self.zeros((_COUNTERS,), np.int32)
+            self._counters = ((counters, offset) for offset in range(0, counters.nbytes, counters.dtype.itemsize))
+        pending = Pending(bound)
+        pending.counters, pending.offset = counter
+        return pending
+
+    def exact(self, count: int) -> int:
+        return int(count.counters.view(count.offset, (), np.int32).read()) if isinstance(count, Pending) else count
+
+    def wait(self) -> None:
+        if self._busy:
+            self.waits, self._busy = self.waits + 1, False
+            self.driver.call("cuCtxSynchronize")
+
+    def copy(self, function: str, target: int, source: int, size: int) -> None:
+        if size:
+            self.wait()  # the copy would wait anyway
+            self.driver.call(function, target, source, size)
+
+    def zeros(self, shape: tuple[int, ...], dtype: DTypeLike, purpose: str = "") -> Buffer:
+        """`purpose` leads the message if the card cannot hold it."""
+        size = max(bytes_of(shape, dtype), 1)
+        if size > self.driver.free_bytes():
+            gc.collect()  # a scene that is done with may still be on the card
+        try:
+            address = self.driver.get("cuMemAlloc_v2", size)
+        except DeviceFull:
+            raise DeviceFull(
+                f"{purpose or f'{self.driver.name}: the work'} needs {size_text(size)} of the GPU's memory, and "
+                f"{size_text(self.driver.free_bytes())} is free; use a card with more, or --device cpu"
+            ) from None
+        buffer = Buffer(self, address, shape, dtype)
+        weakref.finalize(buffer, self._free, address).atexit = False
+        buffer.clear()
+        self.allocations += 1
+        return buffer
+
+    def _free(self, address: int) -> None:
+        """The collector may call this in any thread, so it takes no lock."""
+        with suppress(DeviceError), self.driver.current():
+            self.driver.call("cuCtxSynchronize")  # a kernel may still be using it
+            self.driver.call("cuMemFree_v2", address)
+
+    def queue(self, annotation: Any, purpose: str) -> Queue[Any]:
+        if purpose not in self._queues:
+            kind = QueueType(numba_type(annotation).record, GPU_BATCH)
+            storage = self.zeros((kind.nbytes,), np.uint8, f"{self.driver.name}: the queue of {purpose}")
+            self._queues[purpose] = Queue(kind, storage)
+        return self._queues[purpose]
+
+    def upload(self, array: NDArray[Any]) -> Any:
+        buffer = self.zeros(array.shape, array.dtype)
+        buffer.write(array)
+        return buffer
+
+    @contextmanager
+    def lent(self, array: NDArray[Any]) -> Iterator[Any]:
+        buffer = self.scratch.carve(lambda carved: carved(array.shape, array.dtype))
+        buffer.write(array)
+        yield buffer
+        buffer.read(array)
+
+    def timestamp(self) -> int:
+        event: int = self.driver.get("cuEventCreate", 0)
+        self.driver.call("cuEventRecord", event, None)
+        self._busy = True
+        return event
+
+    def intervals(self, timestamps: Sequence[int]) -> list[int]:
+        self.wait()
+        milliseconds = [self.driver.get("cuEventElapsedTime", start, end) for start, end in pairwise(timestamps)]
+        for event in timestamps:
+            self.driver.call("cuEventDestroy_v2", event)
+        return [round(1e6 * interval) for interval in milliseconds]
+
+
+def _address_of(count: int) -> int:
+    return count.counters.address + count.offset if isinstance(count, Pending) else 0

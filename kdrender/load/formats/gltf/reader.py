@@ -1,0 +1,225 @@
+"""glTF and GLB: the default scene's nodes, in their default pose."""
+
+import re
+from collections.abc import Callable, Iterable
+from functools import cache
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from trimesh.transformations import quaternion_matrix
+
+from kdrender.description.scene import Look
+from kdrender.image.tonemap import srgb
+from kdrender.load.assembly import placed_camera, placed_light
+from kdrender.load.formats.gltf.accessors import Document, extension
+from kdrender.load.formats.gltf.materials import camera_of, light_of, material_of
+from kdrender.load.graph import Node, census, check_placements, model_of_graph, places
+from kdrender.load.model import Channel, Mesh, Model, plain_material, rgba
+from kdrender.load.polygons import unstrip
+from kdrender.load.source import Source
+
+_SUPPORTED = {
+    "EXT_mesh_gpu_instancing",
+    "EXT_texture_webp",
+    "KHR_draco_mesh_compression",
+    "KHR_lights_punctual",
+    "KHR_materials_emissive_strength",
+    "KHR_materials_ior",
+    "KHR_materials_transmission",
+    "KHR_materials_unlit",
+    "KHR_materials_volume",
+    "KHR_mesh_quantization",
+    "KHR_texture_transform",
+}
+# In the names of optional extensions that do not change the picture.
+_UNSEEN = re.compile("xmp|metadata|features|variants|animation|interactivity|audio|physics|_lod|meshopt")
+_MORPHED_BYTES = 64  # for each vertex
+_INSTANCE_BYTES, _SKINNED_BYTES, _COLOR_BYTES = 700, 500, 150  # for each one or each vertex, while they are worked out
+_TRIANGLES, _STRIP, _FAN = 4, 5, 6
+
+
+def read(source: Source) -> Model:
+    document = Document(source)
+    if lacking := sorted(set(document.json.get("extensionsRequired", ())) - _SUPPORTED):
+        raise source.fault(f"it requires {' and '.join(lacking)}, which kdrender lacks", "export it again without that")
+    for name in document.json.get("extensionsUsed", ()):
+        if name not in _SUPPORTED and not _UNSEEN.search(name):
+            source.warn_once(f"the extension {name} is ignored, so the picture may differ from what was meant")
+    return _Reading(source, document).model()
+
+
+def _corner_bytes(primitive: dict[str, Any]) -> int:
+    """A strip or a fan has a triangle for each."""
+    return 16 if primitive.get("mode", _TRIANGLES) == _TRIANGLES else 80
+
+
+def _transform(translation: Any, rotation: Any, scale: Any) -> NDArray[np.float64]:
+    scalar_first = np.roll(np.asarray(rotation, float), 1, axis=-1)
+    transform: NDArray[np.float64] = quaternion_matrix(scalar_first).reshape(-1, 4, 4)
+    transform[:, :3, :3] *= np.reshape(scale, (-1, 1, 3))
+    transform[:, :3, 3] = translation
+    return transform
+
+
+class _Reading:
+    def __init__(self, source: Source, document: Document) -> None:
+        self._source, self._document, self._look = source, document, Look()
+        self._material, self._meshes = cache(self._new_material), cache(self._new_meshes)
+        self._others = False  # points or lines were met
+        self._drawn: dict[int, list[dict[str, Any]]] = {}  # each mesh's primitives that have triangles
+
+    def model(self) -> Model:
+        document, name = self._document, str(self._source.path)
+        given = document.json.get("nodes", [])
+        nodes = [Node(self._local(node)) for node in given]
+
+        def existing(indices: Iterable[int]) -> list[Node]:
+            return [nodes[index] for index in indices if document.item("nodes", index) is not None]
+
+        for node, fields in zip(nodes, given, strict=True):
+            node.children = existing(fields.get("children", ()))
+        orphans = sorted(set(range(len(nodes))) - {child for fields in given for child in fields.get("children", ())})
+        tops = orphans
+        if document.json.get("scenes"):
+            tops = document.item("scenes", document.json.get("scene", 0)).get("nodes", ())
+        root = Node(children=existing(tops))
+        everything = Node(children=[nodes[top] for top in orphans if "skins" in document.json] + root.children)
+        census(name, everything)
+        shown, world = places(root), places(everything)  # a joint may lie outside the scene
+
+        cameras = []
+        for node, fields in zip(nodes, given, strict=True):
+            if node not in shown:
+                continue
+            if "mesh" in fields:
+                self._fill(node, fields, shown[node], lambda joint: world[nodes[joint]])
+            if "camera" in fields and np.linalg.det(np.nan_to_num(shown[node])):
+                camera = camera_of(document.item("cameras", fields["camera"]), fields.get("name", ""))
+                cameras.append((fields["camera"], placed_camera(camera, shown[node])))
+            if light := extension(fields, "KHR_lights_punctual"):
+                lights = extension(document.json, "KHR_lights_punctual")["lights"]
+                self._look.file_lights.append(placed_light(light_of(lights[light["light"]]), shown[node]))
+        self._look.file_cameras = [camera for _, camera in sorted(cameras, key=lambda entry: entry[0])]
+        model = model_of_graph(name, root, self._look)
+        if self._others and not model.triangles:
+            raise self._source.fault("it is a point cloud or a line drawing, with no triangles", "export it as a mesh")
+        if self._others:
+            self._source.warn_once("its points and lines are left out")
+        return model
+
+    @staticmethod
+    def _local(fields: dict[str, Any]) -> NDArray[np.float64]:
+        if "matrix" in fields:
+            return np.array(fields["matrix"], float).reshape(4, 4).T
+        rotation, scale = fields.get("rotation", (0, 0, 0, 1)), fields.get("scale", (1, 1, 1))
+        return np.asarray(_transform(fields.get("translation", 0), rotation, scale)[0])
+
+    def _fill(
+        self,
+        node: Node,
+        fields: dict[str, Any],
+        place: NDArray[np.float64],
+        world_of: Callable[[int], NDArray[np.float64]],
+    ) -> None:
+        document = self._document
+        weights = tuple(fields.get("weights", document.item("meshes", fields["mesh"]).get("weights", ())))
+        if "skin" in fields:
+            skin = document.item("skins", fields["skin"])
+            joints = np.array([world_of(joint) for joint in skin["joints"]])
+            if "inverseBindMatrices" in skin:
+                unbinding = document.accessor(skin["inverseBindMatrices"]).reshape(-1, 4, 4).swapaxes(1, 2)
+                joints = joints @ unbinding[: len(joints)]
+            # The joints alone place a skinned mesh, so its node's own place is undone.
+            joints = np.linalg.pinv(place) @ joints
+            node.meshes = self._new_meshes(fields["mesh"], weights, joints)
+        else:
+            node.meshes = self._meshes(fields["mesh"], weights)
+        if named := extension(fields, "EXT_mesh_gpu_instancing").get("attributes"):
+            count = document.item("accessors", next(iter(named.values())))["count"]
+            check_placements(str(self._source.path), count)
+            self._source.check_fits(count * _INSTANCE_BYTES)
+            parts = [
+                document.accessor(named[key]) if key in named else np.tile(default, (count, 1))
+                for key, default in (("TRANSLATION", (0, 0, 0)), ("ROTATION", (0, 0, 0, 1)), ("SCALE", (1, 1, 1)))
+            ]
+            node.instances = _transform(*parts)
+
+    def _new_material(self, index: int | None, colored: bool) -> tuple[int, list[int]]:
+        given = None if index is None else self._document.item("materials", index)
+        material, sets = plain_material(colored), [0]
+        if given is not None:
+            material, sets = material_of(self._source, self._document, given)
+        self._look.materials.append(material)
+        return len(self._look.materials) - 1, sets
+
+    def _new_meshes(
+        self, index: int, weights: tuple[float, ...], joints: NDArray[np.float64] | None = None
+    ) -> list[Mesh]:
+        """A primitive that turns out to have no triangles is not posed again."""
+        if index not in self._drawn:
+            given = [p for p in self._document.item("meshes", index)["primitives"] if "POSITION" in p["attributes"]]
+            self._others |= any(p.get("mode", _TRIANGLES) < _TRIANGLES for p in given)
+            self._drawn[index] = [p for p in given if p.get("mode", _TRIANGLES) >= _TRIANGLES]
+        posed = [(primitive, self._primitive(primitive, weights, joints)) for primitive in self._drawn[index]]
+        self._drawn[index] = [primitive for primitive, mesh in posed if len(mesh)]
+        return [mesh for _, mesh in posed if len(mesh)]
+
+    def _primitive(
+        self, primitive: dict[str, Any], weights: tuple[float, ...], joints: NDArray[np.float64] | None
+    ) -> Mesh:
+        attribute, indices = self._document.attributes(primitive)
+        posed = {name: values[:, :3] for name in ("POSITION", "NORMAL") if (values := attribute(name)) is not None}
+        for weight, target in zip(weights, primitive.get("targets", ()), strict=False):
+            if weight:
+                for name in posed.keys() & target:
+                    self._source.check_fits(len(posed[name]) * _MORPHED_BYTES)
+                    posed[name] = posed[name] + weight * self._document.accessor(target[name])
+        if joints is not None and "JOINTS_0" in primitive["attributes"]:
+            posed = self._skinned(posed, attribute, joints)
+
+        drawn = len(posed["POSITION"] if indices is None else indices)
+        self._source.check_fits(drawn * _corner_bytes(primitive))
+        indices = np.arange(len(posed["POSITION"])) if indices is None else indices
+        faces = _faces(indices, primitive.get("mode", _TRIANGLES))
+        colors = attribute("COLOR_0")
+        material, sets = self._material(primitive.get("material"), "material" not in primitive and colors is not None)
+        if colors is not None:
+            self._source.check_fits(len(colors) * _COLOR_BYTES)
+            levels = colors / (np.iinfo(colors.dtype).max if colors.dtype.kind == "u" else 1)
+            colors = rgba(np.hstack([srgb(levels[:, :3]), levels[:, 3:]]))
+        arrays = {"positions": posed["POSITION"], "normals": posed.get("NORMAL"), "colors": colors}
+        arrays |= {name: attribute(f"TEXCOORD_{k}") for name, k in zip(("uvs", "second_uvs"), sets, strict=False)}
+        channels: dict[str, Any] = {
+            name: Channel(values, faces) for name, values in arrays.items() if values is not None
+        }
+        for name, channel in channels.items():
+            self._source.check_indices(faces, len(channel.values))
+            if channel.values.shape[1] != {"positions": 3, "normals": 3, "colors": 4}.get(name, 2):
+                raise self._source.fault(f"an accessor has the wrong type for {name}")
+        return Mesh(**channels, materials=material)
+
+    def _skinned(
+        self, posed: dict[str, Any], attribute: Callable[[str], Any], joints: NDArray[np.float64]
+    ) -> dict[str, Any]:
+        self._source.check_fits(len(posed["POSITION"]) * _SKINNED_BYTES)
+        blend, total, k = np.zeros((len(posed["POSITION"]), 3, 4)), 0, 0
+        while (chosen := attribute(f"JOINTS_{k}")) is not None:
+            weights, k = attribute(f"WEIGHTS_{k}"), k + 1
+            self._source.check_indices(chosen[weights > 0], len(joints))
+            for column, weight in zip(chosen.T, weights.T, strict=True):
+                moves = joints[:, :3].take(column.astype(int), axis=0, mode="clip")
+                blend, total = blend + moves * weight[:, None, None], total + weight
+        weighted = np.reshape(total, (-1, 1, 1)) > 0
+        blend = np.where(weighted, blend / np.maximum(total, 1e-9)[:, None, None], np.eye(4)[:3])
+        moved = {name: np.einsum("nij,nj->ni", blend[..., :3], values) for name, values in posed.items()}
+        return moved | {"POSITION": moved["POSITION"] + blend[..., 3]}
+
+
+def _faces(indices: NDArray[Any], mode: int) -> NDArray[Any]:
+    indices = indices.astype(np.int64)
+    if mode == _STRIP:
+        return unstrip(indices)
+    if mode == _FAN:
+        return np.stack([indices[1:-1], indices[2:], np.repeat(indices[:1], len(indices[2:]))], axis=1)
+    return indices[: len(indices) // 3 * 3].reshape(-1, 3)

@@ -1,0 +1,174 @@
+"""MTL libraries, from Phong's terms and the PBR extension's to our materials."""
+
+import math
+import re
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from kdrender.checks import LARGEST, Triple, triple
+from kdrender.description.material import BLACK, RGB, WHITE, Bitmap, Map, Material
+from kdrender.image.film import bands
+from kdrender.load.finder import Lost
+from kdrender.load.model import plain_material, rgba
+from kdrender.load.source import Source
+from kdrender.load.text import decoded
+from kdrender.load.textures import TextureStore
+
+_MAPS = {
+    "map_kd": "color",
+    "map_d": "opacity",
+    "map_pm": "metallic",
+    "map_pr": "roughness",
+    "map_ke": "emission",
+    "norm": "normal",
+    "map_bump": "normal",
+    "bump": "normal",
+}
+_UNUSED_MAPS = ("map_ks", "map_ns", "disp", "decal", "refl", "map_refl")
+_NUMBER = r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?"
+_OPTION = re.compile(
+    rf"-(?:(s|o|t|mm|bm|boost|texres)((?:\s+{_NUMBER}(?=\s))+)|(blendu|blendv|cc|clamp|imfchan|type)\s+(\S+))\s+"
+)
+_GROWTH = 40
+_NAMELESS = ("", "(null)", "none", "default")
+_BUMP_HEIGHT = 0.01  # of white over black, in widths of the image
+
+
+def materials_named(source: Source, libraries: list[str], names: list[str], colored: bool) -> list[Material]:
+    known, whole = dict[str, _Entry](), bool(libraries)
+    for library in dict.fromkeys(name for line in libraries for name in _library_names(source, line)):
+        try:
+            source.check_fits((path := source.assets.find(library)).stat().st_size * _GROWTH)
+            for name, entry in _entries(source, path, decoded(source.assets.read(library))).items():
+                known.setdefault(name, entry)
+        except Lost as loss:
+            source.warn_once(f"the material library {loss}")
+            whole = False
+    found = [known.get(name) or known.get(name.partition(" #")[0].strip()) for name in names]
+    undefined = [name for name, entry in zip(names, found, strict=True) if not entry and name.lower() not in _NAMELESS]
+    if whole and undefined:
+        more = f" and {len(undefined) - 1} more" if undefined[1:] else ""
+        source.warn_once(f"no library defines the material {undefined[0]}{more}, so it is plain grey")
+    return [entry.material(colored) if entry else plain_material(colored) for entry in found]
+
+
+def _library_names(source: Source, line: str) -> list[str]:
+    """A space may lie inside a name, or between two."""
+    with suppress(Lost):
+        source.assets.find(line)
+        return [line]
+    return [name.strip("\"' ") for name in re.split(r"(?i)(?<=\.mtl)[\"']?\s+", line) if name]
+
+
+def _entries(source: Source, path: Path, text: str) -> dict[str, "_Entry"]:
+    entries, entry = {}, _Entry(source, path, {})
+    for number, line in enumerate(text.split("\n"), 1):
+        key, rest = [*line.strip().split(None, 1), "", ""][:2]
+        if key.lower() == "newmtl":
+            entries[rest] = entry = _Entry(source, path, {})
+            entries.setdefault(rest.partition(" #")[0].strip(), entry)
+        else:
+            entry.lines[key.lower()] = number, rest
+    return entries
+
+
+@dataclass
+class _Entry:
+    source: Source
+    path: Path
+    lines: dict[str, tuple[int, str]]
+
+    def _numbers(self, key: str) -> list[float]:
+        number, rest = self.lines.get(key, (0, ""))
+        words = [word for word in rest.partition("#")[0].split() if word not in ("xyz", "-halo")]
+        if all(re.fullmatch(_NUMBER, word) for word in words):
+            return [min(max(float(word), 0), LARGEST) for word in words]
+        if "," in rest:
+            raise self.source.fault(
+                f"line {number} of {self.path.name} has a decimal comma", "export it again with decimal points"
+            )
+        self.source.warn_once(f"line {number} of {self.path.name} is ignored, since it does not hold numbers")
+        return []
+
+    def _number(self, key: str, default: float, most: float = 1) -> float:
+        return min([*self._numbers(key), default][0], most)
+
+    def _color(self, key: str, default: Triple, most: float = 1) -> Triple:
+        numbers = self._numbers(key)
+        return triple(min(x, most) for x in (numbers * 3)[:3]) if numbers else default
+
+    def material(self, colored: bool) -> Material:
+        maps = {
+            name: use for key, name in reversed(_MAPS.items()) if key in self.lines and (use := self._map(key, name))
+        }
+        for key in self.lines.keys() & _UNUSED_MAPS:
+            self.source.warn_once(f"{key} textures are not used, so highlights or relief may differ")
+        color = self._color("kd", plain_material(colored or "map_kd" in self.lines).color)
+        color = WHITE if "map_kd" in self.lines and not any(color) else color  # Maya writes black under a texture
+        emission, specular = self._color("ke", BLACK, LARGEST), self._color("ks", BLACK)
+        opacity = self._number("d", 1 - self._number("tr", 0) or 1)  # MeshLab writes Tr 1 for solid things
+        phong = (2 / (self._number("ns", 30, 1e6) + 2)) ** 0.25  # the lobe of the same width
+        material = Material(
+            color=color,
+            metallic=self._number("pm", float("metallic" in maps)),
+            roughness=1.0 if "roughness" in maps and "pr" not in self.lines else self._number("pr", phong),
+            ior=max(self._number("ni", 1.5, 10), 1),
+            emission=WHITE if "emission" in maps and not any(emission) else emission,
+            alpha="blend" if opacity < 1 or "opacity" in maps else "opaque",
+            opacity=opacity,
+            maps=maps,
+        )
+        model = self._number("illum", 2, 10)
+        if model in (6, 7) or (model == 4 and opacity < 1 and self._number("ni", 1, 10) > 1):
+            tint, roughness = self._color("tf", color if max(color) > 0.1 else WHITE), self._number("pr", 0)
+            alpha = "blend" if "opacity" in maps else "opaque"
+            return replace(material, type="glass", color=tint, roughness=roughness, alpha=alpha, opacity=1.0)
+        if self.lines.keys() & {"pr", "pm", "map_pr", "map_pm"}:
+            return replace(material, type="pbr")
+        if model in (3, 5) and max(specular) > 4 * max(color):
+            return replace(material, type="pbr", color=specular, metallic=1.0)
+        root = math.sqrt(0.08 * max(specular))  # Blender's scale, on which 0.5 is a plastic's 4%
+        return replace(material, type="pbr", ior=(1 + root) / (1 - root)) if root and model >= 2 else material
+
+    def _map(self, key: str, name: str) -> Map | None:
+        rest, options = self.lines[key][1].partition(" #")[0], {}
+        if trailing := re.search(r"\s(-bm\s+\S+)\s*$", rest):
+            rest = f"{trailing[1]} {rest[: trailing.start()]}"
+        while option := _OPTION.match(rest):
+            options[option[1] or option[3]], rest = (option[2] or option[4]).split(), rest[option.end() :]
+        bitmap = self.source.assets.bitmap(rest.strip(), self.path) if rest.strip() else None
+        if bitmap is None or bitmap.pixels is None:
+            return None
+        across, down = map(float, [*options.get("s", [1]), 1][:2])
+        left, up = map(float, [*options.get("o", [0]), 0][:2])
+        chosen = {"g": 1, "b": 2, "m": 3}.get(options.get("imfchan", "r")[0], 0)
+        channel = RGB if name in ("color", "emission", "normal") else chosen
+        if name == "opacity" and "imfchan" not in options and bitmap.pixels[..., 3].min() < 255:
+            channel = 3
+        if name == "normal" and key != "norm":
+            bitmap = _as_normals(bitmap, float(options.get("bm", [1])[0]), self.source.assets.textures)
+        wrap = "clamp" if options.get("clamp") == ["on"] else "repeat"
+        return Map(bitmap, channel, transform=(across, 0, left, 0, down, 1 - down - up), wrap=(wrap, wrap))
+
+
+def _as_normals(bitmap: Bitmap, strength: float, textures: TextureStore) -> Bitmap:
+    """A bump map holds heights, unless it is the blue of a normal map, which Blender writes under the same key."""
+    assert bitmap.pixels is not None
+    red, green, blue, _ = bitmap.pixels.mean((0, 1))
+    if blue > 180 and abs(red - 128) + abs(green - 128) < 50:
+        return bitmap
+    gain = np.float32(np.clip(strength, -1e3, 1e3) * _BUMP_HEIGHT * bitmap.width / 255 / 2)
+    pixels = bitmap.pixels
+
+    def normals_of(rows: slice) -> NDArray[np.uint8]:
+        with_neighbours = np.arange(rows.start - 1, min(rows.stop, bitmap.height) + 1) % bitmap.height
+        height = pixels[with_neighbours, :, :3].mean(2, dtype=np.float32) * gain
+        x, y = (np.roll(height, 1, 1) - np.roll(height, -1, 1))[1:-1], height[2:] - height[:-2]
+        normals = np.dstack([x, y, np.ones_like(x)])
+        return rgba(normals / np.linalg.norm(normals, axis=2, keepdims=True) + 1, 2)
+
+    return textures.keep(bitmap.width, bitmap.height, map(normals_of, bands(bitmap.height, bitmap.width // 4 + 1)))

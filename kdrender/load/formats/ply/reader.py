@@ -1,0 +1,105 @@
+"""What PLY's elements mean: vertices, polygons or strips, and their colours, normals and textures."""
+
+from collections.abc import Iterable
+from functools import partial
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from kdrender.description.material import WHITE, Map, Material
+from kdrender.description.scene import Look
+from kdrender.load.formats.ply.elements import Column, Element, Ply, read_elements
+from kdrender.load.model import Channel, Mesh, Model, flipped, plain_material, rgba, white_level
+from kdrender.load.polygons import triangulate, unstrip
+from kdrender.load.source import Source
+
+_POSITIONS, _NORMALS = [("x", "y", "z")], [("nx", "ny", "nz"), ("normal_x", "normal_y", "normal_z")]
+_UVS = [("s", "t"), ("u", "v"), ("texture_u", "texture_v"), ("texture_s", "texture_t")]
+_COLORS = [("red", "green", "blue"), ("diffuse_red", "diffuse_green", "diffuse_blue"), ("r", "g", "b")]
+_INDICES = [("vertex_indices",), ("vertex_index",)]
+
+
+def read(source: Source) -> Model:
+    return model_of_ply(source, read_elements(source))
+
+
+def _spelling(element: Element, spellings: Iterable[tuple[str, ...]]) -> tuple[str, ...]:
+    return next((names for names in spellings if element.properties.keys() >= set(names)), ())
+
+
+def _stacked(records: Any, names: tuple[str, ...]) -> NDArray[Any]:
+    return np.stack([records[name] for name in names], axis=-1)
+
+
+def _records(element: Element) -> NDArray[Any]:
+    if element.records is not None:
+        return element.records
+    names = [name for name, (_, counted_by) in element.properties.items() if not counted_by]
+    chunks = list(element.chunks(names))
+    columns = [np.concatenate([chunk[name].values for chunk in chunks]) for name in names]
+    layout = [(name, column.dtype) for name, column in zip(names, columns, strict=True)]
+    return np.rec.fromarrays(columns, layout).view(np.ndarray)
+
+
+def _white(element: Element, names: tuple[str, ...], levels: NDArray[Any]) -> int:
+    kind = element.properties[names[0]].kind
+    return white_level(levels) if kind.kind == "f" else 65535 if kind.itemsize == 2 and levels.max() > 255 else 255
+
+
+def model_of_ply(source: Source, ply: Ply) -> Model:
+    vertex, absent = ply.elements.get("vertex", Element(0)), Element(0)
+    strips = not ply.elements.get("face", absent).count
+    face = ply.elements.get("tristrips" if strips else "face", absent)
+    if not vertex.count or not _spelling(vertex, _POSITIONS):
+        raise source.fault("it has no vertices with x, y and z, and so no triangles", "export it as a mesh")
+    if not face.count or not (indices := _spelling(face, _INDICES)):
+        raise source.point_cloud() if not face.count else source.fault("its faces have no vertex_indices")
+
+    records = _records(vertex)
+    spellings: dict[str, Any] = {"positions": _POSITIONS, "normals": _NORMALS, "uvs": _UVS, "colors": _COLORS}
+    names = {channel: found for channel, options in spellings.items() if (found := _spelling(vertex, options))}
+    converters: dict[str, Any] = {channel: partial(_stacked, names=found) for channel, found in names.items()}
+    textures = [comment[11:].strip() for comment in ply.comments if comment.lower().startswith("texturefile")]
+    bitmaps = [source.assets.bitmap(name) for name in textures if "uvs" in names or "texcoord" in face.properties]
+    face_colors = () if any(bitmaps) or "colors" in names or strips else _spelling(face, _COLORS)
+    if "uvs" in names:
+        converters["uvs"] = lambda rows: flipped(_stacked(rows, names["uvs"]))
+    if converters.pop("colors", None) and not any(bitmaps):  # beside a texture they are a coarser copy of it
+        white = _white(vertex, names["colors"], _stacked(records[:: max(len(records) >> 12, 1)], names["colors"]))
+        converters["colors"] = lambda rows: rgba(_stacked(rows, names["colors"]), white)
+    extras = [name for name in ("texcoord", "texnumber") if name in face.properties and not strips]
+
+    def mesh(columns: dict[str, Column]) -> Mesh:
+        corners, sizes = columns[indices[0]]
+        corners = corners.astype(np.int64)
+        source.check_indices(corners[corners != -1] if strips else corners, len(records))
+        order = None
+        if strips:
+            faces = unstrip(np.insert(corners, np.cumsum(sizes), -1))
+        elif (sizes == 3).all():
+            faces = corners.reshape(-1, 3)
+        else:
+            order = triangulate(lambda k: converters["positions"](records[corners[k]]), sizes)
+            faces = corners[order]
+        parts: dict[str, Any] = {channel: Channel(records, faces, convert) for channel, convert in converters.items()}
+        polygons = np.empty(0, int)  # that each triangle is cut from
+        if face_colors or extras:
+            polygons = np.repeat(np.arange(len(sizes)), np.maximum(sizes - 2, 0))
+        if face_colors:
+            levels = np.stack([columns[name].values for name in face_colors], axis=1)
+            colors = rgba(levels, _white(face, face_colors, levels))
+            parts["colors"] = Channel(colors, np.repeat(polygons[:, None], 3, axis=1))
+        if "texcoord" in columns:
+            uvs, given = np.zeros((len(corners), 2)), columns["texcoord"]
+            whole = given.sizes == 2 * sizes
+            uvs[np.repeat(whole, sizes)] = given.values[np.repeat(whole, given.sizes)].reshape(-1, 2)
+            parts["uvs"] = Channel(uvs, np.arange(len(corners)).reshape(-1, 3) if order is None else order, flipped)
+        if "texnumber" in columns and len(bitmaps) > 1:
+            parts["materials"] = columns["texnumber"].values[polygons].astype(np.int32).clip(0, len(bitmaps) - 1)
+        return Mesh(**parts)
+
+    materials = [Material(color=WHITE, maps={"color": Map(bitmap)} if bitmap else {}) for bitmap in bitmaps]
+    look = Look("+Y", materials or [plain_material("colors" in converters or bool(face_colors))])
+    triangles = sum(int(np.maximum(chunk[indices[0]].sizes - 2, 0).sum()) for chunk in face.chunks(indices))
+    return Model(str(source.path), lambda: map(mesh, face.chunks([*indices, *face_colors, *extras])), triangles, look)

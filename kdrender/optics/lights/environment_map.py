@@ -1,0 +1,149 @@
+"""A panorama that lights the scene from afar, sampled by its brightness.
+
+A sample descends a pyramid of sums, which keeps its stratification: Clarberg and others, "Wavelet Importance
+Sampling" (2005). The pyramid's cells are equal in latitude and longitude.
+
+As in Mitsuba, the first and last rows lie on the poles, so that the panorama closes there.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from kdrender.checks import LARGEST
+from kdrender.lanes import (
+    INFINITY,
+    Float,
+    Int,
+    Mask,
+    Table,
+    Vec2,
+    Vec3,
+    clamp,
+    floor,
+    fma,
+    grey,
+    kernel,
+    lerp,
+    maximum,
+    select,
+    sqrt,
+)
+from kdrender.lanes.elementary import atan2, on_circle
+from kdrender.optics.lights.interface import Incident, Seen
+from kdrender.optics.warps import ALMOST_ONE, Basis, to_local, to_world
+
+_FINEST = 1024
+
+
+class Quarters(NamedTuple):
+    """The shares of a cell's four parts, the upper two first."""
+
+    a: Float
+    b: Float
+    c: Float
+    d: Float
+
+
+class Pose(NamedTuple):
+    basis: Basis  # x at three quarters of the width, y at the top, z at the sides
+    strength: Float
+
+
+class Hdri(NamedTuple):
+    pixels: Table[Vec3]
+    width: int
+    height: int
+    pyramid: Table[Quarters]  # the coarsest level first
+    side: int
+    pose: Table[Pose]
+
+
+def _resampled(values: NDArray[np.float32], side: int) -> NDArray[np.float64]:
+    """The sums of `side` equal stretches along each row."""
+    edges = np.linspace(0, values.shape[1], side + 1)
+    columns = np.minimum(edges.astype(int), values.shape[1] - 1)
+    sums = np.cumsum(values, axis=1, dtype=float).take(columns, axis=1)
+    sums -= values.take(columns, axis=1) * (columns + 1 - edges)
+    return np.asarray(np.maximum(np.diff(sums), 0))
+
+
+def prepare(pixels: NDArray[np.float32], upright: NDArray[np.float64], rotation: float, strength: float) -> Hdri:
+    height, width, _ = pixels.shape
+    side = min(_FINEST, 1 << max(width - 1, 1).bit_length())
+    # The means of the bilinear image: over each column, and between each row and the next.
+    bright = np.clip(np.nan_to_num(pixels @ np.full(3, 1 / 3, np.float32)), 0, LARGEST)
+    bright = 0.75 * bright + 0.125 * (np.roll(bright, 1, 1) + np.roll(bright, -1, 1))
+    bright = (bright[:-1] + bright[1:]) / 2 if height > 1 else bright
+    shares = _resampled(_resampled(bright, side).T.astype(np.float32, order="C"), side).T
+    sines = np.sin((np.arange(side) + 0.5) * np.pi / side)[:, None]
+    # BSDF samples cover the dim parts well, so lean to the rest: Karlik and others, "MIS Compensation" (2019).
+    mean = (shares * sines).mean() / sines.mean() or 1
+    shares = np.maximum(shares - mean / 2, shares / 4 + mean * 1e-6) * sines
+    shares /= shares.sum()
+    levels = list[NDArray[np.float32]]()
+    while len(shares) > 1:
+        quarters = [shares[row::2, column::2] for row in (0, 1) for column in (0, 1)]
+        levels.insert(0, np.stack(quarters, axis=-1, dtype=np.float32).reshape(-1, 4))
+        shares = np.asarray(sum(quarters))
+
+    cosine, sine = math.cos(math.radians(rotation)), math.sin(math.radians(rotation))
+    basis = np.array([[cosine, 0, -sine], [0, 1, 0], [sine, 0, cosine]]) @ upright
+    pose = Table.of(Pose, [{"basis": basis, "strength": strength}])
+    return Hdri(Table(Vec3, pixels), width, height, Table(Quarters, np.concatenate(levels)), side, pose)
+
+
+@kernel
+def _radiance(hdri: Hdri, u: Float, v: Float) -> Vec3:
+    x, y = u * hdri.width - 0.5, v * (hdri.height - 1)
+    column, top = Int(floor(x)), Int(y) * hdri.width
+    left, right = select(column < 0, Int(hdri.width - 1), column), select(column + 1 < hdri.width, column + 1, 0)
+    radiance, row, share = grey(0), top, 1 - (y - floor(y))
+    for _ in range(2):
+        radiance = fma(lerp(hdri.pixels[row + left], hdri.pixels[row + right], x - floor(x)), share, radiance)
+        row, share = row + hdri.width, 1 - share
+    return radiance * hdri.pose[0].strength
+
+
+@kernel
+def _pdf(hdri: Hdri, share: Float, sine: Float) -> Float:
+    return share * (hdri.side * hdri.side / (2 * math.pi**2)) / maximum(sine, 1e-7)
+
+
+@kernel
+def _pick(first: Float, second: Float, random: Float) -> tuple[Mask, Float]:
+    """Whether the second is picked, and a fresh random number."""
+    scaled = random * (first + second)
+    later = scaled >= first
+    return later, clamp(select(later, scaled - first, scaled) / select(later, second, first), 0, ALMOST_ONE)
+
+
+@kernel
+def sample(hdri: Hdri, random: Vec2) -> Incident:
+    (u, v), column, row, share = random, Int(0), Int(0), Float(1)
+    start, side = 0, 1
+    while side < hdri.side:
+        a, b, c, d = hdri.pyramid[row * side + column + start]
+        lower, v = _pick(a + b, c + d, v)
+        a, b = select(lower, c, a), select(lower, d, b)
+        right, u = _pick(a, b, u)
+        column, row, share = 2 * column + Int(right), 2 * row + Int(lower), select(right, b, a)
+        start, side = start + side * side, 2 * side
+    u, v = (Float(column) + u) / side, (Float(row) + v) / side
+    around, down = on_circle(u - 0.5), on_circle(v / 2)
+    direction = to_world(hdri.pose[0].basis, Vec3(down.y * around.y, down.x, -down.y * around.x))
+    pdf = _pdf(hdri, share, down.y)
+    return Incident(direction, Float(INFINITY), _radiance(hdri, u, v) / pdf, pdf)
+
+
+@kernel
+def seen(hdri: Hdri, direction: Vec3) -> Seen:
+    x, y, z = to_local(hdri.pose[0].basis, direction)
+    sine = sqrt(x * x + z * z)
+    u, v = clamp(atan2(x, -z) / math.tau + 0.5, 0, ALMOST_ONE), clamp(atan2(sine, y) / math.pi, 0, ALMOST_ONE)
+    column, row, half = Int(u * hdri.side), Int(v * hdri.side), hdri.side >> 1
+    a, b, c, d = hdri.pyramid[(row >> 1) * half + (column >> 1) + (half * half - 1) // 3]
+    share = select(row & 1 == 0, select(column & 1 == 0, a, b), select(column & 1 == 0, c, d))
+    return Seen(_radiance(hdri, u, v), _pdf(hdri, share, sine))

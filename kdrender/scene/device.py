@@ -1,0 +1,53 @@
+"""A mapped scene as the kernels take it."""
+
+from weakref import WeakKeyDictionary, WeakValueDictionary
+
+import numpy as np
+
+from kdrender.lanes import Table
+from kdrender.lanes.cuda.buffers import Buffer
+from kdrender.lanes.cuda.gpu import Gpu
+from kdrender.lanes.device import CPU, Device
+from kdrender.lanes.memory import Memory
+from kdrender.scene.attributes import Geometry, Region
+from kdrender.scene.mapped import MappedScene
+from kdrender.tree.node import NODE_BYTES, Tree
+
+_PIECE = 1 << 28  # bytes that go up before Python can see a Ctrl-C
+
+# A file's copy on a GPU is shared by all the scenes that map the file, and lives for as long as one of them does.
+_copies: WeakValueDictionary[tuple[object, ...], Buffer] = WeakValueDictionary()
+_owners: WeakKeyDictionary[MappedScene, dict[Gpu, Buffer]] = WeakKeyDictionary()
+
+
+def file_of(scene: MappedScene, device: Device = CPU) -> Memory:
+    """Valid for as long as `scene` lives."""
+    if not isinstance(device, Gpu):
+        return Memory(scene.container.bytes.ctypes.data, scene.container.size)
+    owned = _owners.setdefault(scene, {})
+    if device not in owned:
+        key = device, scene.integrity.version
+        owned[device] = _copies[key] = _copies.get(key) or _uploaded(scene, device)
+    # A read that is confined to the file's end must still be aligned.
+    return Memory(owned[device].address, scene.container.size & -NODE_BYTES)
+
+
+def _uploaded(scene: MappedScene, gpu: Gpu) -> Buffer:
+    data = scene.container.bytes
+    copy = gpu.zeros(data.shape, np.uint8, f"{scene.name}: the scene")
+    scene.expect(rays=len(data))
+    scene.integrity.check_all()
+    for start in range(0, len(data), _PIECE):
+        copy[start:].write(data[start : start + _PIECE])
+    return copy
+
+
+def tree_of(scene: MappedScene, device: Device = CPU, fronts_first: bool = False) -> Tree:
+    low, high = (tuple(corner) for corner in scene.cell.tolist())
+    file, integrity = file_of(scene, device), scene.integrity
+    visits = integrity.visits.ctypes.data if device is CPU and integrity.watching else 0
+    return Tree(file, scene.root, low, high, fronts_first, visits, integrity.block_bits)
+
+
+def geometry_of(scene: MappedScene, device: Device = CPU) -> Geometry:
+    return Geometry(file_of(scene, device), Table(Region, scene.regions))

@@ -1,0 +1,138 @@
+"""From a scene and the options to what the integrator needs. A flag beats the scene, which beats the studio."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from kdrender.checks import Triple, color, triple
+from kdrender.description.light import Environment
+from kdrender.description.material import Bitmap, Material
+from kdrender.description.presets import MATERIALS
+from kdrender.description.scene import FileCamera, Look
+from kdrender.errors import KdrenderError, UsageError, warn
+from kdrender.image.tonemap import Finish
+from kdrender.integrator.config import Setting, View
+from kdrender.options import BACKDROP, RenderOptions
+from kdrender.scene.mapped import MappedScene
+from kdrender.session.request import Request
+from kdrender.studio import framing
+from kdrender.studio.lights import sky_for, soft_lights
+
+
+def _environment(scene: MappedScene, options: RenderOptions) -> Environment | None:
+    environment = scene.look.environment
+    if options.hdri:
+        from kdrender.image.read import read_hdri
+
+        environment = Environment(hdri=Bitmap.of(read_hdri(Path(options.hdri))))
+    changes = {
+        name: value for name in ("rotation", "strength") if (value := getattr(options, f"hdri_{name}")) is not None
+    }
+    if changes and not (environment and environment.hdri):
+        raise UsageError(f"{scene.name}: it has no HDRI for hdri_{min(changes)} to act on; give one with hdri")
+    return environment and replace(environment, **changes)
+
+
+def _materials(look: Look, options: RenderOptions) -> tuple[Material, ...]:
+    materials = [MATERIALS[options.material]] if options.material else look.materials
+    if options.color is None:
+        return tuple(materials)
+    return tuple(
+        replace(m, color=options.color, maps={name: use for name, use in m.maps.items() if name != "color"})
+        for m in materials
+    )
+
+
+def setting_for(scene: MappedScene, options: RenderOptions) -> Setting:
+    for unknown in scene.look.unknown_names():
+        raise KdrenderError(f"{scene.name}: it has the {unknown}, which this kdrender does not know; upgrade kdrender")
+    look, environment = scene.look, _environment(scene, options)
+    up, lights = options.up or look.up, (*look.lights, *(look.file_lights if options.file_lights else ()))
+    if options.file_lights and not look.file_lights:
+        warn(f"{scene.name}: it has no lights of its own, so file_lights changes nothing")
+    materials, in_studio = _materials(look, options), not environment and not lights
+    return Setting(
+        up=up,
+        materials=materials,
+        environment=sky_for(materials) if in_studio else environment or Environment(),
+        lights=soft_lights(up) if in_studio else lights,
+        shows_sky=options.background == "sky" if options.background else environment is not None,
+        ground=options.ground is not False,
+        smooth=options.shading != "flat",
+        bounces=options.bounces,
+        seed=options.seed,
+        filter=options.filter,
+        clamp=options.clamp,
+        own_materials=options.material is None,
+        vertex_colors=options.material is None and options.color is None,
+        wireframe=options.wireframe,
+        guides=options.denoise,
+        stats=options.stats,
+    )
+
+
+def finish_for(options: RenderOptions) -> Finish:
+    background = options.background or color(BACKDROP)
+    backdrop = None if background == "transparent" else (0.0, 0.0, 0.0) if isinstance(background, str) else background
+    return Finish(options.exposure, options.tonemap, backdrop)
+
+
+def space_for(scene: MappedScene, options: RenderOptions) -> tuple[Triple, float]:
+    """The centre and the unit of the space that cameras and depths are in."""
+    low, high = scene.bounds
+    return (triple((low + high) / 2), float((high - low).max()) or 1.0) if options.normalize else ((0.0, 0.0, 0.0), 1.0)
+
+
+def views_for(scene: MappedScene, request: Request, options: RenderOptions) -> Iterator[View]:
+    (centre, unit), up = space_for(scene, options), options.up or scene.look.up
+    hull = (scene.hull - centre) / unit
+    if options.normalize:
+        options = _normalized(options, request, centre, unit)
+    shots: Iterable[framing.Shot]
+    if request.cameras:
+        shots = (framing.through(camera, hull) for camera in request.cameras)
+    elif options.file_camera is not None:
+        own = _file_camera(scene, options.file_camera)
+        if not request.given.keys() & {"fov", "ortho"}:
+            options = replace(options, fov=own.fov or options.fov, ortho=own.ortho and own.ortho / unit)
+        if own.aspect and "resolution" not in scene.look.stored_options() | request.given:
+            height = options.resolution[1]
+            options = replace(options, resolution=(round(height * min(max(own.aspect, 0.1), 10)), height))
+        shots = [framing.from_file(replace(own, eye=triple(np.subtract(own.eye, centre) / unit)), hull, options)]
+    elif options.views:
+        unit_cube = np.array([[-0.5] * 3, [0.5] * 3])  # every normalised model gets the same cameras
+        shots = framing.all_around(unit_cube if options.normalize else hull, up, options, options.views)
+    else:
+        shots = framing.turntable(hull, up, options, options.turntable or 1)
+    return (View(camera, options.aperture, options.focus or distance, centre, unit) for camera, distance in shots)
+
+
+def _normalized(options: RenderOptions, request: Request, centre: Triple, unit: float) -> RenderOptions:
+    """A flag is given in the normalised space, but a scene file's camera is in the file's own."""
+    stored = {name: value for name, value in vars(options).items() if name not in request.given and value is not None}
+    changes: dict[str, Any] = {
+        name: triple(np.subtract(stored[name], centre) / unit) for name in stored.keys() & {"eye", "target"}
+    }
+    changes |= {
+        name: stored[name] / unit for name in stored.keys() & {"ortho", "aperture", "focus"} if stored[name] != "auto"
+    }
+    return replace(options, **changes)
+
+
+def _file_camera(scene: MappedScene, wanted: str | int) -> FileCamera:
+    cameras = scene.look.file_cameras
+    known = {str(index): camera for index, camera in enumerate(cameras)} | {
+        camera.name: camera for camera in reversed(cameras) if camera.name
+    }
+    if isinstance(wanted, int) and wanted < len(cameras):
+        return cameras[wanted]
+    if str(wanted) not in known:
+        listed = ", ".join(f"{index} ({camera.name or 'no name'})" for index, camera in enumerate(cameras[:8]))
+        raise KdrenderError(
+            f"{scene.name}: it has no camera {wanted}; "
+            + (f"choose one of {listed}" if cameras else "leave out file_camera")
+        )
+    return known[str(wanted)]

@@ -1,0 +1,68 @@
+"""A worker's share of a render: more samples for a tile or a rectangle of tiles, or their AOVs."""
+
+import time
+from collections import Counter
+from dataclasses import dataclass
+from typing import Any, BinaryIO, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from kdrender.integrator.aovs import EFFORTS, LENGTHS, probe, restore_distances
+from kdrender.integrator.config import Setting, Tile, View
+from kdrender.integrator.context import Stage
+from kdrender.integrator.pathtracer import PathTracer
+from kdrender.lanes.device import open_device
+from kdrender.pool.executor import Work
+from kdrender.scene.mapped import MappedScene
+
+
+class Task(NamedTuple):
+    """The sums go out and come back, so a pixel's samples are added in one order however the work is cut."""
+
+    view: View
+    tile: Tile
+    samples: range
+    sums: NDArray[np.float64] | None  # None before the first sample
+    aovs: tuple[str, ...]
+
+
+class Result(NamedTuple):
+    sums: NDArray[np.float64] | None
+    aovs: dict[str, NDArray[Any]]
+    seconds: float
+    counts: Counter[str]
+
+
+@dataclass(frozen=True)
+class RenderJob:
+    name: str
+    setting: Setting
+    samples: float  # in all
+    aovs: tuple[str, ...]
+    device: str
+
+    def start(self, file: BinaryIO | None) -> Work:
+        assert file is not None
+        device, scene = open_device(self.device), MappedScene(file, self.name)
+        with device.held():
+            stage = Stage(scene, self.setting, device)
+            scene.expect(self.samples)
+            tracer = PathTracer(stage) if self.samples else None
+            efforts = any(name in EFFORTS for name in self.aovs)
+            lengths = [restore_distances] if any(name in LENGTHS for name in self.aovs) else []
+            device.compile(stage.entries(efforts) + lengths + (tracer.entries() if tracer else []))
+
+        def work(task: Task) -> Result:
+            tile, sums = task.tile, None
+            with device.held():
+                stage.meter.start()
+                aovs = probe(stage, task.view, tile, task.aovs) if task.aovs else {}
+                start = time.perf_counter()
+                if tracer and task.samples:
+                    shape = len(self.setting.channels), tile.height, tile.width
+                    sums = np.zeros(shape) if task.sums is None else task.sums.copy()
+                    tracer.add_samples(task.view, tile, task.samples, sums.reshape(len(sums), -1))
+                return Result(sums, aovs, time.perf_counter() - start, stage.finish())
+
+        return work

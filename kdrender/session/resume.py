@@ -1,0 +1,61 @@
+"""What a checkpoint must know of a render for another to carry it on."""
+
+import json
+import zlib
+from dataclasses import replace
+from typing import Any
+
+from kdrender.description.scene import Look
+from kdrender.integrator.config import Setting, View
+from kdrender.options import RenderOptions
+from kdrender.scene.mapped import MappedScene
+from kdrender.session.request import Request
+
+_AS_GIVEN = (
+    "seed bounces filter clamp eye target fov azimuth elevation zoom ortho aperture focus file_camera normalize views "
+    "hdri_rotation hdri_strength file_lights material color shading wireframe denoise"
+)
+
+
+def settings_of(
+    scene: MappedScene, request: Request, options: RenderOptions, setting: Setting, view: View
+) -> dict[str, Any]:
+    """All that the film's sums depend on. Exposure, tone mapping and a background's colour come after them."""
+    hdri, camera = setting.environment.hdri if options.hdri else None, view.camera
+    matrices = camera.intrinsics.tobytes() + camera.world_to_camera.tobytes() + camera.projection.encode()
+    return {"scene": scene.digest, "resolution": camera.resolution, "up": setting.up} | {
+        **{name: getattr(options, name) for name in _AS_GIVEN.split()},
+        "hdri": hdri and hdri.checksum(),
+        "camera": zlib.crc32(matrices) if request.cameras else None,
+        "background": "sky" if setting.shows_sky else "plain",
+        "ground": setting.ground,
+    }
+
+
+def default_settings() -> dict[str, Any]:
+    """A release that did not know of a setting rendered as its default does."""
+    options = RenderOptions()
+    unnamed = {"up": "+Y", "background": "plain", "ground": True}
+    return {name: getattr(options, name) for name in ("resolution", *_AS_GIVEN.split())} | unnamed
+
+
+def choices_of(setting: Setting, view: View) -> dict[str, Any]:
+    """The framing and the studio's lights, which another release or another CPU might choose otherwise."""
+    sky = None if setting.environment.hdri else setting.environment
+    return {
+        "intrinsics": view.camera.intrinsics.tolist(),
+        "world_to_camera": view.camera.world_to_camera.tolist(),
+        "focus": view.focus,
+        "lighting": json.loads(Look(environment=sky, lights=list(setting.lights)).to_json()),
+    }
+
+
+def restored(setting: Setting, view: View, choices: dict[str, Any]) -> tuple[Setting, View]:
+    lighting = Look.from_json(json.dumps(choices["lighting"]).encode())
+    for unknown in lighting.unknown_names():
+        raise ValueError(f"it has the {unknown}")
+    camera = replace(view.camera, intrinsics=choices["intrinsics"], world_to_camera=choices["world_to_camera"])
+    return (
+        replace(setting, lights=tuple(lighting.lights), environment=lighting.environment or setting.environment),
+        replace(view, camera=camera, focus=choices["focus"]),
+    )

@@ -1,0 +1,185 @@
+"""One scene, set up for a request, and its frames one after another."""
+
+import logging
+import math
+import os
+import time
+from collections import deque
+from collections.abc import Callable, Generator, Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import cached_property, partial
+from itertools import product
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from kdrender.api.frame import Frame
+from kdrender.api.scene import Scene
+from kdrender.builder.files import baked
+from kdrender.errors import KdrenderError, UsageError, require, warn
+from kdrender.image.denoise import denoised
+from kdrender.image.film import Film
+from kdrender.integrator.config import View
+from kdrender.integrator.stats import summary
+from kdrender.lanes.device import CPU, open_device
+from kdrender.options import RenderOptions
+from kdrender.pool.processes import running, worker_count
+from kdrender.progress import Advance, phase
+from kdrender.scene.device import file_of
+from kdrender.scene.mapped import MappedScene
+from kdrender.session.checkpoint import Checkpoint, Saved
+from kdrender.session.configure import finish_for, setting_for, views_for
+from kdrender.session.frames import expose
+from kdrender.session.job import RenderJob
+from kdrender.session.request import Request
+from kdrender.session.resume import choices_of, default_settings, restored, settings_of
+from kdrender.session.scheduler import GPU_TASK, Exposure, Plan, tile_side
+
+_SMALL = 1 << 22  # samples that render in about the time that workers take to start
+
+
+def scene_for(source: Any, options: RenderOptions) -> MappedScene:
+    if isinstance(source, Scene):
+        scene = source._mapped
+        scene.integrity.check_unchanged()
+    elif isinstance(source, str | os.PathLike) and Path(source).suffix.lower() == ".kdt":
+        scene = MappedScene.open(Path(source))
+    else:
+        return baked(source, None, options.building, options.shading)
+    # A file keeps its creases, so smoothing across them takes a new tree.
+    return baked(scene, None, options.building, "smooth") if options.shading == "smooth" else scene
+
+
+class Shoot:
+    def __init__(self, source: Any, request: Request) -> None:
+        # With a cluster the GPUs are the workers', and this process needs none.
+        here = request.options().device if request.cluster is None else "cpu"
+        self._device = open_device(here)
+        self.request, self.scene = request, scene_for(source, replace(request.options(), device=here))
+        self.options = options = request.options(self.scene.look)
+        if options.denoise:
+            require("mitsuba_oidn", "denoise", f"{self.scene.name}: denoising")
+        self._setting, self.finish = setting_for(self.scene, options), finish_for(options)
+        try:
+            self.views = list(views_for(self.scene, request, options))
+        except ValueError as error:
+            raise KdrenderError(f"{self.scene.name}: {error}") from None
+        self._plan = Plan(options.spp, options.aov, options.time_limit, 0 if options.device == "cpu" else GPU_TASK)
+        self._exposing: deque[Exposure] = deque()
+        self.setbacks: list[KdrenderError] = []  # failures that did not cost the picture
+
+    @cached_property
+    def farthest(self) -> float:
+        """A bound on the depths and distances of all views."""
+        corners = np.array([(*corner, 1) for corner in product(*self.scene.bounds.T)])
+        corners[:, :3] = (corners[:, :3] - self.views[0].centre) / self.views[0].unit
+        reaches = (np.linalg.norm(corners @ view.camera.world_to_camera[:3].T, axis=1).max() for view in self.views)
+        return max(float(reach) + self.options.aperture for reach in reaches) or 1.0
+
+    def frames(self, numbers: Iterable[int] | None = None) -> Generator[Frame, None, None]:
+        unseen = 0
+        with self._checkpointed() as (film, save_if_due):
+            views = self.views if numbers is None else [self.views[number] for number in numbers]
+            pixels, plan = sum(math.prod(view.camera.resolution) for view in views), self._plan
+            job = RenderJob(self.scene.name, self._setting, pixels * plan.spp, plan.aovs, self.options.device)
+            small = pixels * (plan.spp + 1) < _SMALL or (plan.time_limit or math.inf) * len(views) < 2
+            workers = worker_count(self.options.workers, small) if self._device is CPU else 1
+            with self._device.held():
+                file_of(self.scene, self._device)  # so that the job's copy lives for as long as the user's scene
+            with (
+                running(job, workers, self.scene.file, self.request.cluster) as executor,
+                _progress(plan, pixels, len(views), film) as advance,
+            ):
+                exposures = (self._exposure(view, film) for view in views)
+                for exposure in expose(executor, exposures, lambda samples: (advance(samples), save_if_due())):
+                    unseen += not exposure.sees_model
+                    frame = self._developed(exposure, self.options.denoise)
+                    self._exposing.popleft()
+                    del exposure  # its film is larger than the frame
+                    yield frame
+        if unseen:
+            where = f" in {unseen} of {len(views)} views" if len(views) > 1 else ""
+            warn(f"{self.scene.name}: no pixel sees the model{where}; check the camera, or leave its options out")
+
+    def unfinished(self) -> Frame | None:
+        """The frame that was next when the render was interrupted, if it has any samples."""
+        if self._exposing and self._exposing[0].samples:
+            return self._developed(self._exposing[0], denoise=False)
+        return None
+
+    @contextmanager
+    def _checkpointed(self) -> Iterator[tuple[Film | None, Callable[[], None]]]:
+        """The film to carry on with, which is saved however the block ends."""
+        if not self.options.checkpoint:
+            yield None, lambda: None
+            return
+        checkpoint, (view,) = Checkpoint(Path(self.options.checkpoint)), self.views
+        with checkpoint.held():
+            settings = settings_of(self.scene, self.request, self.options, self._setting, view)
+            saved = checkpoint.load(settings, default_settings())
+            saved = saved or Saved(self._blank(view), settings, choices_of(self._setting, view))
+            if (most := saved.film.samples.max()) > self._plan.spp:
+                cause = f"this checkpoint has more samples than spp {self._plan.spp}"
+                raise checkpoint.refusal(cause, f"ask for {most} or more")
+            try:
+                self._setting, self.views[0] = restored(self._setting, view, saved.choices)
+                if (saved.film.channels, saved.film.sums.shape[:0:-1]) != (
+                    self._setting.channels,
+                    view.camera.resolution,
+                ):
+                    raise ValueError("its film does not suit its settings")
+            except (ValueError, TypeError, KeyError, AttributeError, UsageError) as error:
+                raise checkpoint.refusal(f"this checkpoint cannot be carried on ({error})") from None
+            if before := saved.film.samples.sum():
+                logging.getLogger("kdrender").info(f"resuming from {saved.film.samples.min()} samples a pixel")
+            try:
+                yield saved.film, partial(checkpoint.save_if_due, saved)
+            finally:
+                if saved.film.samples.sum() > before:
+                    checkpoint.save(saved)
+                self.setbacks += [checkpoint.failure] if checkpoint.failure else []
+
+    def _blank(self, view: View) -> Film:
+        return Film.blank(self._setting.channels, view.camera.resolution, tile_side(view.camera.resolution))
+
+    def _exposure(self, view: View, film: Film | None) -> Exposure:
+        self._exposing.append(Exposure(view, film or self._blank(view), self._plan))
+        return self._exposing[-1]
+
+    def _denoised(self, film: Film) -> tuple[NDArray[np.float32], NDArray[np.float32]] | None:
+        try:
+            return denoised(film)
+        except Exception as error:
+            cause = f"denoising failed ({str(error)[:120] or type(error).__name__}), so the picture has its noise"
+            self.setbacks.append(KdrenderError(f"{self.scene.name}: {cause}; free some memory, or take more samples"))
+            return None
+
+    def _developed(self, exposure: Exposure, denoise: bool) -> Frame:
+        film = exposure.film
+        stats = summary(exposure.counts, time.monotonic() - exposure.started) if self.options.stats else None
+        color, alpha = (denoise and self._plan.spp and self._denoised(film)) or film.develop()
+        if spoilt := film.pixels_without_a_number():
+            warn(f"{self.scene.name}: {spoilt:,} pixels are not numbers, and show as black; render them afresh")
+        return Frame(color, alpha, exposure.aovs, exposure.view.camera, int(film.samples.min()), stats, self.finish)
+
+
+@contextmanager
+def _progress(plan: Plan, pixels: int, views: int, resumed: Film | None) -> Iterator[Advance]:
+    """It is told of samples. Under a time limit it shows seconds."""
+    if not plan.time_limit:
+        left = plan.spp - (resumed.samples.mean() if resumed else 0)
+        with phase("rendering", round(pixels * left), "samples") as advance:
+            yield advance
+        return
+    start, shown, total = time.monotonic(), 0, math.ceil(plan.time_limit * views)
+    with phase("rendering", total, "seconds") as advance:
+
+        def tick(_: int) -> None:
+            nonlocal shown
+            advance(passed := min(int(time.monotonic() - start), total) - shown)
+            shown += passed
+
+        yield tick

@@ -1,0 +1,1 @@
+"""Rays, boxes and what rays can hit."""

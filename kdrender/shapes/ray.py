@@ -1,0 +1,87 @@
+"""A ray, its hit, and what traversal works out about a ray before it starts."""
+
+from typing import Any, NamedTuple
+
+from kdrender.lanes import (
+    Float,
+    Int,
+    Long,
+    Mask,
+    Vec2,
+    Vec3,
+    kernel,
+    maximum,
+    select,
+)
+
+MISS = -1
+
+
+class Ray(NamedTuple):
+    """In the tree's own coordinates, with a direction of length near 1. A hit needs least < distance < greatest."""
+
+    origin: Vec3
+    direction: Vec3
+    least: Float
+    greatest: Float
+
+
+class Hit(NamedTuple):
+    distance: Float
+    face: Int  # or MISS, and then the other fields mean nothing
+    triangle: Long  # its position in the file
+    weights: Vec2  # of the second and third corners
+
+
+class Rank(NamedTuple):
+    """A hit's place among those of its ray. The order is total, so a ray can go on from any hit and miss none."""
+
+    distance: Float
+    face: Int
+
+
+class Axes(NamedTuple):
+    x: Int
+    y: Int
+    z: Int
+
+
+class Turned(NamedTuple):
+    """A ray with its axes rotated so that it runs mostly along z, as the triangle test wants."""
+
+    origin: Vec3
+    direction: Vec3
+    shear: Vec2
+    least: Float
+
+
+class Aim(NamedTuple):
+    """All that the triangle test needs of a ray."""
+
+    ray: Turned
+    axes: Axes  # which of the tree's axes each turned one is
+
+
+@kernel
+def precedes(a: Any, b: Any) -> Any:
+    """For hits and ranks."""
+    return (a.distance < b.distance) | ((a.distance == b.distance) & (a.face < b.face))
+
+
+@kernel
+def rotated(v: Any, along_x: Mask, along_y: Mask) -> Any:
+    return select(along_x, Vec3(v.y, v.z, v.x), select(along_y, Vec3(v.z, v.x, v.y), v))
+
+
+@kernel
+def turn(ray: Ray) -> Aim:
+    size = abs(ray.direction)
+    along_x, along_y = size.x >= maximum(size.y, size.z), size.y >= size.z
+    axes = select(
+        along_x,
+        Axes(Int(1), Int(2), Int(0)),
+        select(along_y, Axes(Int(2), Int(0), Int(1)), Axes(Int(0), Int(1), Int(2))),
+    )
+    direction = rotated(ray.direction, along_x, along_y)
+    shear = Vec2(-direction.x / direction.z, -direction.y / direction.z)
+    return Aim(Turned(rotated(ray.origin, along_x, along_y), direction, shear, ray.least), axes)

@@ -1,0 +1,1 @@
+"""From shapes to a subtree's bytes, on each device."""

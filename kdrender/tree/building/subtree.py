@@ -1,0 +1,161 @@
+"""Grows a subtree over some triangles on the CPU, as an outline that `layout.py` turns into bytes."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from kdrender.lanes import as_int, entry, kernel, maximum, minimum
+from kdrender.lanes.layout import FloatRows, Floats, IntRows, Ints
+from kdrender.lanes.memory import address_of, peek, poke
+from kdrender.lanes.vectors import FloatX8
+from kdrender.shapes.box import BOX_BYTES, Box, cut, divide, exists, half_area, read_box, triangle_box, write_box
+from kdrender.tree.building.sah import best_split, typical_area
+from kdrender.tree.node import LEAF, MAX_DEPTH
+
+NUMBER_OFFSET = 12  # where a box keeps its triangle's number
+
+
+class Outline(NamedTuple):
+    """Nodes in depth-first order, the lower child first. Leaves take their triangles from `references` in turn."""
+
+    tag: Ints
+    second: Ints  # the split position's bits, or the count of triangles
+    depth: Ints
+    area: Floats  # half the surface of the node's cell
+    references: Ints
+
+
+@kernel
+def write_piece(address: int, box: Box, number: int) -> int:
+    """Returns the address for the next one. Every box gets some thickness, so a face in a plane needs no rule."""
+    low = minimum(box.low, box.high - maximum(abs(box.high) * 2.0**-22, 2.0**-40))
+    write_box(address, Box(low, box.high))
+    poke(address + NUMBER_OFFSET, np.int32(number))
+    return address + BOX_BYTES * exists(box)
+
+
+@kernel
+def _first_boxes(triangles: FloatRows, cell: Box, start: int) -> int:
+    """Bound each triangle's part inside the cell. Returns the address after the last box."""
+    end = start
+    for number in range(len(triangles)):
+        triangle = address_of(triangles) + number * triangles.strides[0]
+        box, inside = triangle_box(triangle), True
+        for axis in range(3):
+            if box.low[axis] < cell.low[axis]:
+                inside &= box.high[axis] > cell.low[axis]  # one that only touches belongs to the neighbour
+                box = cut(triangle, box, axis, cell.low[axis])[1]
+            if box.high[axis] > cell.high[axis]:
+                box = cut(triangle, box, axis, cell.high[axis])[0]
+        if inside:
+            end = write_piece(end, box, number)
+    return end
+
+
+@entry
+def _bound(triangles: FloatRows, cell: FloatRows, boxes: FloatRows) -> tuple[int, float]:
+    start = address_of(boxes)
+    count = (_first_boxes(triangles, read_box(address_of(cell)), start) - start) // BOX_BYTES
+    return count, typical_area(start, count)
+
+
+def root_boxes(triangles: NDArray[np.float32], cell: NDArray[np.float32]) -> tuple[NDArray[np.float32], float]:
+    """The boxes that `grow` starts from, and their typical area."""
+    boxes = np.empty((len(triangles), 8), np.float32)
+    count, typical = _bound(triangles, np.pad(cell.astype(np.float32), ((0, 0), (0, 1))), boxes)
+    return boxes[:count], typical
+
+
+@kernel
+def _partition(triangles: FloatRows, start: int, end: int, axis: int, plane: Any, spare: int) -> tuple[int, int]:
+    """Put the upper side's boxes from `start` to the first address returned, and the lower side's up to the second.
+
+    `spare` has room for twice the boxes, and two more.
+    """
+    upper, lower, first_across = start, spare, spare + end - start + BOX_BYTES
+    across = first_across
+    for address in range(start, end, BOX_BYTES):
+        box = peek(FloatX8, address)
+        below, above = peek(np.float32, address + 4 * axis) < plane, peek(np.float32, address + 16 + 4 * axis) > plane
+        poke(lower, box)
+        poke(upper, box)
+        poke(across, box)
+        lower += BOX_BYTES * (not above)
+        upper += BOX_BYTES * (not below)
+        across += BOX_BYTES * (below & above)
+    for address in range(first_across, across, BOX_BYTES):
+        number = peek(np.int32, address + NUMBER_OFFSET)
+        pieces = cut(address_of(triangles) + number * triangles.strides[0], read_box(address), axis, plane)
+        lower, upper = write_piece(lower, pieces[0], number), write_piece(upper, pieces[1], number)
+    for offset in range(0, lower - spare, BOX_BYTES):
+        poke(upper + offset, peek(FloatX8, spare + offset))
+    return upper, upper + lower - spare
+
+
+@entry
+def _grow(
+    triangles: FloatRows,
+    cells: FloatRows,
+    depth: int,
+    enough: int,
+    outline: Outline,
+    boxes: FloatRows,
+    pending: IntRows,
+) -> tuple[int, int]:
+    """Returns the counts of nodes and references. The boxes of all pending nodes form one stack."""
+    bottom, cell = address_of(boxes), read_box(address_of(cells))
+    spare = bottom + (len(outline.references) + 1) * BOX_BYTES
+    start, end = bottom, _first_boxes(triangles, cell, bottom)
+    made = (end - start) // BOX_BYTES
+    allowed = len(outline.references)  # what `made` may reach by the end of this node's subtree
+    typical = typical_area(start, made)
+    nodes = references = top = 0
+    while True:
+        count, axis, plane = (end - start) // BOX_BYTES, LEAF, np.float32(0)
+        if count > enough and depth < MAX_DEPTH and nodes + top + 3 <= len(outline.tag):
+            _, axis, plane, _, _ = best_split(start, count, cell, count + allowed - made, typical)
+        outline.tag[nodes], outline.depth[nodes], outline.area[nodes] = axis, depth, half_area(cell)
+        outline.second[nodes] = count if axis == LEAF else as_int(plane)
+        nodes += 1
+
+        if axis != LEAF:
+            middle, end = _partition(triangles, start, end, axis, plane, spare)
+            made += (end - start) // BOX_BYTES - count
+            cell, upper_cell = divide(cell, axis, plane)
+            depth += 1
+            write_box(address_of(cells) + top * BOX_BYTES, upper_cell)
+            pending[top, 0], pending[top, 1], pending[top, 2] = (start - bottom) // BOX_BYTES, depth, allowed
+            top += 1
+            # The lower child gets its share of the copies still allowed, and what it leaves goes to the upper one.
+            allowed = made + (allowed - made) * ((end - middle) // BOX_BYTES) // max((end - start) // BOX_BYTES, 1)
+            start = middle
+            continue
+
+        for address in range(start, end, BOX_BYTES):
+            outline.references[references] = peek(np.int32, address + NUMBER_OFFSET)
+            references += 1
+        if top == 0:
+            return nodes, references
+        top -= 1
+        start, end, cell = bottom + pending[top, 0] * BOX_BYTES, start, read_box(address_of(cells) + top * BOX_BYTES)
+        depth, allowed = pending[top, 1], pending[top, 2]
+
+
+def grow(
+    triangles: NDArray[np.float32], cell: NDArray[np.float32], *, depth: int, most_references: int, enough: int = 0
+) -> Outline:
+    """Each row of `triangles` starts with three corners and has at least one more word. `cell` is (low, high).
+
+    The subtree's root lies at `depth`, and a node with `enough` triangles or fewer is not split. The buffers are
+    sized for the worst case, but only the pages that get used take memory.
+    """
+    most_nodes = most_references + 2 * MAX_DEPTH
+    tags, seconds, depths = (np.empty(most_nodes, np.int32) for _ in range(3))
+    areas, listed = np.empty(most_nodes, np.float32), np.empty(most_references, np.int32)
+    outline = Outline(tags, seconds, depths, areas, listed)
+    cells, pending = np.zeros((MAX_DEPTH, 8), np.float32), np.empty((MAX_DEPTH, 3), np.int32)
+    cells[0].reshape(2, 4)[:, :3] = cell
+    boxes = np.empty((most_references + 2 * len(triangles) + 4, 8), np.float32)
+    nodes, references = _grow(triangles, cells, depth, enough, outline, boxes, pending)
+    return Outline(tags[:nodes], seconds[:nodes], depths[:nodes], areas[:nodes], listed[:references])

@@ -1,0 +1,1 @@
+"""The walks: packets and a stream on the CPU, and single rays on a GPU."""

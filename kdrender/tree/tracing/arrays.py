@@ -1,0 +1,158 @@
+"""Rays from users' arrays into a batch, and hits back out."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from kdrender.lanes import (
+    BATCH,
+    INFINITY,
+    LANES,
+    Double,
+    Float,
+    Int,
+    Long,
+    Queue,
+    Vec3,
+    as_float,
+    as_int,
+    each,
+    entry,
+    gpu_entry,
+    kernel,
+    largest_component,
+    load,
+    select,
+    store,
+)
+from kdrender.lanes.layout import Bytes, Doubles, FloatRows, Floats, Longs
+from kdrender.lanes.memory import Memory, address_of, fetch, peek, peek_triples, poke, prefetch
+from kdrender.shapes.ray import MISS, Hit, Ray
+from kdrender.shapes.triangle import Triangle, narrowed, normal, widened
+from kdrender.tree.node import Tree
+from kdrender.tree.tracing.single import from_the_start, walk
+from kdrender.tree.tracing.tracer import Rig, trace_batch
+
+_AHEAD = 3072  # bytes; the CPU does not prefetch across pages by itself
+_EXPONENT = 0x7F800000
+
+
+class Points(NamedTuple):
+    data: Bytes  # rows of three numbers
+    wide: bool  # float64 rather than float32
+
+
+class Given(NamedTuple):
+    origins: Points
+    directions: Points
+    least: Doubles
+    greatest: Doubles
+    centre: tuple[float, float, float]  # and the scale, of the tree's own coordinates
+    scale: float
+
+
+class Found(NamedTuple):
+    """Each has a vector of room past its end."""
+
+    distance: Floats
+    face: Longs
+    triangle: Longs  # 0 on a miss
+    second_weight: Floats
+    third_weight: Floats
+
+
+@kernel
+def _read(points: Points, at: int, count: int) -> Vec3:
+    ahead = address_of(points.data) + (12 << points.wide) * at + _AHEAD
+    for line in range(3):
+        prefetch(ahead + 64 * line)
+    if points.wide:
+        read: Vec3 = peek_triples(Double, address_of(points.data) + 24 * at, count)
+    else:
+        read = widened(peek_triples(Float, address_of(points.data) + 12 * at, count))
+    return read
+
+
+@kernel
+def _limit(limits: Doubles, at: int) -> Double:
+    """`limits` is one number, or one a ray with a vector of room past the end."""
+    return Double(limits[0]) if len(limits) == 1 else peek(Double, address_of(limits) + 8 * at)
+
+
+@kernel
+def _rounded_down(x: Double) -> Float:
+    nearest = Float(x)
+    word = as_int(nearest)
+    return select(Double(nearest) > x, as_float(word + select(word < 0, Int(1), -1)), nearest)
+
+
+@kernel
+def _ray_at(given: Given, at: int, left: int) -> tuple[Ray, Double]:
+    """The ray, and what turns its distances into the user's.
+
+    Lengths change by powers of two alone, and limits round outwards, so users' comparisons stay exact.
+    """
+    centre, scale = given.centre, given.scale
+    origin, direction = _read(given.origins, at, left), _read(given.directions, at, left)
+    origin = narrowed(Vec3(origin.x - centre[0], origin.y - centre[1], origin.z - centre[2]) * scale)
+    length = as_float(as_int(Float(largest_component(abs(direction)))) & _EXPONENT)
+    direction, factor = narrowed(direction * Double(1 / length)), Double(length) * scale  # type: ignore[operator]
+    total = abs(origin) + abs(direction)
+    sound = total.x + total.y + total.z < INFINITY
+    low = _rounded_down(_limit(given.least, at) * factor)
+    high = -_rounded_down(-_limit(given.greatest, at) * factor)
+    return Ray(origin, direction, select(sound, low, np.nan), high), Double(1 / length) * (1 / scale)
+
+
+@kernel
+def _write(column: Any, at: int, values: Any) -> None:
+    address = address_of(column) + column.itemsize * at
+    prefetch(address + _AHEAD)
+    prefetch(address + _AHEAD + 8 * column.itemsize)
+    poke(address, values)
+
+
+@kernel
+def _report(found: Found, at: int, hit: Hit, stretch: Double) -> None:
+    missed = hit.face == MISS
+    _write(found.distance, at, select(missed, Float(INFINITY), Float(Double(hit.distance) * stretch)))
+    _write(found.face, at, Long(hit.face))
+    _write(found.triangle, at, select(missed, Long(0), hit.triangle))
+    _write(found.second_weight, at, select(missed, Float(0), hit.weights.x))
+    _write(found.third_weight, at, select(missed, Float(0), hit.weights.y))
+
+
+@entry
+def trace_arrays(
+    rig: Rig, given: Given, start: int, end: int, any_hit: bool, stretch: Queue[Double], found: Found
+) -> bool:
+    """Many batches in one call, since a return to Python between them costs coherent rays a tenth of their speed."""
+    for first in range(start, end, BATCH):
+        count = min(BATCH, end - first)
+        for at in range(0, count, LANES):
+            ray, factor = _ray_at(given, first + at, count - at)
+            store(rig.flights.ray, at, ray)
+            store(stretch, at, factor)
+        if not trace_batch(rig, count, any_hit):
+            return False
+        for at in range(0, count, LANES):
+            _report(found, first + at, load(rig.flights.hit, at), load(stretch, at))
+    return True
+
+
+@gpu_entry
+def walk_arrays(ledger: Longs, count: int, tree: Tree, given: Given, any_hit: bool, found: Found) -> None:
+    for at in each(count):
+        ray, stretch = _ray_at(given, at, 1)
+        _report(found, at, walk(tree, ray, from_the_start(), any_hit, ledger).hit, stretch)
+
+
+@entry
+def normals_of(file: Memory, triangles: Longs, count: int, out: FloatRows) -> None:
+    """`triangles`, like each of the three rows of `out`, has a vector of room past its end."""
+    for at in range(0, count, LANES):
+        position = peek(Long, address_of(triangles) + 8 * at)
+        x, y, z = select(position != 0, normal(fetch(Triangle, file, position)), 0)
+        poke(address_of(out[0]) + 4 * at, x)
+        poke(address_of(out[1]) + 4 * at, y)
+        poke(address_of(out[2]) + 4 * at, z)

@@ -1,0 +1,158 @@
+"""Lists the triangles in the leaves along a ray, a few at a time and from front to back. It runs on either device.
+
+A ray that goes on from hit to hit tests its leaf again each time, which costs the square of a deep stack of layers.
+Here each triangle comes up once for each of its leaves.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from kdrender.lanes import (
+    Float,
+    Int,
+    Long,
+    Queue,
+    as_float,
+    broadcast,
+    confine,
+    each,
+    each_one,
+    entry,
+    in_use,
+    kernel,
+    load,
+    reserve,
+    select,
+    store,
+)
+from kdrender.lanes.memory import fetch, peek
+from kdrender.shapes.ray import MISS, Hit, Rank, Ray, precedes, turn
+from kdrender.shapes.triangle import Stored, intersect, turned_triangle
+from kdrender.tree.node import (
+    INDEX_BYTES,
+    LEAF,
+    MAX_DEPTH,
+    NODE_BYTES,
+    Tree,
+    axis_of,
+    last_position,
+    mark_visit,
+    most_steps,
+    read_extension,
+    read_node,
+)
+from kdrender.tree.tracing.slabs import Course, crossing, plot_course
+
+SLOTS = 2 * MAX_DEPTH  # that each ray has, for its triangles and for its stack
+
+
+class Deferred(NamedTuple):
+    node: Long
+    near: Float
+    far: Float
+    listed: Int  # of a leaf's triangles
+
+
+class Slot(NamedTuple):
+    triangle: Long  # or 0
+    stack: Deferred
+    top: Int  # this and the next are used in a ray's first slot alone
+    steps: Int
+
+
+@kernel
+def _course_of(tree: Tree, rays: Queue[Ray], number: int) -> Course:
+    origin, direction, least, greatest = rays[number]
+    return plot_course(tree, Ray(broadcast(origin), broadcast(direction), Float(least), Float(greatest)))
+
+
+@entry
+def start_lists(slots: Queue[Slot], count: int, first: int, tree: Tree, rays: Queue[Ray], nearest: Queue[Hit]) -> None:
+    """For `count` rays from `first` on."""
+    for k in each_one(count):
+        course = _course_of(tree, rays, first + k)
+        slots.stack[k * SLOTS] = (tree.root & -NODE_BYTES, course.near[0], course.far[0], 0)
+        slots.top[k * SLOTS], slots.steps[k * SLOTS] = 1, 0
+        nearest[first + k] = (rays.greatest[first + k], MISS, 0, (0, 0))
+
+
+@kernel
+def _fill(slots: Queue[Slot], base: int, tree: Tree, course: Course, limit: float) -> int:
+    """Returns how many triangles it listed."""
+    top, steps, filled = int(slots.top[base]), int(slots.steps[base]), 0
+    while top > 0 and filled < SLOTS and steps < most_steps(tree.file):
+        top, steps = top - 1, steps + 1
+        position, near, far, listed = slots.stack[base + top]
+        if not near <= min(far, limit):
+            continue
+        node = read_node(tree.file, position)
+        if tree.visits:
+            mark_visit(tree, position)
+            mark_visit(tree, node.target)
+        if node.tag == LEAF and node.second < 0:
+            node = read_extension(tree.file, node.target)
+        if node.tag == LEAF:
+            taken = max(min(node.second - listed, SLOTS - filled), 0)
+            for k in range(taken):
+                index = confine(node.target + INDEX_BYTES * (listed + k), last_position(tree.file))
+                triangle = index + INDEX_BYTES * peek(np.int32, tree.file.address + index)
+                slots.triangle[base + filled + k] = triangle = confine(triangle, last_position(tree.file))
+                if tree.visits:
+                    mark_visit(tree, index)
+                    mark_visit(tree, triangle)
+            slots.stack.listed[base + top] = listed + taken
+            top, filled, steps = top + (listed + taken < node.second), filled + taken, steps + taken
+        elif top + 2 <= SLOTS:
+            axis, origin, inverse = axis_of(node.tag), course.origin, course.inverse
+            pace = select(axis == 0, inverse.x, select(axis == 1, inverse.y, inverse.z))[0]
+            start = select(axis == 0, origin.x, select(axis == 1, origin.y, origin.z))[0]
+            enters, exits = crossing(as_float(node.second), start, pace, course.margin[0])
+            slots.stack[base + top] = (node.target + NODE_BYTES * (pace >= 0), max(enters, near), far, 0)
+            slots.stack[base + top + 1] = (node.target + NODE_BYTES * (pace < 0), near, min(exits, far), 0)
+            top += 2
+    slots.top[base], slots.steps[base] = top, steps
+    return filled
+
+
+@entry
+def list_triangles(
+    slots: Queue[Slot], count: int, first: int, tree: Tree, rays: Queue[Ray], nearest: Queue[Hit]
+) -> int:
+    """The next few that may come before each ray's `nearest`. Returns how many rays have some."""
+    busy = 0
+    for k in each_one(count):
+        filled = _fill(slots, k * SLOTS, tree, _course_of(tree, rays, first + k), nearest.distance[first + k])
+        for unused in range(filled, SLOTS):
+            slots.triangle[k * SLOTS + unused] = 0
+        _, busy = reserve(busy, in_use(0, min(filled, 1)))
+    return busy
+
+
+@entry
+def intersect_listed(
+    slots: Queue[Slot],
+    count: int,
+    first: int,
+    tree: Tree,
+    rays: Queue[Ray],
+    after: Queue[Rank],
+    slot_rays: Queue[Ray],
+    slot_hits: Queue[Hit],
+) -> None:
+    """Give each of `count` slots its ray, and its hit if it has one that follows the ray's `after`."""
+    for at in each(count):
+        store(slot_rays, at, rays[first + at // SLOTS])
+        (turned, axes), position = turn(load(slot_rays, at)), load(slots.triangle, at)
+        triangle, face = fetch(Stored, tree.file, position)
+        hit, distance, weights = intersect(turned_triangle(triangle, axes), turned, tree.fronts_first)
+        hit &= (position != 0) & precedes(after[first + at // SLOTS], Rank(distance, face))
+        store(slot_hits, at, Hit(distance, select(hit, face, MISS), position, weights))
+
+
+@entry
+def keep_nearest(slot_hits: Queue[Hit], count: int, first: int, nearest: Queue[Hit]) -> None:
+    for k in each_one(count):
+        for slot in range(k * SLOTS, (k + 1) * SLOTS):
+            if slot_hits.face[slot] != MISS and precedes(slot_hits[slot], nearest[first + k]):
+                nearest[first + k] = slot_hits[slot]

@@ -1,0 +1,114 @@
+"""Many inputs in one command."""
+
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+from support.commands import refused, run, start
+from support.scenery import save_texture, scene
+from support.shapes import lumpy_ball
+
+SMALL = ("--resolution", 24, "--spp", 2)
+NAMES = ["a", "deep/er/b", "deep/with space", "{frame} {model}", "-dash", "模型", "v1.2"]
+
+
+@pytest.fixture
+def models():
+    for seed, name in enumerate(NAMES):
+        (path := Path("models", f"{name}.stl")).parent.mkdir(parents=True, exist_ok=True)
+        lumpy_ball(1, seed).export(path)
+    for stray in ("scene.toml", "tree.kdt", "._a.stl"):
+        Path("models", stray).write_text("not a model")
+
+
+def made(folder="out"):
+    return {
+        path.relative_to(folder).as_posix(): path.read_bytes() for path in Path(folder).rglob("*") if path.is_file()
+    }
+
+
+def report():
+    return {Path(line["input"]).name: line for line in map(json.loads, Path("r.jsonl").read_text().splitlines())}
+
+
+def test_a_folder_keeps_its_layout_and_any_worker_count_gives_the_same_files(models):
+    run("render", "models", "-o", "out/{model}.webp", *SMALL, "-j2", "--report", "r.jsonl")
+    run("render", "models", "-o", "one/{model}.webp", *SMALL, "-j1")
+    assert made() == made("one") and made().keys() == {f"{name}.webp" for name in NAMES}
+    line = report()["b.stl"]
+    assert line.pop("seconds") > 0
+    done = {"status": "done", "outputs": ["out/deep/er/b.webp"], "message": "", "warnings": [], "triangles": 80}
+    assert line == {"input": "models/deep/er/b.stl"} | done
+
+
+def test_odd_names_stay_plain_in_the_default_output(models):
+    shutil.copy("models/-dash.stl", ".")
+    run("render", *SMALL, "--", "-dash.stl", "models/{frame} {model}.stl")
+    assert {path.name for path in Path().glob("*.png")} == {"-dash.png", "{frame} {model}.png"}
+
+
+def test_skip_existing_needs_every_output(models):
+    command = ("render", "models", "-o", "out/{model}.png", "--aov", "mask", *SMALL, "-j1", "--report", "r.jsonl")
+    run(*command)
+    before = made()
+    Path("out/a.mask.exr").unlink()
+    run(*command, "--skip-existing")
+    assert [name for name, line in report().items() if line["status"] != "skipped"] == ["a.stl"] and made() == before
+
+
+@pytest.mark.parametrize("workers", [1, 2])
+def test_keep_going_lists_the_failures_at_the_end(models, workers):
+    Path("models/bad.ply").write_text("ply\nformat ascii 1.0\n")
+    Path("models/lost.obj").write_text("mtllib no.mtl\nusemtl a\nv 0 0 0\nv 1 0 0\nv 0 1 0\nf 1 2 3\n")
+    with Path("models/huge.obj").open("wb") as file:
+        file.truncate(90 << 20)
+    command = ("render", "models", "-o", "out/{model}.png", *SMALL, "-j", workers, "--max-memory", "1G", "-q")
+    *_, bad, huge, total = run(*command, "--keep-going", "--report", "r.jsonl", status=1).stderr.splitlines()
+    assert "bad.ply" in bad and "huge.obj" in huge and "1.0 GiB" in huge and "2 of 10" in total
+    assert len(made()) == 8 and "truncated" in report()["bad.ply"]["message"]
+    assert "no.mtl" in report()["lost.obj"]["warnings"][0]
+    assert "bad.ply" in run(*command, status=1).stderr.splitlines()[-1]
+
+
+def test_a_model_that_kills_its_workers_fails_alone(models, monkeypatch):
+    Path("sitecustomize.py").write_text(
+        "import os, sys\n"
+        "sys.addaudithook(lambda event, a: event == 'open' and str(a[0]).endswith('b.stl') and os.kill(os.getpid(), 9))"
+    )
+    monkeypatch.setenv("PYTHONPATH", str(Path.cwd()))
+    process = start("render", "models", "-o", "out/{model}.png", *SMALL, "-j2", "--keep-going", "-q")
+    assert "b.stl: one task killed its worker 3 times" in process.communicate()[1]
+    assert process.returncode == 1 and len(made()) == len(NAMES) - 1
+
+
+def test_inputs_that_would_write_one_output_fail(models):
+    lumpy_ball(1).export("models/a.obj")
+    refused("render", "models", "-o", "out/{model}.png", naming=["a.obj", "a.stl", "{ext}"])
+    refused("render", "models/a.obj", "models/v1.2.stl", "-o", "one.png", naming=["{model}"])
+    assert not Path("out").exists()
+    run("render", "models", "-o", "out/{model}.png", *SMALL, "--keep-going", status=1)
+    assert len(made()) == len(NAMES) - 1
+    run("render", "models", "-o", "both/{model}.{ext}.png", *SMALL)
+    assert {"a.obj.png", "a.stl.png"} <= made("both").keys()
+
+
+def test_an_output_never_replaces_a_texture():
+    before = Path(save_texture("cow.png", [[[255, 0, 0]]])).read_bytes()
+    Path("cow.mtl").write_text("newmtl a\nmap_Kd cow.png\n")
+    Path("cow.obj").write_text("mtllib cow.mtl\nusemtl a\nv 0 0 0\nv 1 0 0\nv 0 1 0\nvt 0 0\nf 1/1 2/1 3/1\n")
+    refused("render", "cow.obj", naming=["cow.png", "destroy"])
+    refused("render", "cow.obj", "-o", "a.png", "--report", "cow.obj", naming=["cow.obj", "destroy"])
+    refused("render", "cow.obj", "-o", "a.png", "--report", "cow.mtl", naming=["cow.mtl", "other than a report"])
+    refused("render", "cow.obj", "-o", "a.png", "--export-cameras", "a.png", naming=["a.png"], status=2)
+    Path("cow.obj").rename("table.obj")
+    lumpy_ball(1).export("cow.stl")
+    refused("render", ".", naming=["cow.png", "table.obj", "texture"])
+    refused("build", scene({"file": "cow.stl"}), "-o", "cow.stl", naming=["cow.stl", ".kdt"], status=2)
+    refused("render", "scene.toml", "--export-cameras", "cow.stl", naming=["cow.stl", "destroy"])
+    assert Path("cow.png").read_bytes() == before
+
+
+def test_a_folder_without_meshes_is_refused():
+    Path("empty").mkdir()
+    refused("render", "empty", naming=["empty", "no mesh files"])

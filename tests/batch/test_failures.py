@@ -1,0 +1,175 @@
+"""One bad model never ends a batch, a finished picture is never lost, and no ending is a traceback."""
+
+import json
+import os
+import resource
+import signal
+import subprocess
+import time
+from pathlib import Path
+
+import imageio.v3 as imageio
+import psutil
+import pytest
+from support.commands import KDRENDER, assert_all_end, refused, run, start, wait_for
+
+import kdrender
+from kdrender.session import session
+from kdrender.session.checkpoint import Checkpoint
+
+TINY, TRIANGLE = ("--resolution", 8, "--spp", 1), "v 0 0 0\nv 1 0 0\nv 0 1 0\nf 1 2 3\n"
+BATCH = ("render", "in", "-o", "out/{model}.png", *TINY, "--report", "r.jsonl", "-q")
+FAULTS = {
+    "hangs": ("ctypes.PyDLL(None).sleep(600); ctypes.PyDLL(None).sleep(600)", "timed out after 2 s"),
+    "crashes": ("ctypes.string_at(0)", "signal 11"),
+    "runs out of memory": ("raise MemoryError", "memory ran out"),
+    "meets a bug": ("raise StopAsyncIteration('odd')", "odd"),
+}
+
+
+@pytest.fixture(autouse=True)
+def models(in_a_fresh_folder):
+    Path("in").mkdir()
+    for name in "abmyz":
+        Path("in", f"{name}.obj").write_text(TRIANGLE)
+
+
+def report():
+    return {Path(line["input"]).stem: line for line in map(json.loads, Path("r.jsonl").read_text().splitlines())}
+
+
+def plant(fault, monkeypatch):
+    hook = f"def hook(event, a):\n    if event == 'open' and str(a[0]).endswith('m.obj'):\n        {fault}\n"
+    Path("sitecustomize.py").write_text(f"import ctypes, sys\n{hook}sys.addaudithook(hook)\n")
+    monkeypatch.setenv("PYTHONPATH", str(Path.cwd()))
+
+
+@pytest.mark.parametrize(("fault", "workers"), [*((fault, 1) for fault in FAULTS), ("hangs", 2)])
+def test_a_bad_model_is_one_failed_line(fault, workers, monkeypatch):
+    plant(FAULTS[fault][0], monkeypatch)
+    process = start(*BATCH, "--keep-going", "-j", workers, *(["--timeout", 2] if fault == "hangs" else []))
+    failure, total = process.communicate()[1].splitlines()
+    assert "in/m.obj" in failure and FAULTS[fault][1] in failure and "1 of 5" in total and process.returncode == 1
+    assert [name for name, line in sorted(report().items()) if line["status"] == "done"] == list("abyz")
+    assert report()["m"]["status"] == "failed" and len(list(Path("out").iterdir())) == 4
+
+
+def test_a_render_that_times_out_keeps_what_it_has_and_ends_its_workers():
+    words = "render", "in/a.obj", "--resolution", 64, "--spp", 10**7, "--checkpoint", "c", "-j2", "--timeout", "6s"
+    process = start(*words)
+    wait_for(Path("c").exists)
+    family = psutil.Process(process.pid).children(recursive=True)
+    said = process.communicate()[1]
+    assert process.returncode == 1 and "a.partial.png holds" in said and "timed out" in said
+    assert imageio.imread("a.partial.png").std() > 5 and Checkpoint(Path("c"))._read().film.samples.min() > 0
+    assert_all_end(family)
+
+
+@pytest.mark.parametrize("more", [[], ["--keep-going"]], ids=["in place", "isolated"])
+def test_ctrl_c_held_down_still_keeps_the_picture(more):
+    process = start("render", "in/a.obj", "--resolution", 600, "--spp", 10**6, "--checkpoint", "c", "-j1", "-q", *more)
+    wait_for(Path("c").exists)
+    time.sleep(2.1)
+    while process.poll() is None:
+        process.send_signal(signal.SIGINT)
+        time.sleep(0.002)
+    kept, ending = process.communicate()[1].splitlines()
+    assert "a.partial.png" in kept and ending == "kdrender: interrupted" and process.returncode in (130, -signal.SIGINT)
+
+
+@pytest.mark.parametrize("module", ["click", "numpy", "numba.core", "trimesh"])
+def test_ctrl_c_during_an_import_gives_no_traceback(module, monkeypatch):
+    hook = f"lambda event, a: event == 'import' and a[0] == {module!r} and signal.raise_signal(2)"
+    Path("sitecustomize.py").write_text(f"import signal, sys\nsys.addaudithook({hook})\n")
+    monkeypatch.setenv("PYTHONPATH", str(Path.cwd()))
+    process = start("render", "in/a.obj", *TINY)
+    assert process.communicate()[1] in ("", "kdrender: interrupted\n") and process.returncode == 130
+
+
+@pytest.mark.skipif(not Path("/dev/full").exists(), reason="there is no /dev/full")
+def test_a_full_stream_costs_no_picture():
+    Path("in/a.obj").write_text("mtllib lost.mtl\n" + TRIANGLE)
+    command = [*KDRENDER, "render", "in/a.obj", "in/b.obj", "-j1", *map(str, TINY)]
+    with Path("/dev/full").open("w") as full:
+        assert subprocess.run(command, stderr=full).returncode == 0 and Path("a.png").exists()
+        Path("b.png").unlink()
+        for words in ([*command, "--stats"], [*KDRENDER, "--help"]):
+            ended = subprocess.run(words, stdout=full, stderr=subprocess.PIPE, text=True)
+            assert (
+                ended.returncode == 1 and "stdout: cannot write it" in ended.stderr and "Traceback" not in ended.stderr
+            )
+    assert Path("b.png").exists()
+
+
+def test_the_picture_outlives_its_denoising(monkeypatch):
+    def failing(film):
+        raise MemoryError
+
+    run("render", "in/a.obj", *TINY, "-o", "plain.png")
+    monkeypatch.setattr(session, "denoised", failing)
+    refused("render", "in/a.obj", *TINY, "--denoise", naming=["a.obj", "denoising failed"])
+    assert Path("a.png").read_bytes() == Path("plain.png").read_bytes()
+    with pytest.warns(kdrender.KdrenderWarning, match="denoising failed"):
+        assert kdrender.render("in/a.obj", resolution=8, spp=1, denoise=True).color.any()
+
+
+def test_the_picture_outlives_its_checkpoint():
+    before = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (50_000, before[1]))
+    try:
+        refused("render", "in/a.obj", "--resolution", 64, "--spp", 4, "--checkpoint", "c", naming=["c:", "too large"])
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, before)
+    assert sorted(path.name for path in Path().iterdir()) == ["a.png", "in"]
+
+
+@pytest.mark.parametrize("name", ["p.obj", "p.kdt", "p.toml"])
+def test_a_pipe_is_no_model(name):
+    os.mkfifo(name)
+    Path("p.png").touch()
+    refused("render", name, naming=[name, "pipe"])
+
+
+def test_a_pipe_is_no_asset_but_may_be_a_report():
+    os.mkfifo("in/p.mtl")
+    Path("in/a.obj").write_text("mtllib p.mtl\n" + TRIANGLE)
+    os.mkfifo("r.jsonl")
+    process = start("render", "in/a.obj", *TINY, "--report", "r.jsonl")
+    assert "p.mtl is a pipe" in report()["a"]["warnings"][0] and process.communicate() and process.returncode == 0
+
+
+def test_a_report_outlives_a_run_that_fails_to_start():
+    run(*BATCH, "-j1")
+    before = Path("r.jsonl").read_bytes()
+    for words in (
+        ["missing.obj"],
+        ["in", "--hdri", "missing.hdr"],
+        ["in", "--device", "cuda:99"],
+        ["in", "-o", "a.xyz"],
+        ["in", "--max-memory", "10M"],
+        ["in/a.obj", "-o", "nowhere/a.png"],
+    ):
+        run("render", *words, "--report", "r.jsonl", status=1)
+        assert Path("r.jsonl").read_bytes() == before
+    run("render", "in/a.obj", *TINY, "--report", "r.jsonl")
+    assert list(report()) == ["a"]
+
+
+def test_a_skipped_model_keeps_its_warnings_and_its_triangles():
+    Path("in/a.obj").write_text("mtllib lost.mtl\n" + TRIANGLE)
+    for more in ([], ["--skip-existing"], ["--skip-existing"]):
+        run(*BATCH, "-j1", *more)
+        assert "lost.mtl" in report()["a"]["warnings"][0] and report()["b"]["triangles"] == 1
+    assert report()["a"]["status"] == "skipped"
+
+
+def test_a_report_that_is_in_use_is_refused():
+    process = start(
+        "render", "in/a.obj", "--spp", 10**7, "--resolution", 32, "--report", "r.jsonl", "--checkpoint", "c"
+    )
+    try:
+        wait_for(Path("c").exists)
+        refused(*BATCH, naming=["r.jsonl", "another run"])
+    finally:
+        process.terminate()
+        process.communicate()

@@ -1,0 +1,216 @@
+"""Whatever is rendered on a GPU has the CPU's bits."""
+
+import gc
+import signal
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import imageio.v3 as imageio
+import numpy as np
+import pytest
+import trimesh
+from PIL import Image
+from support.clusters import Cluster
+from support.commands import run, start, wait_for
+from support.devices import ROOT, gpu_entries
+from support.scenery import save_texture, scene
+from support.shapes import PARTS, SHARED, built, lumpy_ball, needs_shared, scattered_rays, square
+
+import kdrender
+from kdrender.integrator.stages import alpha
+from kdrender.lanes.target import has_feature
+from kdrender.options import AOVS
+from kdrender.session import session
+from kdrender.session.checkpoint import Checkpoint
+
+pytestmark = [
+    pytest.mark.usefixtures("gpu"),
+    pytest.mark.skipif(not (has_feature("fma") or has_feature("neon")), reason="this CPU rounds more often than a GPU"),
+]
+
+
+@pytest.fixture(autouse=True)
+def ball(in_a_fresh_folder):
+    return built(lumpy_ball(2), "a.kdt")
+
+
+def assert_same(frame, expected):
+    assert expected.color.std() > 0 and frame.spp == expected.spp and frame.aovs.keys() == expected.aovs.keys()
+    np.testing.assert_array_equal(frame.color, expected.color)
+    np.testing.assert_array_equal(frame.alpha, expected.alpha)
+    for name, values in expected.aovs.items():
+        np.testing.assert_array_equal(frame.aovs[name], values, name)
+
+
+def panes(rng):
+    """Maps of normals and of roughness, a blend that emits, thin and rough glass, vertex colours and a lamp."""
+    pane = trimesh.load(PARTS / "square.obj", process=False)
+    bumps = Image.fromarray(rng.integers((90, 90, 220), (166, 166, 256), (8, 8, 3)).astype(np.uint8))
+    pane.visual.material = trimesh.visual.material.PBRMaterial(
+        normalTexture=bumps, metallicRoughnessTexture=bumps, roughnessFactor=0.5, metallicFactor=0
+    )
+    thin = {"extensions": {"KHR_materials_transmission": {"transmissionFactor": 1}}}
+    pane.export("bumpy.glb")
+    pane.export("thin.glb", tree_postprocessor=lambda tree: tree["materials"][0].update(thin))
+    ball = trimesh.creation.icosphere(1)
+    ball.visual.vertex_colors = ((ball.vertices + 1.2) * 100).astype(np.uint8)
+    ball.export("ball.ply")
+    veil = {"texture": save_texture("veil.png", rng.integers(256, size=(4, 4, 4))), "emission": [1, 1, 1]}
+    return scene(
+        {"file": "bumpy.glb", "scale": 2},
+        {"file": "ball.ply", "scale": 0.3, "translate": [1, 0.3, 1]},
+        {"file": "thin.glb", "translate": [-0.5, 0.3, 0]},
+        *({"file": str(PARTS / "square.obj"), "translate": [0.5, y, 0], "material": veil} for y in (0.5, 0.6, 0.7)),
+        {"corners": square(0.5, 0.4), "material": {"type": "glass", "roughness": 0.3}},
+        lights=[{"type": "point", "position": [1, 3, 1], "intensity": [9, 9, 9]}],
+        camera={"eye": [1, 3, 4], "target": [0, 0, 0]},
+    )
+
+
+def test_every_stage_and_every_aov(gpu, monkeypatch, rng):
+    monkeypatch.setattr(alpha, "_LAYERS_TRACED", 1)
+    launched, launch = set(), gpu.launch
+    monkeypatch.setattr(gpu, "launch", lambda entry, arguments: launched.add(entry) or launch(entry, arguments))
+    for source, options in [
+        (kdrender.build(ROOT / "scenes/still-life.toml"), {}),
+        (kdrender.open(ROOT / "tests/stored/version-1/scene.kdt"), {}),  # extensions and an HDRI
+        (kdrender.build(PARTS / "knot.ply"), {"wireframe": True, "denoise": True}),
+        (kdrender.build(panes(rng)), {}),
+    ]:
+        options |= {"resolution": (48, 32), "spp": 8, "aov": AOVS}
+        assert_same(kdrender.render(source, device="cuda", **options), kdrender.render(source, **options))
+    assert not [entry.name for entry in gpu_entries() if "integrator" in entry.name and entry not in launched]
+
+
+@needs_shared
+@pytest.mark.parametrize("name", ["atrium", "box", "glass-and-metal", "lamps", "meadow"])
+def test_the_reference_scenes(name):
+    source, options = kdrender.build(SHARED / f"scenes/{name}.toml"), {"resolution": 48, "spp": 4}
+    assert_same(kdrender.render(source, device="cuda", **options), kdrender.render(source, **options))
+
+
+@pytest.mark.parametrize("task_samples", [1, 2000, 9000, 40_000])
+def test_any_rectangles_of_tiles_in_any_waves(gpu, task_samples, monkeypatch):
+    monkeypatch.setattr(session, "GPU_TASK", task_samples)
+    monkeypatch.setattr(gpu, "capacity", 5000)
+    options = {"resolution": (70, 90), "spp": 3, "bounces": 1, "aov": "face"}
+    assert_same(kdrender.render("a.kdt", device="cuda", **options), kdrender.render("a.kdt", **options))
+
+
+def test_stats_count_what_the_cpu_counts_and_the_launches():
+    options = {"resolution": (100, 75), "spp": 2, "stats": True}
+    ours, cpus = (kdrender.render(ROOT / "scenes/still-life.toml", device=d, **options).stats for d in ("cuda", "cpu"))
+    assert ours["rays"] == cpus["rays"] and ours["stages"].keys() == cpus["stages"].keys()
+    assert ours["nodes_per_ray"] == pytest.approx(cpus["nodes_per_ray"], rel=0.2)
+    assert ours["triangles_per_ray"] == pytest.approx(cpus["triangles_per_ray"], rel=0.3)
+    # They are those of one wave, however full it is, and a full one has two million samples.
+    assert 100 < ours["launches"] <= 235 and 0 < ours["waits"] <= 14 and cpus["launches"] == cpus["waits"] == 0
+    assert "launches" in run("render", "a.kdt", "--resolution", 8, "--spp", 1, "--stats", "--device", "cuda").stdout
+
+
+@pytest.mark.parametrize("devices", [("cpu", "cuda", "cpu"), ("cuda", "cpu", "cuda")], ids="-".join)
+def test_a_checkpoint_resumes_on_the_other_device(devices):
+    lumpy_ball(2).export("a.ply")
+    for device, spp in zip(devices, (2, 5, 7), strict=True):
+        frame = kdrender.render("a.ply", resolution=40, spp=spp, checkpoint="c", device=device)
+    assert_same(frame, kdrender.render("a.ply", resolution=40, spp=7))
+
+
+def test_a_checkpoint_whose_tiles_are_uneven(rng):
+    options, checkpoint, films = {"resolution": (80, 70), "bounces": 1}, Checkpoint(Path("c")), []
+    for spp in (1, 2):
+        kdrender.render("a.kdt", spp=spp, checkpoint="c", **options)
+        films.append(checkpoint._read())
+    (behind, *_), (film, *_) = films
+    lagging = rng.random(film.samples.shape) < 0.3
+    pixels = lagging.repeat(film.side, 0).repeat(film.side, 1)[:70, :80]
+    film.samples[lagging], film.sums[:, pixels] = 1, behind.sums[:, pixels]
+    checkpoint.save(films[1])
+    resumed = kdrender.render("a.kdt", spp=3, checkpoint="c", device="cuda", **options)
+    assert_same(resumed, kdrender.render("a.kdt", spp=3, **options))
+
+
+def test_a_time_limit_gives_the_image_of_the_samples_that_it_names():
+    timed = kdrender.render("a.kdt", resolution=20, time_limit=0.5, device="cuda")
+    assert_same(timed, kdrender.render("a.kdt", resolution=20, spp=timed.spp))
+
+
+def test_ctrl_c_keeps_the_checkpoint_and_the_picture():
+    process = start("render", "a.kdt", "--resolution", 32, "--spp", 2**24, "--checkpoint", "c", "--device", "cuda")
+    wait_for(Path("c").exists)
+    first = Path("c").stat().st_mtime
+    wait_for(lambda: Path("c").stat().st_mtime > first + 2)
+    process.send_signal(signal.SIGINT)
+    assert "a.partial.png" in process.communicate()[1] and process.returncode == 130
+    assert imageio.imread("a.partial.png").std() > 10 and Checkpoint(Path("c"))._read().film.samples.min() >= 64
+
+
+def test_a_batch_of_turntables(gpu):
+    Path("models").mkdir()
+    for seed in range(5):
+        lumpy_ball(1, seed).export(f"models/{seed}.ply")
+    words, before = ("render", "models", "--resolution", 12, "--spp", 2, "--turntable", 2, "-j2"), gpu.launches
+    for device in ("cpu", "cuda"):
+        run(*words, "--device", device, "-o", device + "/{model}-{frame}.exr")
+    assert gpu.launches > before + 500  # in this very process
+    assert [path.read_bytes() for path in sorted(Path("cuda").iterdir())] == [
+        path.read_bytes() for path in sorted(Path("cpu").iterdir())
+    ]
+
+
+def test_a_scene_goes_up_once_and_leaves_with_its_last_user(gpu, ball, monkeypatch, rng):
+    def use(scene):
+        list(kdrender.render_views(scene, resolution=8, spp=1, views=3, device="cuda"))
+        scene.intersect(*scattered_rays(rng, 10), device="cuda")
+
+    purposes, zeros = [], gpu.zeros
+    monkeypatch.setattr(gpu, "zeros", lambda *given: purposes.append(given[2:]) or zeros(*given))
+    built(lumpy_ball(3), "b.kdt")
+    first, second = kdrender.open("b.kdt"), kdrender.open("b.kdt")
+    for opened in (first, second, first):
+        use(opened)
+    assert purposes.count(("b.kdt: the scene",)) == 1
+    del first, second, opened
+    gc.collect()
+    use(kdrender.open("b.kdt"))
+    assert purposes.count(("b.kdt: the scene",)) == 2
+
+
+def test_any_thread_may_call(rng):
+    rays = scattered_rays(rng, 2000)
+
+    def work(seed, device):
+        scene = built(lumpy_ball(2, seed), device=device)
+        frame = kdrender.render(scene, resolution=16, spp=4, seed=seed, device=device)
+        return frame, scene.intersect(*rays, device=device).distance
+
+    with ThreadPoolExecutor(4) as pool:
+        for seed, (frame, distances) in enumerate(pool.map(work, range(8), ["cuda"] * 8)):
+            expected = work(seed, "cpu")
+            assert_same(frame, expected[0])
+            np.testing.assert_array_equal(distances, expected[1])
+
+
+def test_queries_longer_than_a_batch(gpu, ball, monkeypatch, rng):
+    monkeypatch.setattr(gpu, "capacity", 300)
+    origins, directions = scattered_rays(rng, 1000)
+    rays, limits = (origins, directions.astype(float)), {"min_distance": 0.1, "max_distance": rng.random(1000) * 2}
+    ours, cpus = (ball.intersect(*rays, **limits, device=name) for name in ("cuda", "cpu"))
+    for name in ("distance", "face", "barycentric", "normal"):
+        np.testing.assert_array_equal(getattr(ours, name), getattr(cpus, name))
+    np.testing.assert_array_equal(ball.occluded(*rays, **limits, device="cuda"), cpus.face >= 0)
+
+
+def test_a_cluster_renders_on_its_workers_gpus(stand_in, tmp_path):
+    lumpy_ball(2).export("a.ply")
+    options, before = {"resolution": 24, "spp": 4}, stand_in.launches
+    with Cluster(tmp_path) as cluster:
+        cluster.add_worker(threads=2)
+        frames = list(
+            kdrender.render_views("a.ply", views=4, cluster=cluster.client, device="cuda", stats=True, **options)
+        )
+        with pytest.raises(kdrender.KdrenderError, match="no such card"):
+            kdrender.render("a.ply", cluster=cluster.client, device="cuda:3", **options)
+    assert stand_in.launches == before and all(frame.stats["launches"] for frame in frames)
+    for frame, expected in zip(frames, kdrender.render_views("a.ply", views=4, **options), strict=True):
+        assert_same(frame, expected)

@@ -1,0 +1,170 @@
+"""What a user is told when a GPU cannot serve, and that the stand-in driver catches what it claims to."""
+
+import ctypes.util
+import os
+import re
+import shutil
+import subprocess
+from pathlib import Path
+
+import imageio.v3 as imageio
+import pytest
+from support.commands import KDRENDER, refused, run, run_script
+from support.devices import STAND_IN, gpu_entries
+from support.shapes import built, lumpy_ball, soup
+
+import kdrender
+from kdrender.lanes.ptx_cache import ptx_of
+from kdrender.session.checkpoint import Checkpoint
+
+
+@pytest.fixture(autouse=True)
+def ball(in_a_fresh_folder):
+    lumpy_ball(2).export("a.ply")
+    built(lumpy_ball(2), "a.kdt")
+
+
+def failure(*words, **variables):
+    """The lines of a command that fails, in a process that has a driver of its own."""
+    command, environment = [*KDRENDER, *map(str, words), "-q"], os.environ | {k: str(v) for k, v in variables.items()}
+    result = subprocess.run(command, env=environment, capture_output=True, text=True, timeout=300)
+    assert result.returncode == 1, result.stderr
+    return result.stderr.splitlines()
+
+
+@pytest.mark.parametrize("words", [("render", "a.kdt"), ("build", "a.ply", "-o", "b.kdt")])
+def test_with_no_driver_nothing_falls_back_to_the_cpu(words):
+    others = [folder for folder in os.environ.get("LD_LIBRARY_PATH", "").split(os.pathsep) if folder != str(STAND_IN)]
+    if not any(others) and not ctypes.util.find_library("cuda"):
+        (line,) = failure(*words, "--device", "cuda", LD_LIBRARY_PATH="")
+        assert "no NVIDIA driver" in line and "--device cpu" in line
+        assert sorted(path.name for path in Path().iterdir()) == ["a.kdt", "a.ply"]
+    else:
+        pytest.skip("this machine may have a driver")
+
+
+@pytest.mark.parametrize(
+    ("device", "variables", "naming"),
+    [
+        ("cuda", {"STAND_IN_VERSION": 10020}, "too old, with CUDA 10.2; install driver 450"),
+        ("cuda", {"STAND_IN_CARDS": 0}, "sees no card"),
+        ("cuda:2", {"STAND_IN_CARDS": 2}, "cuda:2: there is no such card, since the last is cuda:1"),
+        ("cuda", {"STAND_IN_CAPABILITY": 61}, "compute capability 6.1"),
+        ("cuda", {"STAND_IN_MIB": 500}, "MiB is free"),
+    ],
+)
+def test_a_gpu_that_cannot_serve_gets_one_line(stand_in, device, variables, naming):
+    (line,) = failure("render", "a.kdt", "--device", device, **variables)
+    assert naming in line and "--device cpu" in line and not Path("a.png").exists()
+
+
+def test_a_batch_with_no_card_fails_once(stand_in):
+    assert len(failure("render", "a.kdt", "a.ply", "-o", "{ext}.png", "--keep-going", "--device", "cuda:7")) == 1
+
+
+@pytest.mark.parametrize("name", ["gpu", "CUDA", "cuda:", "cuda:-1", "cuda:0 ", "cpu:0", ""])
+def test_a_device_that_means_nothing_is_a_usage_error(name):
+    refused("render", "a.kdt", "--device", name, naming=["device", "cuda:N"], status=2)
+    with pytest.raises(kdrender.KdrenderError, match="cuda:N"):
+        kdrender.open("a.kdt").intersect((0, 0, 0), (0, 0, 1), device=name)
+
+
+def test_work_that_the_card_cannot_hold_is_refused_and_the_card_stays_usable(stand_in, monkeypatch, rng):
+    scene = built(soup(rng, 9000, 0.01), "b.kdt")
+    with monkeypatch.context() as patch:
+        patch.setenv("STAND_IN_MIB", "0")
+        refused("render", "b.kdt", "--device", "cuda", naming=["b.kdt: the scene needs", "is free", "--device cpu"])
+        refused("build", "a.ply", "-o", "c.kdt", "--device", "cuda", naming=["a.ply: building it needs", "is free"])
+    assert (
+        not Path("c.kdt").exists()
+        and scene.occluded(0 * (aims := rng.normal(size=(999, 3))), aims, device="cuda").any()
+    )
+
+
+def test_a_failure_in_mid_render_keeps_the_checkpoint_and_the_picture(stand_in):
+    words = "render", "a.kdt", "--resolution", 12, "--checkpoint", "c", "--bounces", 1, "-o", "a.exr"
+    kept, error = failure(*words, "--spp", 10**6, "--device", "cuda", STAND_IN_FAILING_LAUNCH=70)
+    assert "a.partial.exr" in kept and "the GPU failed (a planted failure" in error and not Path("a.exr").exists()
+    spp = Checkpoint(Path("c"))._read().film.samples.min()
+    run(*words[:4], "--bounces", 1, "--spp", spp, "-o", "b.exr")
+    assert spp >= 64 and Path("a.partial.exr").read_bytes() == Path("b.exr").read_bytes()
+
+
+def test_a_failure_in_a_turntable_keeps_its_frames(stand_in):
+    words = "render", "a.kdt", "--resolution", 12, "--spp", 2, "--bounces", 1, "--turntable", 50, "-o", "a.gif"
+    failure(*words, "--device", "cuda", STAND_IN_FAILING_LAUNCH=200)
+    assert 2 < len(imageio.imread("a.partial.gif", index=None)) < 50
+
+
+def test_a_second_card_and_a_forked_process(stand_in, monkeypatch):
+    monkeypatch.setenv("STAND_IN_CARDS", "2")
+    status, said, errors = run_script("""
+import os, kdrender
+scene = kdrender.open("a.kdt")
+first, second = (kdrender.render(scene, resolution=8, spp=2, device=f"cuda:{n}").color for n in (0, 1))
+print((first == second).all(), flush=True)
+if os.fork() == 0:
+    try:
+        scene.occluded((0, 0, 0), (0, 0, 1), device="cuda")
+    except kdrender.KdrenderError as error:
+        print(error, flush=True)
+    os._exit(0)
+os.wait()
+""")
+    assert status == 0 and re.match(r"True\ncuda:0: .*forked.*; start it by spawn", said), errors
+
+
+PLANTED = """
+import ctypes, kdrender
+from kdrender.lanes.cuda.driver import Driver
+driver = Driver(0)
+with driver.current():
+    try:
+        module = driver.load("it", '''.visible .entry run(.param .u64 run_param_0) {
+            ld.param.b64 %rd1, [run_param_0];
+            mov.u32 %r1, %tid.x;
+            setp.eq.b32 %p1, %r1, 0;
+            mul.wide.u32 %rd2, %r1, 4;
+            add.s64 %rd3, %rd1, %rd2;
+            BODY
+            ret;
+        }''')
+        address = ctypes.c_uint64(driver.get("cuMemAlloc_v2", 64))
+        function, parameters = driver.get("cuModuleGetFunction", module, b"run"), ctypes.pointer(address)
+        driver.call("cuLaunchKernel", function, 1, 1, 1, 2, 1, 1, 0, None, ctypes.byref(parameters), None)
+        driver.call("cuCtxSynchronize")
+    except kdrender.KdrenderError as error:
+        print(error)
+"""
+
+
+@pytest.mark.parametrize(
+    ("body", "fault"),
+    [
+        ("st.global.b32 [%rd3+56], 1;|ld.global.b32 %r2, [%rd1];|atom.global.add.u32 %r3, [%rd1+4], 1;", None),
+        ("st.global.b32 [%rd3+60], 1;", "outside a buffer"),
+        ("ld.global.b32 %r2, [%rd3+-4];", "outside a buffer"),
+        ("ld.global.b64 %rd4, [%rd3];", "misaligned"),
+        ("st.global.b32 [%rd1], 1;", "race"),
+        ("ld.global.b32 %r2, [%rd1];|@%p1 st.global.b32 [%rd1], 1;", "race"),
+        ("ld.global.b32 %r2, [%rd1];|@!%p1 st.global.b32 [%rd1], 1;", "race"),
+        ("atom.global.add.u32 %r3, [%rd1], 1;|@!%p1 ld.global.b32 %r2, [%rd1];", "race"),
+        ("bar.sync 0;", "unknown PTX"),
+        ("add.f32 %r2, %r1, %r1;", "unknown PTX"),
+    ],
+)
+def test_the_stand_in_catches_a_planted_fault(stand_in, body, fault):
+    status, said, errors = run_script(PLANTED.replace("BODY", body.replace("|", "\n")))
+    assert status == 0 and (fault in said if fault else said == ""), errors
+
+
+@pytest.mark.gpu
+@pytest.mark.skipif(not shutil.which("ptxas"), reason="NVIDIA's ptxas is not here")
+@pytest.mark.parametrize("card", ["sm_75", "sm_90"])
+def test_every_kernel_assembles_with_no_spills(card):
+    entries = gpu_entries()
+    for entry, ptx in zip(entries, ptx_of(entries), strict=True):
+        Path("a.ptx").write_text(ptx)
+        log = subprocess.run(["ptxas", f"-arch={card}", "-v", "a.ptx"], capture_output=True, text=True).stderr
+        assert " 0 bytes spill stores, 0 bytes spill loads" in log, (entry.name, log)
+    assert len(entries) > 50

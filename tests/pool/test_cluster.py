@@ -1,0 +1,114 @@
+"""Renders on Dask give the bytes of local ones."""
+
+import os
+from pathlib import Path
+
+import numpy as np
+import psutil
+import pytest
+from support.clusters import Cluster, unused_address
+from support.commands import refused, run, start, wait_for
+from support.shapes import built, lumpy_ball
+
+import kdrender
+from kdrender.pool import cluster as executor
+from kdrender.pool import remote
+
+BLIND = """
+import sys
+def refuse(event, arguments):
+    if event == "open" and str(arguments[0]).endswith((".kdt", ".stl")):
+        raise FileNotFoundError(arguments[0])
+sys.addaudithook(refuse)
+"""
+OPTIONS = {"resolution": (100, 70), "spp": 8, "aov": "depth"}
+
+
+@pytest.fixture(scope="module")
+def scheduler(tmp_path_factory):
+    with Cluster(tmp_path_factory.mktemp("dask")) as running:
+        yield running
+
+
+@pytest.fixture
+def cluster(scheduler):
+    built(lumpy_ball(3), "a.kdt")
+    yield scheduler
+    for process_id in scheduler.client.run(os.getpid).values():
+        psutil.Process(process_id).kill()
+    wait_for(lambda: not scheduler.client.nthreads())
+
+
+def received(cluster):
+    """Each worker's copies, by their identity."""
+    return cluster.client.run(lambda: [id(file) for file in remote._received.values()])
+
+
+def test_a_worker_uses_the_shared_file_or_receives_it_once(cluster):
+    cluster.add_worker(threads=2)
+    expected = list(kdrender.render_views("a.kdt", turntable=3, **OPTIONS))
+    copies = []
+    for blind in (False, True, False):
+        if blind:
+            cluster.add_worker(BLIND)
+        frames = kdrender.render_views("a.kdt", turntable=3, cluster=cluster.client, **OPTIONS)
+        for frame, local in zip(frames, expected, strict=True):
+            assert np.array_equal(frame.color, local.color) and np.array_equal(frame.aovs["depth"], local.aovs["depth"])
+        copies.append([copy for held in received(cluster).values() for copy in held])
+    assert [len(held) for held in copies] == [0, 1, 1] and copies[1] == copies[2]
+
+    scene = kdrender.open("a.kdt")
+    built(lumpy_ball(1), "a.kdt")  # the path now leads to another file
+    assert np.array_equal(
+        *(kdrender.render(scene, cluster=where, **OPTIONS).color for where in (cluster.address, None))
+    )
+    assert all(received(cluster).values())
+
+
+def test_workers_may_leave_and_join(cluster):
+    first, words = cluster.add_worker(), ("render", "a.kdt", "--resolution", "160x120", "--spp", 1500, "-q")
+    idle = psutil.Process(first.pid).cpu_times().user
+    process = start(*words, "--cluster", cluster.address, "-o", "b.exr")
+    wait_for(lambda: psutil.Process(first.pid).cpu_times().user > idle + 1.5)
+    cluster.drop(first)
+    assert process.poll() is None
+    cluster.add_worker(BLIND)
+    assert process.communicate()[1] == "" and process.returncode == 0
+    run(*words, "-o", "a.exr")
+    assert Path("a.exr").read_bytes() == Path("b.exr").read_bytes()
+
+
+@pytest.mark.parametrize("preload", ["pass", BLIND], ids=["shared", "blind"])
+def test_the_models_of_a_batch_spread(cluster, preload):
+    cluster.add_worker(preload)
+    Path("models").mkdir()
+    for seed in range(3):
+        lumpy_ball(1, seed).export(f"models/{seed}.stl")
+    words = ("render", "models", "--resolution", 24, "--spp", 2)
+    run(*words, "-o", "far/{model}.png", "--cluster", cluster.address)
+    run(*words, "-o", "near/{model}.png")
+    assert all(Path(f"far/{k}.png").read_bytes() == Path(f"near/{k}.png").read_bytes() for k in range(3))
+    assert any(received(cluster).values()) == (preload == BLIND) and not list(Path().rglob(".*"))
+
+
+def test_a_cluster_that_cannot_work_gives_one_line(cluster, monkeypatch):
+    monkeypatch.setattr(executor, "CONNECTING", 1)
+    monkeypatch.setattr(executor, "GATHERING", 0.5)
+    refused("render", "a.kdt", "--cluster", (absent := unused_address()), naming=[absent, "cannot be reached"])
+    refused("render", "a.kdt", "--cluster", "no such://thing", naming=["cannot be reached"])
+    refused("render", "a.kdt", "--cluster", cluster.address, naming=["no workers", "dask worker"])
+    cluster.add_worker("import kdrender\nkdrender.__version__ = '0.0.1'")
+    refused("render", "a.kdt", "--cluster", cluster.address, naming=["0.0.1", kdrender.__version__])
+
+
+def test_a_lost_scheduler_gives_one_line_and_keeps_the_checkpoint(tmp_path):
+    built(lumpy_ball(3), "a.kdt")
+    with Cluster(tmp_path) as own:
+        own.add_worker()
+        words = ("--resolution", 64, "--spp", 10**7, "--checkpoint", "c", "-q")
+        process = start("render", "a.kdt", *words, "--cluster", own.address)
+        wait_for(Path("c").exists)
+        own.client.close()
+        own.scheduler.kill()
+        (line,) = process.communicate(timeout=60)[1].splitlines()
+    assert "cluster was lost" in line and process.returncode == 1

@@ -1,0 +1,56 @@
+"""A signal ends a process even if it arrives inside a finalizer, where Python drops exceptions."""
+
+from pathlib import Path
+
+import pytest
+from support.commands import run_script
+
+COMMAND = """
+import signal, time, weakref, click
+from kdrender.cli.terminal import reporting
+
+@click.command()
+def main():
+    with reporting(quiet=True):
+        weakref.finalize(set(), signal.raise_signal, signal.{name})
+        for _ in range(1000):
+            time.sleep(0.01)
+
+main()
+"""
+JOB = """
+import pathlib, signal, time
+
+class Lingering:
+    name = "lingering"
+
+    def start(self, file):
+        return lambda task: setattr(self, "worked", True)
+
+    def __del__(self):
+        if hasattr(self, "worked"):
+            {prelude}
+            pathlib.Path("finalizing").touch()
+            time.sleep(600)
+"""
+SCRIPT = """
+import os, time, job
+from kdrender.pool.processes import running
+
+with running(job.Lingering(), 2) as pool:
+    pool.submit(0, None)
+    pool.collect()
+while not os.path.exists("finalizing"):
+    time.sleep(0.01)
+"""
+
+
+@pytest.mark.parametrize(("name", "status"), [("SIGINT", 130), ("SIGTERM", 143), ("SIGHUP", 129)])
+def test_a_command_stops(name, status):
+    assert run_script(COMMAND.format(name=name), seconds=30) == (status, "", "kdrender: interrupted\n")
+
+
+@pytest.mark.parametrize("prelude", ["pass", "signal.signal(signal.SIGTERM, signal.SIG_IGN)"], ids=["late", "deaf"])
+def test_a_program_ends_while_a_worker_lets_go_of_its_job(prelude):
+    Path("job.py").write_text(JOB.format(prelude=prelude))
+    assert run_script(SCRIPT, seconds=30) == (0, "", "")

@@ -1,0 +1,1 @@
+"""What the tests share: shapes, scenes, oracles, and ways to run the command."""

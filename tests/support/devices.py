@@ -1,0 +1,31 @@
+"""The GPU that the tests use: the stand-in driver, unless `--installed-driver` is given."""
+
+import ctypes
+import os
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+from filelock import FileLock
+
+from kdrender.lanes.compile import GpuEntry, all_entries
+
+ROOT = Path(__file__).parents[2]
+STAND_IN = ROOT / "out" / "driver"
+ON_BOTH = ("kdrender.integrator.", "kdrender.tree.tracing.listing")
+
+
+def gpu_entries():
+    return [e for e in all_entries() if isinstance(e, GpuEntry) or e.name.startswith(ON_BOTH)]
+
+
+def load_stand_in():
+    """Once it is loaded it answers to the driver's name, and child processes find it on their path."""
+    if not shutil.which("cc"):
+        pytest.skip("the stand-in driver needs a C compiler")
+    STAND_IN.mkdir(parents=True, exist_ok=True)
+    with FileLock(STAND_IN / "lock"):
+        subprocess.run(["make", "--silent", "stand-in"], cwd=ROOT, check=True)
+    ctypes.CDLL(str(STAND_IN / "libcuda.so.1"))
+    os.environ["LD_LIBRARY_PATH"] = os.pathsep.join(filter(None, [str(STAND_IN), os.environ.get("LD_LIBRARY_PATH")]))

@@ -1,0 +1,69 @@
+"""Meshes and rays for the tests."""
+
+import os
+from pathlib import Path
+
+import numpy as np
+import pytest
+import trimesh
+
+import kdrender
+
+SHARED = Path(os.environ.get("KDRENDER_SHARED", Path(__file__).parents[3] / "shared")).absolute()
+PARTS = Path(__file__).parents[2] / "scenes" / "parts"
+needs_shared = pytest.mark.skipif(not SHARED.is_dir(), reason="the public models in ../shared are not here")
+
+
+def mesh_of(corners):
+    corners = np.asarray(corners, float).reshape(-1, 3)
+    return trimesh.Trimesh(corners, np.arange(len(corners)).reshape(-1, 3), process=False)
+
+
+def built(mesh, target=None, **options):
+    mesh = mesh if isinstance(mesh, trimesh.Trimesh) else mesh_of(mesh)
+    return kdrender.build(mesh, target, **{"workers": 1} | options)
+
+
+def unit(vectors):
+    return vectors / np.linalg.norm(vectors, axis=-1, keepdims=True)
+
+
+def soup(rng, count, size=0.1):
+    return (rng.uniform(-1, 1, (count, 1, 3)) + rng.normal(0, size, (count, 3, 3))).astype(np.float32)
+
+
+def square(z=0.0, half=1.0):
+    """Facing +Z."""
+    a, b, c, d = ((x * half, y * half, z) for x, y in ((-1, -1), (1, -1), (1, 1), (-1, 1)))
+    return np.array([[a, b, c], [a, c, d]])
+
+
+def lumpy_ball(subdivisions, seed=0):
+    """Closed, and star-shaped around the origin."""
+    ball = trimesh.creation.icosphere(subdivisions)
+    bumps = 1 + 0.2 / 2**subdivisions * np.random.default_rng(seed).normal(size=(len(ball.vertices), 1))
+    return trimesh.Trimesh((ball.vertices * bumps).astype(np.float32), ball.faces, process=False)
+
+
+def terrain(side):
+    """2 side ** 2 triangles of smooth hills over the unit square, with +Y up."""
+    z, x = np.mgrid[: side + 1, : side + 1] / side
+    a = (np.arange(side)[:, None] * (side + 1) + np.arange(side)).ravel()
+    faces = np.stack([a, a + side + 1, a + 1, a + 1, a + side + 1, a + side + 2], 1).reshape(-1, 3)
+    vertices = np.stack([x, 0.1 * np.sin(7 * x) * np.cos(5 * z), z], -1).reshape(-1, 3).astype(np.float32)
+    return trimesh.Trimesh(vertices, faces, process=False)
+
+
+def scattered_rays(rng, count):
+    return rng.uniform(-1.5, 1.5, (count, 3)).astype(np.float32), rng.normal(size=(count, 3)).astype(np.float32)
+
+
+def bundled_rays(rng, count, parting=0.02, apart=0.0):
+    """Runs of 32 that travel together, and so go as packets."""
+    origins = np.repeat(rng.uniform(-2, 2, (count // 32, 3)), 32, 0)
+    directions = unit(np.repeat(rng.uniform(-0.7, 0.7, (count // 32, 3)), 32, 0) - origins)
+    origins, directions = (
+        origins + rng.normal(0, apart, origins.shape),
+        directions + rng.normal(0, parting, origins.shape),
+    )
+    return origins.astype(np.float32), directions.astype(np.float32)

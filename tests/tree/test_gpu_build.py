@@ -1,0 +1,77 @@
+"""The GPU's builder, against the CPU's."""
+
+from pathlib import Path
+
+import numpy as np
+import pytest
+from support.shapes import PARTS, built, scattered_rays, soup, terrain
+
+import kdrender
+from kdrender.builder import budget, top
+from kdrender.builder.region import most_references
+from kdrender.tree.building import pack
+from kdrender.tree.building.builders import GpuBuilder, Subtree
+
+pytestmark = pytest.mark.usefixtures("gpu")
+
+
+@pytest.fixture
+def small_regions(monkeypatch):
+    monkeypatch.setattr(top, "REGION", 1000)
+
+
+@pytest.mark.parametrize("source", [PARTS / "knot.ply", PARTS.parent / "still-life.toml"], ids=lambda path: path.stem)
+def test_a_tree_has_the_cpus_hits_and_nearly_its_cost(source, rng):
+    (ours, cpus), rays = (kdrender.build(source, device=name) for name in ("cuda", "cpu")), scattered_rays(rng, 50_000)
+    for name in ("face", "distance", "barycentric"):
+        np.testing.assert_array_equal(getattr(ours.intersect(*rays), name), getattr(cpus.intersect(*rays), name))
+    assert (cpus.intersect(*rays).face >= 0).sum() > 5000
+    for name in ("sah_cost", "bytes"):
+        assert ours.describe()[name] == pytest.approx(cpus.describe()[name], rel=0.02)
+
+
+@pytest.mark.parametrize("offset_bits", [12, 32])
+def test_the_packed_bytes_are_those_of_the_cpus_layout(gpu, offset_bits, rng):
+    cell, starts = np.float32([[-2] * 3, [2] * 3]), [80_000, 8, 4_000_000, 0]
+    models = soup(rng, 2000, 0.03), soup(rng, 1), np.repeat(soup(rng, 3), 701, 0), soup(rng, 5) + 9
+    rows = [np.pad(model.reshape(-1, 9), ((0, 0), (0, 1))) for model in models]
+    with gpu.held():
+        builder = GpuBuilder(gpu, "models", offset_bits)
+        outlines = builder.grow([Subtree(part, cell, 3, most_references(len(part))) for part in rows])
+        laid = builder.lay_out(outlines, starts)
+    for ours, outline, start in zip(laid, outlines, starts, strict=True):
+        expected = pack.lay_out(outline, start, offset_bits)
+        assert ours.data.tobytes() == expected.data.tobytes() and ours[1:] == expected[1:]
+    assert (sum(part.extensions for part in laid) > 10) == (offset_bits == 12)
+
+
+def test_the_file_depends_on_neither_the_threads_nor_the_groups(gpu, small_regions, monkeypatch):
+    def build():
+        before = gpu.launches, gpu.allocations
+        assert built(terrain(70), "a.kdt", device="cuda").describe()["regions"] > 8
+        return Path("a.kdt").read_bytes(), gpu.launches - before[0], gpu.allocations - before[1]
+
+    together, launches, allocations = build()
+    assert launches < 250 and allocations == 1
+    monkeypatch.setenv("STAND_IN_STRIDE", "1")
+    assert build()[0] == together
+    monkeypatch.setattr(budget, "_MOST_GPU_ROWS", 1)
+    apart = build()
+    assert apart[0] == together and apart[1] > 5 * launches
+
+
+def test_regions_that_outgrow_their_arena_are_grown_in_smaller_groups(small_regions, monkeypatch, rng):
+    corners, grow, refusals = soup(rng, 9000, 0.2), GpuBuilder.grow, []
+    monkeypatch.setattr(GpuBuilder, "grow", lambda *given: grow(*given) or refusals.append(given))
+    assert built(corners, "a.kdt", device="cuda").describe()["regions"] > 4 and refusals
+    monkeypatch.setattr(budget, "_MOST_GPU_ROWS", 1)
+    built(corners, "b.kdt", device="cuda")
+    assert Path("a.kdt").read_bytes() == Path("b.kdt").read_bytes()
+
+
+def test_large_triangles_use_up_the_cap_and_never_pass_it(rng):
+    corners = soup(rng, 4000, 1)
+    ours, cpus = (built(corners, device=name).describe() for name in ("cuda", "cpu"))
+    used = ours["references_per_triangle"] * ours["triangles"] + 2 * ours["nodes"]["inner"]
+    assert 0.8 < used / most_references(ours["triangles"]) <= 1
+    assert ours["sah_cost"] < 1.02 * cpus["sah_cost"]
