@@ -23,7 +23,7 @@ from kdrender.checks import (
 from kdrender.description.axes import up_axis
 
 SHADINGS = ("auto", "flat", "smooth")
-LOOKS = ("clay", "plastic", "metal", "gold", "glass")
+PRESET_NAMES = ("clay", "plastic", "metal", "gold", "glass")
 AOVS = ("albedo", "normal", "depth", "distance", "mask", "face", "steps", "tests")
 AOV_FORMATS = ("exr", "npy", "png")
 
@@ -123,7 +123,7 @@ class RenderOptions(CommonOptions):
     file_lights: bool = _option(False, switch)
     background: Triple | str | None = _option(None, background)
     ground: bool | None = _option(None, switch)
-    material: str | None = _option(None, one_of(*LOOKS))
+    material: str | None = _option(None, one_of(*PRESET_NAMES))
     color: Triple | None = _option(None, reflectance)
     shading: str = _option("auto", one_of(*SHADINGS))
     wireframe: bool = _option(False, switch)

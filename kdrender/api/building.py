@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from kdrender.api.scene import Scene
-from kdrender.builder.files import baked
+from kdrender.builder.files import build_scene
 from kdrender.checks import check_one, checked, path_text
 from kdrender.errors import UsageError
 from kdrender.files import check_spared, check_writable
@@ -27,7 +27,7 @@ def build(source: Any, target: str | os.PathLike[str] | None = None, **options: 
         check_spared([path], [Path(source)] if isinstance(source, str | os.PathLike) else [])
         if path.suffix.lower() in (*MESH_SUFFIXES, ".toml"):
             raise UsageError(f"{path}: this is a model's name, and a tree is to be written; end it in .kdt")
-    return Scene(baked(source, path, chosen))
+    return Scene(build_scene(source, path, chosen))
 
 
 def warm_up() -> None:

@@ -15,7 +15,7 @@ from kdrender.errors import KdrenderError, UsageError
 from kdrender.scene.mapped import MappedScene
 
 if TYPE_CHECKING:
-    from kdrender.tree.tracing.arrays import Found
+    from kdrender.tree.tracing.arrays import HitArrays
 
 
 class Hits:
@@ -26,14 +26,14 @@ class Hits:
     face: NDArray[np.int64]
     """The triangle's position in the input; -1 on a miss."""
 
-    def __init__(self, mapped: MappedScene, found: "Found", shape: tuple[int, ...]) -> None:
+    def __init__(self, mapped: MappedScene, found: "HitArrays", shape: tuple[int, ...]) -> None:
         self._mapped, self._found = mapped, found
         self.distance, self.face = found.distance.reshape(shape), found.face.reshape(shape)
 
     @cached_property
     def barycentric(self) -> NDArray[np.float32]:
         """The weights of the triangle's second and third corners; 0 on a miss."""
-        weights = np.stack([self._found.second_weight, self._found.third_weight], axis=-1)
+        weights = np.stack([self._found.u, self._found.v], axis=-1)
         mirrored = self._mapped.is_mirrored(self._found.face)
         weights[mirrored] = weights[mirrored, ::-1]
         return weights.reshape(*self.face.shape, 2)
@@ -112,10 +112,10 @@ class Scene:
         `origins` and `directions` broadcast as (..., 3), and the limits as (...). A ray that is not finite, or has
         no direction, misses.
         """
-        from kdrender.session.queries import ask
+        from kdrender.session.queries import run_query
 
         mapped, rays = self._mapped, (origins, directions, min_distance, max_distance)
-        self._hits.add(hits := Hits(mapped, *ask(mapped, *rays, workers, device, any_hit=False)))
+        self._hits.add(hits := Hits(mapped, *run_query(mapped, *rays, workers, device, any_hit=False)))
         return hits
 
     def occluded(
@@ -129,10 +129,10 @@ class Scene:
         device: str = "cpu",
     ) -> NDArray[np.bool_]:
         """Whether `intersect` would find a hit. It is quicker, since any hit will do."""
-        from kdrender.session.queries import ask
+        from kdrender.session.queries import run_query
 
         rays = origins, directions, min_distance, max_distance
-        (blocked,), shape = ask(self._mapped, *rays, workers, device, any_hit=True)
+        (blocked,), shape = run_query(self._mapped, *rays, workers, device, any_hit=True)
         return np.reshape(blocked, shape)
 
 

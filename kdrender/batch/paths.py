@@ -57,7 +57,7 @@ class FrameFiles(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Naming:
+class OutputPaths:
     """A pattern is filled in once, so braces in a file's own name stay as they are."""
 
     image: str
@@ -70,26 +70,26 @@ class Naming:
     root: Path = Path()
 
     @classmethod
-    def of(cls, request: Request, files: FileOptions) -> "Naming":
+    def of(cls, request: Request, files: FileOptions) -> "OutputPaths":
         options, many = request.options(), request.frames > 1
         image = files.output or ("{model}-{frame}.png" if many else "{model}.png")
-        naming = cls(
+        output_paths = cls(
             image, files.export_cameras, files.aov_format, files.fps, request.frames, options.aov, options.spp > 0
         )
         if image.endswith(("/", os.sep)) or os.path.isdir(image):
             raise KdrenderError(
                 f"{image}: is a folder; give the output a file's name, such as {Path(image, '{model}.png')}"
             )
-        first = naming.files(Input(Path("model.ext"), "model"), 0)
+        first = output_paths.files(Input(Path("model.ext"), "model"), 0)
         if first.cameras in (first.image, *first.aovs.values()):
             raise UsageError(f"{files.export_cameras}: the cameras would replace an image; give them another name")
-        if naming.animated and "{frame}" in image:
+        if output_paths.animated and "{frame}" in image:
             raise UsageError(f"{image}: an animation holds all the frames; leave out {{frame}}, or write PNGs")
-        if many and "{frame}" not in image and not naming.animated:
+        if many and "{frame}" not in image and not output_paths.animated:
             raise UsageError(
                 f"{image}: there are several frames; put {{frame}} in it, or end it in .gif, .webp or .mp4"
             )
-        return naming
+        return output_paths
 
     @property
     def animated(self) -> bool:

@@ -9,8 +9,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, BinaryIO
 
-from kdrender.batch.outputs import Outcome, check_kind, render_files
-from kdrender.batch.paths import Input, Naming, all_exist
+from kdrender.batch.outputs import JobResult, check_kind, render_files
+from kdrender.batch.paths import Input, OutputPaths, all_exist
 from kdrender.errors import (
     DeviceError,
     KdrenderError,
@@ -32,20 +32,24 @@ _LARGE = 100 << 20  # bytes of a model that one worker would keep the others wai
 
 
 class Batch:
-    def __init__(self, inputs: list[Input], request: Request, naming: Naming, files: FileOptions) -> None:
+    def __init__(self, inputs: list[Input], request: Request, output_paths: OutputPaths, files: FileOptions) -> None:
         """Refuses what is wrong for every input."""
-        self.inputs, self._request, self._naming, self._files = inputs, request, naming, files
+        self.inputs, self._request, self._output_paths, self._files = inputs, request, output_paths, files
         options = request.options()
         if len(inputs) > 1 and options.checkpoint:
             raise UsageError("a checkpoint holds the samples of one image; resume a batch with --skip-existing")
-        if len(inputs) > 1 and naming.cameras and "{model}" not in naming.cameras:
-            raise UsageError(f"{naming.cameras}: each model has its own cameras; put {{model}} in --export-cameras")
+        if len(inputs) > 1 and output_paths.cameras and "{model}" not in output_paths.cameras:
+            raise UsageError(
+                f"{output_paths.cameras}: each model has its own cameras; put {{model}} in --export-cameras"
+            )
         for name, kind in (("hdri", "ordinary file"), ("tmp_dir", "folder"), ("asset_root", "folder")):
             exists = os.path.isdir if kind == "folder" else os.path.isfile
             if name in request.given and not exists(request.given[name]):
                 raise KdrenderError(f"{request.given[name]}: there is no such {kind}; check --{name.replace('_', '-')}")
         resolutions = {camera.resolution for camera in request.cameras} or {options.resolution}
-        check_kind(naming.files(inputs[0], 0).image, naming, resolutions, options.background == "transparent")
+        check_kind(
+            output_paths.files(inputs[0], 0).image, output_paths, resolutions, options.background == "transparent"
+        )
 
     def check_start(self) -> None:
         """Refuses what would fail each input in turn."""
@@ -53,27 +57,33 @@ class Batch:
             from kdrender.memory import Budget
 
             Budget(self._request.options().max_memory, self.inputs[0].path)
-        missing = [path for source in self.inputs for path in self._naming.outputs(source, 1) if not path.exists()]
+        missing = [
+            path for source in self.inputs for path in self._output_paths.outputs(source, 1) if not path.exists()
+        ]
         if len(set(map(nearest_folder, missing))) == 1:
-            check_writable(missing[0], self._naming.makes_folders)
+            check_writable(missing[0], self._output_paths.makes_folders)
 
-    def outcomes(self) -> Generator[Outcome, None, None]:
+    def results(self) -> Generator[JobResult, None, None]:
         """Each as its input ends. Those that need no work come first."""
-        naming, errors = self._naming, self._clashes()
+        output_paths, errors = self._output_paths, self._clashes()
         skipped = {
-            s for s in self.inputs if self._files.skip_existing and s not in errors and all_exist(naming.outputs(s))
+            s
+            for s in self.inputs
+            if self._files.skip_existing and s not in errors and all_exist(output_paths.outputs(s))
         }
         errors = self._over_textures([source for source in self.inputs if source not in skipped]) | errors
         yield from (
-            Outcome(source.path, "skipped", naming.outputs(source)) for source in self.inputs if source in skipped
+            JobResult(source.path, "skipped", output_paths.outputs(source))
+            for source in self.inputs
+            if source in skipped
         )
-        yield from (Outcome(source.path, error=error) for source, error in errors.items())
+        yield from (JobResult(source.path, error=error) for source, error in errors.items())
         if waiting := [source for source in self.inputs if source not in skipped and source not in errors]:
             yield from self._rendered(waiting)
 
-    def _rendered(self, waiting: list[Input]) -> Generator[Outcome, None, None]:
+    def _rendered(self, waiting: list[Input]) -> Generator[JobResult, None, None]:
         request, timeout, options = self._request, self._files.timeout, self._request.options()
-        job = _ModelJob(request, self._naming, self._files.skip_existing)
+        job = _ModelJob(request, self._output_paths, self._files.skip_existing)
         pooled = (
             len(waiting) > 1 and not request.cluster and options.device == "cpu" and worker_count(options.workers) > 1
         )
@@ -96,7 +106,9 @@ class Batch:
     def _over_textures(self, sources: list[Input]) -> dict[Input, KdrenderError]:
         """An output that we name may be an image that an input names, or a file beside the input or the output."""
         existing = {
-            source: paths for source in sources if (paths := list(filter(os.path.isfile, self._naming.derived(source))))
+            source: paths
+            for source in sources
+            if (paths := list(filter(os.path.isfile, self._output_paths.derived(source))))
         }
         if not existing:
             return {}
@@ -119,7 +131,7 @@ class Batch:
     def _clashes(self) -> dict[Input, KdrenderError]:
         writers = defaultdict[str, list[Input]](list)
         for source in self.inputs:
-            for path in self._naming.outputs(source, 1):
+            for path in self._output_paths.outputs(source, 1):
                 writers[os.path.normcase(os.path.normpath(path))].append(source)
         return {
             source: KdrenderError(f"{source.path}: {other.path} would write {path} too; {_remedy(source, other)}")
@@ -140,30 +152,30 @@ def _remedy(one: Input, other: Input) -> str:
 @dataclass(frozen=True)
 class _ModelJob:
     request: Request
-    naming: Naming
+    output_paths: OutputPaths
     skip_existing: bool
     folder: Path | None = None  # that a worker of this machine should be in
     witness: Path | None = None  # a file that a worker of a cluster sees if it shares the outputs' folder
     alone: bool = False  # its worker has the whole machine
     name: str = "the batch"
 
-    def render(self, source: Input, show: Callable[[str], object] = lambda _: None) -> Outcome:
-        outcome, start = Outcome(source.path), time.monotonic()
+    def render(self, source: Input, show: Callable[[str], object] = lambda _: None) -> JobResult:
+        result, start = JobResult(source.path), time.monotonic()
 
         def note(message: str) -> None:
-            outcome.warnings.append(message)
+            result.warnings.append(message)
             show(message)
 
         try:
             with warnings_to(note):
-                render_files(source, self.request, self.naming, self.skip_existing, outcome)
+                render_files(source, self.request, self.output_paths, self.skip_existing, result)
         except KdrenderError as error:
-            outcome.error = error.with_traceback(None)  # whose frames would keep the model alive
+            result.error = error.with_traceback(None)  # whose frames would keep the model alive
             error.__cause__ = error.__context__ = None
         except MemoryError:
-            outcome.error = TooLittleMemory(f"{source.path}: memory ran out; use a lower resolution or fewer workers")
-        outcome.seconds = time.monotonic() - start
-        return outcome
+            result.error = TooLittleMemory(f"{source.path}: memory ran out; use a lower resolution or fewer workers")
+        result.seconds = time.monotonic() - start
+        return result
 
     def open_device(self) -> None:
         """A card that is not there is no model's fault."""
@@ -183,17 +195,17 @@ class _ModelJob:
             os.chdir(self.folder)
         return self._work
 
-    def _work(self, task: tuple[Input, str | None]) -> Outcome | None:
+    def _work(self, task: tuple[Input, str | None]) -> JobResult | None:
         """None hands the model back."""
         source, mark = task
         if self.witness and not (self.witness.exists() and _mark_of(source.path) == mark):
             return None
         try:
-            outcome = self.render(source, warning_listener()) if self.alone else self.render(source)
+            result = self.render(source, warning_listener()) if self.alone else self.render(source)
         except Exception as error:
             cause = f"it could not be rendered ({error!r:.200}); export it again, and tell us if that does not help"
-            return Outcome(source.path, error=KdrenderError(f"{source.path}: {cause}"))
-        return None if isinstance(outcome.error, TooLittleMemory) and not self.alone else outcome
+            return JobResult(source.path, error=KdrenderError(f"{source.path}: {cause}"))
+        return None if isinstance(result.error, TooLittleMemory) and not self.alone else result
 
 
 def _mark_of(path: Path) -> str | None:
@@ -202,21 +214,21 @@ def _mark_of(path: Path) -> str | None:
     return None
 
 
-def _isolated(job: _ModelJob, sources: list[Input], timeout: float | None) -> Iterator[Outcome]:
+def _isolated(job: _ModelJob, sources: list[Input], timeout: float | None) -> Iterator[JobResult]:
     """One model after another, in a process that may hang or crash without taking this one along."""
     with closing(Processes(replace(job, folder=Path.cwd(), alone=True), None, 1, timeout)) as pool:
         for source in sources:
             pool.submit(source, (source, None))
-            _, outcome = _collected(pool, job.naming)
-            assert outcome is not None
-            if isinstance(outcome.error, DeviceError):
+            _, result = _collected(pool, job.output_paths)
+            assert result is not None
+            if isinstance(result.error, DeviceError):
                 pool.close()  # a process cannot use a GPU that has failed in it
-            yield outcome
+            yield result
 
 
 def _on_this_machine(
     job: _ModelJob, sources: list[Input], timeout: float | None
-) -> Generator[Outcome, None, list[Input]]:
+) -> Generator[JobResult, None, list[Input]]:
     """Returns those that are left. Each worker has its share of the budget."""
     from kdrender.memory import LEAST, WORKER, memory_limit
 
@@ -229,54 +241,54 @@ def _on_this_machine(
     given = job.request.given | {"workers": 1, "max_memory": limit / workers - WORKER}
     shared = replace(job, request=replace(job.request, given=given), folder=Path.cwd())
     with running(shared, workers, timeout=timeout) as executor:
-        ended = yield from _spread(executor, job.naming, small, lambda source: (source, None))
+        ended = yield from _spread(executor, job.output_paths, small, lambda source: (source, None))
     if len(ended) < len(sources):
         dismiss_workers()  # what they still hold is outside the next build's budget
     return [source for source in sources if source not in ended]
 
 
-def _on_cluster(job: _ModelJob, sources: list[Input]) -> Generator[Outcome, None, list[Input]]:
+def _on_cluster(job: _ModelJob, sources: list[Input]) -> Generator[JobResult, None, list[Input]]:
     """Returns those that are left. A model that a worker cannot see is one of them."""
     given, client = dict(job.request.given, workers=1), job.request.cluster
     if len(sources) < sum(client.nthreads().values()):
         return sources
     given |= {name: str(Path(job.request.given[name]).absolute()) for name in given.keys() & {"hdri", "asset_root"}}
     given.pop("tmp_dir", None)
-    folder, here = nearest_folder(job.naming.files(sources[0], 0).image), Path.cwd()
-    naming, request = replace(job.naming, root=here), Request(given, job.request.cameras)
+    folder, here = nearest_folder(job.output_paths.files(sources[0], 0).image), Path.cwd()
+    output_paths, request = replace(job.output_paths, root=here), Request(given, job.request.cameras)
     with ExitStack() as stack:
         with explaining(folder, "write there", "choose another folder"):
             witness = Path(stack.enter_context(part_file(folder)).name)
-        remote = _ModelJob(request, naming, job.skip_existing, witness=witness)
+        remote = _ModelJob(request, output_paths, job.skip_existing, witness=witness)
         executor = stack.enter_context(running(remote, 1, cluster=client))
         ended = yield from _spread(
-            executor, job.naming, sources, lambda s: (s._replace(path=here / s.path), _mark_of(s.path))
+            executor, job.output_paths, sources, lambda s: (s._replace(path=here / s.path), _mark_of(s.path))
         )
     return [source for source in sources if source not in ended]
 
 
 def _spread(
-    executor: Executor, naming: Naming, sources: list[Input], task: Callable[[Input], Any]
-) -> Generator[Outcome, None, set[Input]]:
+    executor: Executor, output_paths: OutputPaths, sources: list[Input], task: Callable[[Input], Any]
+) -> Generator[JobResult, None, set[Input]]:
     waiting, ended = deque(sources), set[Input]()
     for _ in sources:
         while waiting and executor.has_room:
             executor.submit(waiting[0], task(waiting.popleft()))
-        source, outcome = _collected(executor, naming)
-        if outcome is not None:
+        source, result = _collected(executor, output_paths)
+        if result is not None:
             ended.add(source)
-            for message in outcome.warnings:
+            for message in result.warnings:
                 warn(message)
             yield replace(
-                outcome, input=source.path, outputs=outcome.outputs if outcome.error else naming.outputs(source)
+                result, input=source.path, outputs=result.outputs if result.error else output_paths.outputs(source)
             )
     return ended
 
 
-def _collected(executor: Executor, naming: Naming) -> tuple[Input, Outcome | None]:
+def _collected(executor: Executor, output_paths: OutputPaths) -> tuple[Input, JobResult | None]:
     try:
         return executor.collect()
     except TaskLost as loss:
         source: Input = loss.key
-        sweep(naming.files(source, 0).image.parent, now=True)
-        return source, Outcome(source.path, error=KdrenderError(f"{source.path}: {loss.cause}"), seconds=loss.seconds)
+        sweep(output_paths.files(source, 0).image.parent, now=True)
+        return source, JobResult(source.path, error=KdrenderError(f"{source.path}: {loss.cause}"), seconds=loss.seconds)

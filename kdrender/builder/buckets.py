@@ -9,85 +9,85 @@ from typing import IO
 
 import numpy as np
 
-from kdrender.builder.records import Rows
+from kdrender.builder.records import TriangleRows
 from kdrender.errors import explaining
 from kdrender.load.model import CHUNK
 
 _OVERHEAD = 200  # bytes for an array, apart from its data
 
 
-class Pile:
+class Bucket:
     """Rows of 32-bit words in the order in which they came, wherever they are kept."""
 
     def __init__(self) -> None:
         self.count = self.width = 0
         self.spilled = array("q")  # an offset and a count of rows, in turn
-        self.held: list[Rows] = []
+        self.held: list[TriangleRows] = []
 
 
-class Yard(ExitStack):
+class BucketStore(ExitStack):
     """Keeps all the piles of one build. Its scratch file has no name, so nothing can leave it behind."""
 
-    def __init__(self, room: float, folder: Path) -> None:
+    def __init__(self, limit: float, folder: Path) -> None:
         super().__init__()
-        self._room, self._folder = room, folder
-        self._holding: dict[Pile, None] = {}
+        self._limit, self._folder = limit, folder
+        self._holding: dict[Bucket, None] = {}
         self._held_bytes = 0
         self._scratch: IO[bytes] | None = None
 
-    def add(self, pile: Pile, rows: Rows) -> None:
-        pile.held.append(rows)
-        pile.count, pile.width = pile.count + len(rows), rows.shape[1]
-        self._holding[pile] = None
+    def add(self, bucket: Bucket, rows: TriangleRows) -> None:
+        bucket.held.append(rows)
+        bucket.count, bucket.width = bucket.count + len(rows), rows.shape[1]
+        self._holding[bucket] = None
         self._held_bytes += rows.nbytes + _OVERHEAD
-        if self._held_bytes > self._room:
+        if self._held_bytes > self._limit:
             self._spill()
 
     def _spill(self) -> None:
         with explaining(self._folder, "write scratch data there", "free some room, or choose another --tmp-dir"):
             if self._scratch is None:
                 self._scratch = self.enter_context(tempfile.TemporaryFile(dir=self._folder, buffering=0))  # noqa: SIM115
-            for pile in self._holding:
-                pile.spilled.extend((self._scratch.seek(0, 2), sum(map(len, pile.held))))
-                for rows in _joined(pile.held):
+            for bucket in self._holding:
+                bucket.spilled.extend((self._scratch.seek(0, 2), sum(map(len, bucket.held))))
+                for rows in _joined(bucket.held):
                     unwritten = rows.data.cast("B")
                     while unwritten:
                         unwritten = unwritten[self._scratch.write(unwritten) :]
-                pile.held = []
+                bucket.held = []
         self._holding, self._held_bytes = {}, 0
 
-    def chunks(self, pile: Pile) -> Iterator[Rows]:
+    def chunks(self, bucket: Bucket) -> Iterator[TriangleRows]:
         """Safe to use while other piles grow, though that may spill this one."""
-        spilled, held = pile.spilled[:], pile.held
+        spilled, held = bucket.spilled[:], bucket.held
         for offset, count in zip(spilled[::2], spilled[1::2], strict=True):
             for first in range(0, count, CHUNK):
                 assert self._scratch is not None
-                self._scratch.seek(offset + 4 * pile.width * first)
-                words = np.fromfile(self._scratch, np.float32, min(CHUNK, count - first) * pile.width)
-                yield words.reshape(-1, pile.width)
+                self._scratch.seek(offset + 4 * bucket.width * first)
+                words = np.fromfile(self._scratch, np.float32, min(CHUNK, count - first) * bucket.width)
+                yield words.reshape(-1, bucket.width)
         yield from _joined(held)
 
-    def drain(self, pile: Pile) -> Iterator[Rows]:
+    def drain(self, bucket: Bucket) -> Iterator[TriangleRows]:
         """Its chunks for the last time, for other piles to take up to twice over."""
-        if pile.held and self._held_bytes + 3 * 4 * pile.width * pile.count > self._room:
+        if bucket.held and self._held_bytes + 3 * 4 * bucket.width * bucket.count > self._limit:
             self._spill()
-        yield from self.chunks(pile)
-        self.discard(pile)
+        yield from self.chunks(bucket)
+        self.discard(bucket)
 
-    def read(self, pile: Pile) -> Rows:
-        rows, filled = np.empty((pile.count, pile.width), np.float32), 0
-        for chunk in self.chunks(pile):
+    def read(self, bucket: Bucket) -> TriangleRows:
+        rows, filled = np.empty((bucket.count, bucket.width), np.float32), 0
+        for chunk in self.chunks(bucket):
             rows[filled : filled + len(chunk)] = chunk
             filled += len(chunk)
         return rows
 
-    def discard(self, pile: Pile) -> None:
-        self._held_bytes -= sum(rows.nbytes + _OVERHEAD for rows in pile.held)
-        self._holding.pop(pile, None)
-        pile.held, pile.spilled = [], array("q")
+    def discard(self, bucket: Bucket) -> None:
+        self._held_bytes -= sum(rows.nbytes + _OVERHEAD for rows in bucket.held)
+        self._holding.pop(bucket, None)
+        bucket.held, bucket.spilled = [], array("q")
 
 
-def _joined(parts: list[Rows]) -> Iterator[Rows]:
+def _joined(parts: list[TriangleRows]) -> Iterator[TriangleRows]:
     """The same rows, in arrays of a chunk or so."""
     first = count = 0
     for end, part in enumerate(parts, 1):

@@ -9,7 +9,7 @@ from kdrender.errors import KdrenderError, size_text
 from kdrender.memory import MIB, WORKER, Budget
 
 _PASSES = 96 * MIB  # the chunks, the sample and the plan of the passes over the model
-_FOR_PILES = 1 / 4  # of what is spare
+_FOR_BUCKETS = 1 / 4  # of what is spare
 _BOOKS = 0.5  # bytes a triangle, for the lists of regions and of spills
 _EMITTER = 100  # bytes for each triangle that emits, while their table is made
 _ROW, _REFERENCE = 100, 36  # bytes of work in a region, beside its rows
@@ -19,22 +19,22 @@ _FILE_BYTES = 75  # a triangle with its normals and its share of the tree
 _PLAIN_WIDTH = 13
 
 
-class Room:
+class BuildBudget:
     """Made once the model is loaded and the kernels are compiled, since both take from the budget."""
 
     def __init__(self, budget: Budget, name: str, triangles: int, emitting: int, width: int) -> None:
         self._budget, self._name, self._row = budget, name, 4 * width
         self._fixed = budget.used + _BOOKS * triangles + _EMITTER * emitting
-        self._most_piled = MOST_COPIES * triangles * self._row
-        self.for_piles = min((budget.limit - self._fixed) * _FOR_PILES, 2 * self._most_piled)
-        self._spare = budget.limit - self._fixed - self.for_piles - _PASSES
+        self._most_bucketed = MOST_COPIES * triangles * self._row
+        self.for_buckets = min((budget.limit - self._fixed) * _FOR_BUCKETS, 2 * self._most_bucketed)
+        self._spare = budget.limit - self._fixed - self.for_buckets - _PASSES
         self._demand(max(self._region(min(triangles, 2 * REGION)), min(_PASSES, 1000 * triangles)), "this model")
 
     def _region(self, rows: int) -> float:
         return rows * (self._row + _ROW) + most_references(rows) * _REFERENCE
 
     def _demand(self, work: float, purpose: str) -> None:
-        needed = self._fixed + min(work / (1 - _FOR_PILES), work + 2 * self._most_piled)
+        needed = self._fixed + min(work / (1 - _FOR_BUCKETS), work + 2 * self._most_bucketed)
         if needed > self._budget.limit:
             raise self._budget.too_small(self._name, purpose, needed)
 
@@ -52,8 +52,8 @@ class Room:
 
 def check_disk(name: str, triangles: int, width: int, limit: float, output: Path, scratch: Path) -> None:
     """`output` and `scratch` are folders."""
-    piled, same = 4 * width * triangles * 1.1, output.stat().st_dev == scratch.stat().st_dev
-    tree, spilled = triangles * (_FILE_BYTES + 4 * (width - _PLAIN_WIDTH)), piled * (piled > limit * _FOR_PILES)
+    bucketed, same = 4 * width * triangles * 1.1, output.stat().st_dev == scratch.stat().st_dev
+    tree, spilled = triangles * (_FILE_BYTES + 4 * (width - _PLAIN_WIDTH)), bucketed * (bucketed > limit * _FOR_BUCKETS)
     for folder, size in [(output, tree + spilled)] if same else [(output, tree), (scratch, spilled)]:
         if size > (free := shutil.disk_usage(folder).free):
             raise KdrenderError(

@@ -5,14 +5,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from kdrender.builder.records import FACE, Rows
+from kdrender.builder.records import FACE, TriangleRows
 from kdrender.scene.regions import EMITTER_ROW
 from kdrender.shapes.triangle import TRIANGLE_BYTES
 
 FOUND = np.dtype([("triangle", "<i8"), ("face", "<i4"), ("power", "<f8")])
 
 
-def emitters_in(rows: Rows, order: NDArray[np.int32], densities: NDArray[np.float64]) -> NDArray[Any]:
+def emitters_in(rows: TriangleRows, order: NDArray[np.int32], densities: NDArray[np.float64]) -> NDArray[Any]:
     """A region's, with positions from its start. `densities` has each row's power a unit of area."""
     places = np.flatnonzero(densities[order] > 0)
     taken = rows[order[places]]

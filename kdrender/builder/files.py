@@ -11,7 +11,7 @@ from kdrender.options import BuildOptions
 from kdrender.scene.mapped import MappedScene
 
 
-def baked(source: Any, path: Path | None, options: BuildOptions, shading: str = "auto") -> MappedScene:
+def build_scene(source: Any, path: Path | None, options: BuildOptions, shading: str = "auto") -> MappedScene:
     """`source` may also be a scene that was built before."""
     from kdrender.memory import Budget
 
@@ -25,23 +25,23 @@ def baked(source: Any, path: Path | None, options: BuildOptions, shading: str = 
         with explaining(scratch, "write scratch data there", "choose another --tmp-dir"):
             tempfile.TemporaryFile(dir=scratch).close()
 
-    from kdrender.builder.build import bake
+    from kdrender.builder.build import write_scene
     from kdrender.load.reader import load
 
     with sparing_inputs([path] if path else []):
         model = load(source, options.asset_root, budget, real(path).parent if path and not options.tmp_dir else scratch)
-    model.look.up = options.up or model.look.up
+    model.description.up = options.up or model.description.up
     model = model if shading == "auto" else model.shaded(shading)
     if path is not None:
         with replacing(path) as file:
-            bake(model, file, real(path).parent, options, budget)
+            write_scene(model, file, real(path).parent, options, budget)
         with explaining(path, "read it", "check its permissions"):  # only now, since Windows renames no open file
             return _fresh(path.open("rb"), str(path))
     with (
         explaining(scratch, "write a tree there", "free some room, or choose another --tmp-dir"),
         tempfile.TemporaryFile(dir=scratch) as nameless,
     ):
-        bake(model, nameless, scratch, options, budget)
+        write_scene(model, nameless, scratch, options, budget)
         return _fresh(duplicate(nameless), model.name)
 
 

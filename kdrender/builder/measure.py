@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kdrender.checks import LARGEST
-from kdrender.description.scene import Look
+from kdrender.description.scene import SceneDescription
 from kdrender.errors import KdrenderError, warn
 from kdrender.lanes import entry
 from kdrender.lanes.layout import Bytes, DoubleRows
@@ -19,7 +19,7 @@ SAMPLE = 1 << 18
 
 
 @dataclass
-class Survey:
+class ModelStats:
     triangles: int
     bounds: NDArray[np.float64]
     area: float
@@ -88,11 +88,11 @@ def measure(corners: DoubleRows, bounds: DoubleRows, finite: Bytes) -> float:
     return area
 
 
-def take_survey(model: Model) -> Survey:
+def measure_model(model: Model) -> ModelStats:
     bounds, area, attributes, sample = np.array([[np.inf] * 3, [-np.inf] * 3]), 0.0, {"normals"}, []
-    emits = np.array([material.power > 0 for material in model.look.materials])
+    emits = np.array([material.power > 0 for material in model.description.materials])
     faces = kept = emitting = 0
-    mirrored, worth_keeping = list[int](), useful_attributes(model.look)
+    mirrored, worth_keeping = list[int](), useful_attributes(model.description)
     measure.compile()
     with phase("measuring", model.triangles, "triangles") as advance:
         for chunk in model.chunks():
@@ -106,12 +106,12 @@ def take_survey(model: Model) -> Survey:
             faces, kept = faces + len(chunk), kept + int(np.count_nonzero(finite))
             advance(len(chunk))
     _check(model.name, faces, kept, bounds)
-    return Survey(kept, bounds, area, attributes, emitting, sample, mirrored)
+    return ModelStats(kept, bounds, area, attributes, emitting, sample, mirrored)
 
 
-def useful_attributes(look: Look) -> set[str]:
-    mapped = {"uvs", "second_uvs"} if any(material.maps for material in look.materials) else set()
-    return {"colors", *mapped, *(["materials"] if len(look.materials) > 1 else [])}
+def useful_attributes(description: SceneDescription) -> set[str]:
+    mapped = {"uvs", "second_uvs"} if any(material.maps for material in description.materials) else set()
+    return {"colors", *mapped, *(["materials"] if len(description.materials) > 1 else [])}
 
 
 def attributes_of(chunk: Mesh, useful: set[str]) -> set[str]:

@@ -11,8 +11,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from kdrender.builder.records import CREASED, NORMALS, SMOOTH, Rows
-from kdrender.lanes import entry, kernel
+from kdrender.builder.records import CREASED, NORMALS, SMOOTH, TriangleRows
+from kdrender.lanes import entry, inline
 from kdrender.lanes.functions import lowest_bit
 from kdrender.lanes.layout import Bytes, DoubleRows, FloatRows, IntRows, Ints
 from kdrender.scene.octahedron import encode
@@ -30,7 +30,7 @@ class _Fans(NamedTuple):
     following: Ints
 
 
-@kernel
+@inline
 def _slot(table: IntRows, x: int, y: int, z: int) -> int:
     """Where a position is in the table, or where it would go."""
     mixed = (x * 0x2545F4914F6CDD1D + y) * 0x369DEA0F31A53F85 + z
@@ -42,7 +42,7 @@ def _slot(table: IntRows, x: int, y: int, z: int) -> int:
     return slot
 
 
-@kernel
+@inline
 def _link(words: IntRows, wanted: Bytes, fans: _Fans, opening: np.bool_) -> None:
     """One pass opens a list for each wanted corner's vertex, and another adds the remaining corners to those."""
     for triangle in range(len(words)):
@@ -56,7 +56,7 @@ def _link(words: IntRows, wanted: Bytes, fans: _Fans, opening: np.bool_) -> None
                     fans.following[4 * triangle + k], fans.table[slot, 3] = max(head, _END), 4 * triangle + k
 
 
-@kernel
+@inline
 def _point(rows: FloatRows, triangle: int, k: int) -> tuple[float, float, float]:
     return (
         np.float64(rows[triangle, 3 * k]),
@@ -65,7 +65,7 @@ def _point(rows: FloatRows, triangle: int, k: int) -> tuple[float, float, float]
     )
 
 
-@kernel
+@inline
 def _face(rows: FloatRows, corner: int) -> tuple[float, float, float, float]:
     """The unit normal of a corner's face, and the corner's weight."""
     triangle, k = corner >> 2, corner & 3
@@ -79,7 +79,7 @@ def _face(rows: FloatRows, corner: int) -> tuple[float, float, float, float]:
     return x * inverse, y * inverse, z * inverse, sine * (acute if cosine > 0 else math.pi - acute)
 
 
-@kernel
+@inline
 def _near(fan: DoubleRows, size: int, x: float, y: float, z: float, least: float) -> int:
     """A bit for each face whose cosine with (x, y, z) is above `least`."""
     near = 0
@@ -88,7 +88,7 @@ def _near(fan: DoubleRows, size: int, x: float, y: float, z: float, least: float
     return near
 
 
-@kernel
+@inline
 def _mean(fan: DoubleRows, size: int, members: int, x: float, y: float, z: float) -> tuple[int, float]:
     """The members' normal, and its cosine with (x, y, z)."""
     sum_x = sum_y = sum_z = 0.0
@@ -99,7 +99,7 @@ def _mean(fan: DoubleRows, size: int, members: int, x: float, y: float, z: float
     return encode(sum_x, sum_y, sum_z) if 0 < cosine < 1 - 5e-9 else FLAT, cosine
 
 
-@kernel
+@inline
 def _normal(fan: DoubleRows, size: int, x: float, y: float, z: float, creased: bool) -> int:
     reached = near = _near(fan, size, x, y, z, _CREASE if creased else -0.99)  # never the face's own back
     if creased and near != (1 << size) - 1:
@@ -141,7 +141,7 @@ def _smooth(rows: FloatRows, words: IntRows, wanted: Bytes, fans: _Fans, fan: Do
                 corner = fans.following[corner]
 
 
-def work_out_normals(rows: Rows, wanted: NDArray[np.bool_]) -> None:
+def work_out_normals(rows: TriangleRows, wanted: NDArray[np.bool_]) -> None:
     """Settle the pending corners that are `wanted`, and those that share their vertices.
 
     `rows` must hold every triangle around those vertices.

@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from kdrender.builder.measure import Survey, corners_of, is_mirrored, transformed
+from kdrender.builder.measure import ModelStats, corners_of, is_mirrored, transformed
 from kdrender.load.model import Mesh, Model
 from kdrender.scene.octahedron import encode_normals
 from kdrender.scene.regions import ATTRIBUTES, FLAT, WHITE
 
-Rows = NDArray[np.float32]
+TriangleRows = NDArray[np.float32]
 
 FACE = 9
 NORMALS = 10
@@ -31,16 +31,16 @@ def width_of(columns: dict[str, slice]) -> int:
     return int(max(column.stop for column in columns.values()))
 
 
-def records(model: Model, survey: Survey) -> Iterator[Rows]:
+def records(model: Model, measured: ModelStats) -> Iterator[TriangleRows]:
     """The second pass over a model."""
-    columns, first = columns_for(survey.attributes), 0
+    columns, first = columns_for(measured.attributes), 0
     for chunk in model.chunks():
         # A mirror turns a triangle's front to the back, and swapping two corners turns it again.
         order = [0, 2, 1] if is_mirrored(chunk) else slice(None)
         corners = corners_of(chunk)[:, order]
         rows = np.empty((len(chunk), width_of(columns)), np.float32)
         with np.errstate(invalid="ignore", over="ignore"):
-            rows[:, :FACE] = survey.to_local(corners).reshape(-1, 9) + np.float32(0)  # no -0, so that corners weld
+            rows[:, :FACE] = measured.to_local(corners).reshape(-1, 9) + np.float32(0)  # no -0, so that corners weld
         words = rows.view(np.int32)
         words[:, FACE] = np.arange(first, first + len(chunk)) if chunk.faces is None else chunk.faces
         for name, column in columns.items():

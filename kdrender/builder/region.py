@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 
 from kdrender.builder import hull, normals
 from kdrender.builder.emitters import emitters_in
-from kdrender.builder.records import FACE, NORMALS, Rows
-from kdrender.builder.stats import Tally
+from kdrender.builder.records import FACE, NORMALS, TriangleRows
+from kdrender.builder.stats import TreeStats
 from kdrender.lanes import entries_in, entry
 from kdrender.lanes.device import open_device
 from kdrender.lanes.layout import Bytes, FloatRows, IntRows, Ints
@@ -19,8 +19,8 @@ from kdrender.scene.integrity import piece_checksums
 from kdrender.scene.regions import REGION_ROW, WHITE
 from kdrender.tree.building import pack, route, subtree
 from kdrender.tree.building.builders import CpuBuilder, GpuBuilder, Subtree, builder_on
-from kdrender.tree.building.pack import Laid
-from kdrender.tree.building.subtree import Outline
+from kdrender.tree.building.pack import PackedTree
+from kdrender.tree.building.subtree import BuildTree
 from kdrender.tree.node import Node
 
 
@@ -29,41 +29,41 @@ def most_references(triangles: int) -> int:
     return min(32 * triangles, triangles + (1 << 21))
 
 
-class Border(NamedTuple):
+class Seam(NamedTuple):
     """The triangles that a region shares with others, in its own order."""
 
     faces: NDArray[np.int32]
     normals: NDArray[np.int32]
 
 
-class BorderTask(NamedTuple):
+class SeamTask(NamedTuple):
     """Work out the normals of shared triangles' corners, where this region holds the whole fan."""
 
-    rows: Rows
+    rows: TriangleRows
     cell: NDArray[np.float32]
 
 
 class RegionTask(NamedTuple):
-    rows: Rows
+    rows: TriangleRows
     cell: NDArray[np.float32]
     depth: int
-    border_normals: NDArray[np.int32] | None
+    seam_normals: NDArray[np.int32] | None
 
 
 class _Contents(NamedTuple):
     """All of a region that lies before its tree."""
 
-    rows: Rows
+    rows: TriangleRows
     order: NDArray[np.int32]
     parts: dict[str, NDArray[Any]]
     row: NDArray[Any]
 
 
-class Region(NamedTuple):
+class BuiltRegion(NamedTuple):
     parts: list[NDArray[Any]]  # its bytes
     row: NDArray[Any]  # of the region table, as if it started at 0
     root: Node
-    tally: Tally
+    stats: TreeStats
     extremes: NDArray[np.float32]
     emitters: NDArray[Any]
     checksums: list[int]
@@ -83,7 +83,7 @@ def _mark_inside(rows: FloatRows, cell: FloatRows, inside: Bytes, shared: Bytes)
             shared[row] |= not within
 
 
-def _corners_inside(rows: Rows, cell: NDArray[np.float32]) -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:
+def _corners_inside(rows: TriangleRows, cell: NDArray[np.float32]) -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:
     """Which corners lie in the cell, and which triangles have one that does not."""
     inside, shared = np.empty((len(rows), 3), bool), np.empty(len(rows), bool)
     _mark_inside(rows, cell, inside.reshape(-1).view(np.uint8), shared.view(np.uint8))
@@ -106,7 +106,7 @@ def compile_builder() -> None:
 
 
 @dataclass(frozen=True)
-class BakeJob:
+class BuildJob:
     name: str
     columns: dict[str, slice]
     directions: NDArray[np.float32]
@@ -115,31 +115,35 @@ class BakeJob:
     device: str
 
     def start(self, file: BinaryIO | None) -> Work:
-        """A task is a `BorderTask`, or a list of `RegionTask`, whose trees are grown in one go."""
+        """A task is a `SeamTask`, or a list of `RegionTask`, whose trees are grown in one go."""
         compile_builder()
         device = open_device(self.device)
         with device.held():
             trees = builder_on(device, self.name, self.offset_bits)
 
-        def work(task: BorderTask | list[RegionTask]) -> Border | list[Region]:
-            if isinstance(task, BorderTask):
-                return _border(task)
+        def work(task: SeamTask | list[RegionTask]) -> Seam | list[BuiltRegion]:
+            if isinstance(task, SeamTask):
+                return _seam(task)
             subtrees = [_smoothed(region) for region in task]
             with device.held():
                 return self._regions(trees, subtrees)
 
         return work
 
-    def _regions(self, trees: CpuBuilder | GpuBuilder, subtrees: list[Subtree]) -> list[Region]:
-        if (outlines := trees.grow(subtrees)) is None:
+    def _regions(self, trees: CpuBuilder | GpuBuilder, subtrees: list[Subtree]) -> list[BuiltRegion]:
+        if (build_trees := trees.build(subtrees)) is None:
             half = len(subtrees) // 2
             return self._regions(trees, subtrees[:half]) + self._regions(trees, subtrees[half:])
-        contents = [self._contents(tree.triangles, outline) for tree, outline in zip(subtrees, outlines, strict=True)]
-        laid = trees.lay_out(outlines, [sum(part.nbytes for part in content.parts.values()) for content in contents])
-        return list(map(self._region, contents, outlines, laid))
+        contents = [
+            self._contents(tree.triangles, build_tree) for tree, build_tree in zip(subtrees, build_trees, strict=True)
+        ]
+        packed = trees.pack_tree(
+            build_trees, [sum(part.nbytes for part in content.parts.values()) for content in contents]
+        )
+        return list(map(self._region, contents, build_trees, packed))
 
-    def _contents(self, rows: Rows, outline: Outline) -> _Contents:
-        words, order = rows.view(np.int32), pack.renumber(outline, len(rows))
+    def _contents(self, rows: TriangleRows, build_tree: BuildTree) -> _Contents:
+        words, order = rows.view(np.int32), pack.renumber(build_tree, len(rows))
         triangles = np.empty((len(order), FACE + 1), np.int32)
         _store_triangles(words, order, triangles)
         parts: dict[str, NDArray[Any]] = {"triangles": triangles}
@@ -154,29 +158,29 @@ class BakeJob:
         parts["padding"] = np.zeros(sum(part.size for part in parts.values()) % 2, np.int32)
         return _Contents(rows, order, parts, row)
 
-    def _region(self, contents: _Contents, outline: Outline, laid: Laid) -> Region:
+    def _region(self, contents: _Contents, build_tree: BuildTree, packed: PackedTree) -> BuiltRegion:
         rows, order, parts, row = contents
-        tally = Tally.of(outline, laid.extensions)
-        tally.bytes.update(
-            {name: part.nbytes for name, part in parts.items() if name != "padding"}, tree=laid.data.nbytes
+        stats = TreeStats.of(build_tree, packed.extensions)
+        stats.bytes.update(
+            {name: part.nbytes for name, part in parts.items() if name != "padding"}, tree=packed.data.nbytes
         )
         column = self.columns.get("materials")
         materials = rows.view(np.int32)[:, column.start] if column else np.zeros(len(rows), int)
         emitters = emitters_in(rows, order, self.powers[materials])
-        data, extremes = [*parts.values(), laid.data], hull.extremes_of(rows, self.directions)
-        return Region(data, row, laid.root, tally, extremes, emitters, piece_checksums(data))
+        data, extremes = [*parts.values(), packed.data], hull.extremes_of(rows, self.directions)
+        return BuiltRegion(data, row, packed.root, stats, extremes, emitters, piece_checksums(data))
 
 
 def _smoothed(task: RegionTask) -> Subtree:
     inside, shared = _corners_inside(task.rows, task.cell)
     normals.work_out_normals(task.rows, inside)
-    if task.border_normals is not None:
-        task.rows.view(np.int32)[shared, NORMALS : NORMALS + 3] = task.border_normals
+    if task.seam_normals is not None:
+        task.rows.view(np.int32)[shared, NORMALS : NORMALS + 3] = task.seam_normals
     return Subtree(task.rows, task.cell, task.depth, most_references(len(task.rows)))
 
 
-def _border(task: BorderTask) -> Border:
+def _seam(task: SeamTask) -> Seam:
     inside, shared = _corners_inside(task.rows, task.cell)
     normals.work_out_normals(task.rows, inside & shared[:, None])
     words = task.rows.view(np.int32)[shared]
-    return Border(words[:, FACE].copy(), np.where(inside[shared], words[:, NORMALS : NORMALS + 3], 0))
+    return Seam(words[:, FACE].copy(), np.where(inside[shared], words[:, NORMALS : NORMALS + 3], 0))

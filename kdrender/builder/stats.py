@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from kdrender.tree.building.subtree import Outline
+from kdrender.tree.building.subtree import BuildTree
 from kdrender.tree.node import BLOCK, EXTENSION_BYTES, LEAF, NODE_BYTES
 
 _WIDE_NODE_BYTES = 16  # a 64-bit offset and a second word, padded to the offset's alignment
@@ -15,7 +15,7 @@ _BLOCK_COST, _TRIANGLE_COST = 8, 0.25  # in steps through an inner node, as the 
 
 
 @dataclass
-class Tally:
+class TreeStats:
     inner: int = 0
     extensions: int = 0
     cost: float = 0.0  # not yet divided by the root's area
@@ -24,19 +24,19 @@ class Tally:
     bytes: Counter[str] = field(default_factory=Counter)
 
     @classmethod
-    def of(cls, outline: Outline, extensions: int, with_leaves: bool = True) -> "Tally":
+    def of(cls, build_tree: BuildTree, extensions: int, with_leaves: bool = True) -> "TreeStats":
         """The leaves of the top are counted as the roots of their regions."""
-        inner = outline.tag != LEAF
-        tally = cls(int(inner.sum()), extensions, float(outline.area[inner].sum(dtype=float)))
+        inner = build_tree.tag != LEAF
+        stats = cls(int(inner.sum()), extensions, float(build_tree.area[inner].sum(dtype=float)))
         if with_leaves:
-            sizes = outline.second[~inner]
-            tally.cost += float(
-                (outline.area[~inner] * (-(-sizes // BLOCK) * _BLOCK_COST + sizes * _TRIANGLE_COST)).sum()
+            sizes = build_tree.payload[~inner]
+            stats.cost += float(
+                (build_tree.area[~inner] * (-(-sizes // BLOCK) * _BLOCK_COST + sizes * _TRIANGLE_COST)).sum()
             )
-            tally.leaf_sizes, tally.leaf_depths = _counted(sizes), _counted(outline.depth[~inner])
-        return tally
+            stats.leaf_sizes, stats.leaf_depths = _counted(sizes), _counted(build_tree.depth[~inner])
+        return stats
 
-    def add(self, other: "Tally") -> None:
+    def add(self, other: "TreeStats") -> None:
         for name, value in vars(other).items():
             setattr(self, name, getattr(self, name) + value)
 

@@ -6,12 +6,12 @@ from dataclasses import dataclass, field
 import numpy as np
 from numpy.typing import NDArray
 
-from kdrender.builder.buckets import Pile, Yard
+from kdrender.builder.buckets import Bucket, BucketStore
 from kdrender.builder.measure import sampled
-from kdrender.builder.records import FACE, Rows
+from kdrender.builder.records import FACE, TriangleRows
 from kdrender.progress import Advance
 from kdrender.tree.building.route import Router
-from kdrender.tree.building.subtree import Outline, grow
+from kdrender.tree.building.subtree import BuildTree, build_subtree
 from kdrender.tree.node import LEAF
 
 REGION = 1 << 16  # the size aimed at; a pile of more than twice this is split again
@@ -20,68 +20,70 @@ _FEWEST_SAMPLES = 64  # a region
 
 
 @dataclass
-class Site:
+class TopLeaf:
     """A leaf of the top, where a region will stand."""
 
     cell: NDArray[np.float32]
     depth: int
-    pile: Pile = field(default_factory=Pile)
+    bucket: Bucket = field(default_factory=Bucket)
 
 
 class Top:
-    def __init__(self, yard: Yard) -> None:
-        self._yard = yard
+    def __init__(self, store: BucketStore) -> None:
+        self._store = store
         self._nodes: list[tuple[int, int, int, float]] = []
-        self.sites: list[Site] = []
+        self.leaves: list[TopLeaf] = []
 
     @property
-    def outline(self) -> Outline:
-        tag, second, depth, area = zip(*self._nodes, strict=True)
-        return Outline(
-            np.array(tag, "i4"), np.array(second, "i4"), np.array(depth, "i4"), np.array(area, "f4"), np.empty(0, "i4")
+    def build_tree(self) -> BuildTree:
+        tag, payload, depth, area = zip(*self._nodes, strict=True)
+        return BuildTree(
+            np.array(tag, "i4"), np.array(payload, "i4"), np.array(depth, "i4"), np.array(area, "f4"), np.empty(0, "i4")
         )
 
     def divide(
         self,
-        site: Site,
-        chunks: Iterable[Rows],
+        parent: TopLeaf,
+        chunks: Iterable[TriangleRows],
         count: int,
-        sample: list[Rows],
+        sample: list[TriangleRows],
         advance: Advance,
         copies: float = MOST_COPIES,
     ) -> None:
-        """Plan the splits below `site`, and sort its `count` triangles into the new leaves' piles.
+        """Plan the splits below `parent`, and sort its `count` triangles into the new leaves' piles.
 
         The sample is used up, so that no caller holds it through the recursion.
         """
-        plan = _plan(site, np.concatenate(sample), count, copies)
+        plan = _plan(parent, np.concatenate(sample), count, copies)
         sample.clear()
-        router = Router(plan, site.cell)
-        leaves = {node: Site(cell, int(plan.depth[node])) for node, cell in router.cells.items()}
+        router = Router(plan, parent.cell)
+        leaves = {node: TopLeaf(cell, int(plan.depth[node])) for node, cell in router.cells.items()}
         for rows in chunks:
             for node, taken in router.route(rows):
-                self._yard.add(leaves[node].pile, rows.take(taken, axis=0))
+                self._store.add(leaves[node].bucket, rows.take(taken, axis=0))
             advance(len(rows))
 
-        copies *= count / sum(leaf.pile.count for leaf in leaves.values())
+        copies *= count / sum(leaf.bucket.count for leaf in leaves.values())
         for node, entry in enumerate(zip(*(column.tolist() for column in plan[:4]), strict=True)):
-            if entry[0] == LEAF and 2 * REGION < leaves[node].pile.count < count:
+            if entry[0] == LEAF and 2 * REGION < leaves[node].bucket.count < count:
                 self._divide_again(leaves[node], copies)
             else:
                 self._nodes.append(entry)
-                self.sites += [leaves[node]] if entry[0] == LEAF else []
+                self.leaves += [leaves[node]] if entry[0] == LEAF else []
 
-    def _divide_again(self, site: Site, copies: float) -> None:
-        count = site.pile.count
+    def _divide_again(self, parent: TopLeaf, copies: float) -> None:
+        count = parent.bucket.count
         # The first sample chose by the same hash, so turn the faces' numbers to get a fresh one.
         parts = [
-            rows[sampled(rows.view("u4")[:, FACE] ^ site.depth << 20, count), : FACE + 1]
-            for rows in self._yard.chunks(site.pile)
+            rows[sampled(rows.view("u4")[:, FACE] ^ parent.depth << 20, count), : FACE + 1]
+            for rows in self._store.chunks(parent.bucket)
         ]
-        self.divide(site, self._yard.drain(site.pile), count, parts, lambda _: None, copies)
+        self.divide(parent, self._store.drain(parent.bucket), count, parts, lambda _: None, copies)
 
 
-def _plan(site: Site, sample: Rows, count: int, copies: float) -> Outline:
+def _plan(parent: TopLeaf, sample: TriangleRows, count: int, copies: float) -> BuildTree:
     enough = max(len(sample) * REGION // count, _FEWEST_SAMPLES) if count > 2 * REGION else len(sample)
-    plan = grow(sample, site.cell, depth=site.depth, most_references=int(len(sample) * max(copies, 1)), enough=enough)
-    return Outline(plan.tag.copy(), plan.second.copy(), plan.depth.copy(), plan.area.copy(), np.empty(0, np.int32))
+    plan = build_subtree(
+        sample, parent.cell, depth=parent.depth, most_references=int(len(sample) * max(copies, 1)), enough=enough
+    )
+    return BuildTree(plan.tag.copy(), plan.payload.copy(), plan.depth.copy(), plan.area.copy(), np.empty(0, np.int32))

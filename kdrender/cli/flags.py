@@ -11,7 +11,7 @@ from kdrender.options import (
     AOVS,
     AZIMUTH,
     ELEVATION,
-    LOOKS,
+    PRESET_NAMES,
     SHADINGS,
     BuildOptions,
     FileOptions,
@@ -113,12 +113,12 @@ camera = together(
     flag("--ortho", "HEIGHT|auto", "An orthographic view, this high in model units."),
 )
 
-look = together(
+description = together(
     flag("--hdri", "FILE", "Light the scene with a .hdr or .exr panorama."),
     flag("--hdri-rotation", "DEGREES", "Turn the panorama about the up axis."),
     flag("--hdri-strength", "FACTOR", "Scale its light."),
     switch("--file-lights", "Use the mesh file's own lights."),
-    flag("--material", LOOKS, "Replace the materials."),
+    flag("--material", PRESET_NAMES, "Replace the materials."),
     flag("--background", "COLOR|transparent|sky", "A colour is '#rrggbb' or linear R,G,B."),
     switch("--ground/--no-ground", "A ground that only catches shadows."),
     flag("--color", "COLOR", "Replace the base colours."),

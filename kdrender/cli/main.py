@@ -35,7 +35,7 @@ def build(source: Path, output: Path | None, quiet: bool, **options: Any) -> Non
 @flags.flag("-o --output", "FILE", "PNG, JPEG, WebP, EXR, GIF or MP4. [default: NAME.png here]")
 @flags.work
 @flags.camera
-@flags.look
+@flags.description
 @flags.views
 @flags.jobs
 @flags.shared

@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from kdrender.batch.outputs import Outcome
+from kdrender.batch.outputs import JobResult
 from kdrender.errors import KdrenderError, explaining
 from kdrender.files import try_lock
 
@@ -41,15 +41,15 @@ class ReportFile:
                 self._earlier[_key(fields["input"])] = list(fields["warnings"]), fields["triangles"]
         return bool(start)
 
-    def write(self, outcome: Outcome) -> None:
+    def write(self, result: JobResult) -> None:
         if self._silent:
             return
-        if outcome.status == "skipped" and (earlier := self._earlier.get(_key(outcome.input))):
-            outcome = replace(outcome, warnings=earlier[0], triangles=earlier[1])
+        if result.status == "skipped" and (earlier := self._earlier.get(_key(result.input))):
+            result = replace(result, warnings=earlier[0], triangles=earlier[1])
         with explaining(self._path, "write it", "free some room"):
             if self._stale:
                 self._stale = bool(self._file.truncate(0))
-            unwritten = _line(outcome)
+            unwritten = _line(result)
             while unwritten:
                 unwritten = unwritten[self._file.write(unwritten) :]
 
@@ -67,14 +67,14 @@ def _key(path: Any) -> str:
     return os.path.normpath(Path(path).absolute())
 
 
-def _line(outcome: Outcome) -> bytes:
+def _line(result: JobResult) -> bytes:
     fields = {
-        "input": str(outcome.input),
-        "status": outcome.status,
-        "outputs": list(map(str, outcome.outputs)),
-        "message": str(outcome.error or ""),
-        "warnings": outcome.warnings,
-        "triangles": outcome.triangles,
-        "seconds": round(outcome.seconds, 3),
+        "input": str(result.input),
+        "status": result.status,
+        "outputs": list(map(str, result.outputs)),
+        "message": str(result.error or ""),
+        "warnings": result.warnings,
+        "triangles": result.triangles,
+        "seconds": round(result.seconds, 3),
     }
     return json.dumps(fields).encode() + b"\n"

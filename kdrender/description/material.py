@@ -13,7 +13,7 @@ BASE_COLOR = (0.6, 0.6, 0.6)
 
 
 BLACK, WHITE = (0.0, 0.0, 0.0), (1.0, 1.0, 1.0)
-MAPS = ("color", "opacity", "metallic", "roughness", "emission", "normal")
+TEXTURE_SLOTS = ("color", "opacity", "metallic", "roughness", "emission", "normal")
 WRAPS = ("repeat", "clamp", "mirror")
 MATERIAL_TYPES, ALPHA_MODES = ("diffuse", "pbr", "glass", "thin_glass", "unlit"), ("opaque", "mask", "blend")
 RGB = -1  # in place of one channel
@@ -37,7 +37,7 @@ class Bitmap:
 
 
 @dataclass(frozen=True)
-class Map:
+class TextureRef:
     """A bitmap as a material uses it. It multiplies the material's number or colour."""
 
     bitmap: Bitmap
@@ -72,7 +72,7 @@ class Material:
     opacity: float = 1.0
     cutoff: float = 0.5
     normal_scale: float = 1.0
-    maps: dict[str, Map] = field(default_factory=dict)
+    maps: dict[str, TextureRef] = field(default_factory=dict)
 
     @property
     def power(self) -> float:

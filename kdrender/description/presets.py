@@ -2,7 +2,7 @@
 
 from kdrender.description.material import WHITE, Material
 
-MATERIALS = {
+MATERIAL_PRESETS = {
     "clay": Material("diffuse", (0.66, 0.5, 0.4)),
     "plastic": Material("pbr", (0.04, 0.2, 0.62), roughness=0.25),
     "metal": Material("pbr", (0.9, 0.9, 0.92), metallic=1.0, roughness=0.38),

@@ -10,7 +10,7 @@ from typing import Any, get_args, get_origin
 from kdrender.checks import Triple, checked
 from kdrender.description.axes import UP_AXES
 from kdrender.description.light import LIGHT_TYPES, Environment, Light
-from kdrender.description.material import ALPHA_MODES, MAPS, MATERIAL_TYPES, WRAPS, Bitmap, Material
+from kdrender.description.material import ALPHA_MODES, MATERIAL_TYPES, TEXTURE_SLOTS, WRAPS, Bitmap, Material
 from kdrender.options import CAMERA_KEYS, RENDER_KEYS, RenderOptions, checks_of
 
 
@@ -26,7 +26,7 @@ class FileCamera:
 
 
 @dataclass
-class Look:
+class SceneDescription:
     up: str = "+Y"
     materials: list[Material] = field(default_factory=list)
     environment: Environment | None = None
@@ -35,7 +35,7 @@ class Look:
     file_cameras: list[FileCamera] = field(default_factory=list)
     options: dict[str, Any] = field(default_factory=dict)
 
-    def with_bitmaps(self, change: Callable[[Bitmap, str], Bitmap]) -> "Look":
+    def with_bitmaps(self, change: Callable[[Bitmap, str], Bitmap]) -> "SceneDescription":
         """`change` gets each bitmap once, with the name of the section that it belongs in."""
         once, environment = cache(change), self.environment
         materials = [
@@ -57,7 +57,7 @@ class Look:
         named += [("light type", light.type, LIGHT_TYPES) for light in (*self.lights, *self.file_lights)]
         for material in self.materials:
             named += [("material type", material.type, MATERIAL_TYPES), ("alpha mode", material.alpha, ALPHA_MODES)]
-            named += [("map", name, MAPS) for name in material.maps]
+            named += [("map", name, TEXTURE_SLOTS) for name in material.maps]
             named += [("wrap mode", wrap, WRAPS) for use in material.maps.values() for wrap in use.wrap]
         return (f'{kind} "{name[:60]}"' for kind, name, known in named if name not in known)
 
@@ -65,9 +65,9 @@ class Look:
         return json.dumps(self, separators=(",", ":"), default=_unusual_fields).encode()
 
     @classmethod
-    def from_json(cls, text: bytes) -> "Look":
-        look: Look = _revived(cls, json.loads(text))
-        return look
+    def from_json(cls, text: bytes) -> "SceneDescription":
+        description: SceneDescription = _revived(cls, json.loads(text))
+        return description
 
 
 def _unusual_fields(record: Any) -> dict[str, Any]:

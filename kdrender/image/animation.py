@@ -35,7 +35,7 @@ def check_animation(path: Path, resolutions: set[tuple[int, int]], transparent: 
             raise KdrenderError(f"{path}: MP4 has no transparency; write a WebP, or give the background a colour")
 
 
-class Reel:
+class AnimationWriter:
     def __init__(self, folder: Path) -> None:
         self._folder, self._sizes = folder, list[int]()
         self._file = tempfile.TemporaryFile(dir=folder)  # noqa: SIM115

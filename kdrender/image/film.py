@@ -6,14 +6,24 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-LIGHT, COVERED, SKY, FALLING, BLOCKED, ALBEDO, NORMAL = slice(0, 3), 3, slice(4, 7), 7, 8, slice(9, 12), slice(12, 15)
+LIGHT, COVERAGE, SKY, UNSHADOWED, SHADOWED, ALBEDO, NORMAL = (
+    slice(0, 3),
+    3,
+    slice(4, 7),
+    7,
+    8,
+    slice(9, 12),
+    slice(12, 15),
+)
 _CHANNELS = 15
 _BRIGHTEST = np.finfo(np.float32).max
 
 
-def channels_for(*, sky: bool, ground: bool, guides: bool) -> tuple[int, ...]:
+def channels_for(*, sky: bool, ground: bool, features: bool) -> tuple[int, ...]:
     """A film keeps only the channels that its render fills."""
-    return (0, 1, 2, COVERED) + (4, 5, 6) * sky + (FALLING, BLOCKED) * ground + tuple(range(9, _CHANNELS)) * guides
+    return (
+        (0, 1, 2, COVERAGE) + (4, 5, 6) * sky + (UNSHADOWED, SHADOWED) * ground + tuple(range(9, _CHANNELS)) * features
+    )
 
 
 @dataclass
@@ -31,7 +41,7 @@ class Film:
 
     @property
     def sees_model(self) -> bool:
-        return bool(self.sums[COVERED].any())
+        return bool(self.sums[COVERAGE].any())
 
     def pixels_without_a_number(self) -> int:
         return sum(int(np.isnan(self.sums[:, rows]).any(0).sum()) for rows in bands(*self.sums.shape[1:]))
@@ -45,16 +55,18 @@ class Film:
             mean[list(self.channels)] = self.sums[:, rows] / np.maximum(counts, 1)
             yield rows, mean
 
-    def develop(self) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
+    def resolve(self) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
         """Premultiplied colour, and alpha. The ground's shadow is black with an alpha, or else darkens the sky."""
         _, height, width = self.sums.shape
         color, alpha = np.empty((height, width, 3), np.float32), np.ones((height, width), np.float32)
         for rows, mean in self.means():
-            shadow = np.divide(mean[BLOCKED], mean[FALLING], out=np.zeros_like(mean[BLOCKED]), where=mean[FALLING] > 0)
+            shadow = np.divide(
+                mean[SHADOWED], mean[UNSHADOWED], out=np.zeros_like(mean[SHADOWED]), where=mean[UNSHADOWED] > 0
+            )
             shadow = np.minimum(shadow, 1)
             color[rows] = np.moveaxis(np.minimum(mean[LIGHT] + mean[SKY] * (1 - shadow), _BRIGHTEST), 0, -1)
             if SKY.start not in self.channels:
-                alpha[rows] = mean[COVERED] + (1 - mean[COVERED]) * shadow
+                alpha[rows] = mean[COVERAGE] + (1 - mean[COVERAGE]) * shadow
         return color, alpha
 
 

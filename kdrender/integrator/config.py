@@ -10,7 +10,7 @@ from kdrender.optics.camera import Camera
 
 
 @dataclass(frozen=True)
-class Setting:
+class RenderConfig:
     """All that the images of one render share. Positions are in the user's coordinates."""
 
     up: str
@@ -27,13 +27,13 @@ class Setting:
     own_materials: bool = True  # those of the file, whose emitters it lists
     vertex_colors: bool = True
     wireframe: bool = False
-    guides: bool = False  # for the denoiser
+    features: bool = False  # for the denoiser
     stats: bool = False
     favour: float = 1.0  # scales the BSDFs' densities in the weights; tests use it to try one technique alone
 
     @property
     def channels(self) -> tuple[int, ...]:
-        return channels_for(sky=self.shows_sky, ground=self.ground, guides=self.guides)
+        return channels_for(sky=self.shows_sky, ground=self.ground, features=self.features)
 
 
 @dataclass(frozen=True)

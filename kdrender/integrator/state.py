@@ -13,18 +13,18 @@ from kdrender.lanes import (
     Vec3,
     append,
     first_slot,
-    kernel,
+    inline,
     select,
     smallest_component,
 )
-from kdrender.optics.bsdfs.interface import Response, Scatter, Surface
+from kdrender.optics.bsdfs.interface import BsdfEval, BsdfSample, MaterialPoint
 from kdrender.optics.bsdfs.pbr import Lobes
-from kdrender.optics.lights.interface import Incident
+from kdrender.optics.lights.interface import LightSample
 from kdrender.optics.sampler import Sampler
 from kdrender.shapes.ray import Hit, Ray
 
 
-class Path(NamedTuple):
+class PathRay(NamedTuple):
     """What goes with a ray in flight."""
 
     sample: Int  # its place in the wave's samples
@@ -33,7 +33,7 @@ class Path(NamedTuple):
     pdf: Float  # of its direction; infinite if light sampling could not have found it
 
 
-class Site(NamedTuple):
+class LightSampleContext(NamedTuple):
     """A point that gathers light."""
 
     sample: Int
@@ -42,27 +42,27 @@ class Site(NamedTuple):
     normal: Vec3
 
 
-class Spot(NamedTuple):
+class SurfacePoint(NamedTuple):
     """A point of the model."""
 
     triangle: Long
-    weights: Vec2
+    barycentrics: Vec2
     material: Int
 
 
-class Vertex(NamedTuple):
-    site: Site
-    surface: Surface
+class SurfaceInteraction(NamedTuple):
+    site: LightSampleContext
+    surface: MaterialPoint
     throughput: Vec3
     beneath: Vec3  # the origin of rays that pass through
-    spot: Spot
+    spot: SurfacePoint
     facing: Vec3  # the geometric normal, on the ray's side
     front: Float  # 1 if that is the counter-clockwise side, else -1
     distance: Float  # along the ray that found it
     pdf: Float  # of that ray
 
 
-class Deposit(NamedTuple):
+class Contribution(NamedTuple):
     sample: Int
     light: Vec3
 
@@ -78,56 +78,56 @@ class Sample(NamedTuple):
     normal: Vec3
 
 
-class Stream(NamedTuple):
+class PathRecord(NamedTuple):
     """One column of each queue. Each fills from the start, and has a count of its own."""
 
-    path: Path
-    vertex: Vertex
+    path: PathRay
+    vertex: SurfaceInteraction
     lobes: Lobes
-    ground: Site
-    spot: Spot  # on an emitter, or where a ray may pass through
+    ground: LightSampleContext
+    spot: SurfacePoint  # on an emitter, or where a ray may pass through
     texel: Vec3
     opacity: Float
-    incident: Incident
-    response: Response
-    scatter: Scatter
-    deposit: Deposit
+    incident: LightSample
+    response: BsdfEval
+    scatter: BsdfSample
+    deposit: Contribution
     sample: Sample
 
 
-Wave = Queue[Stream]
+PathState = Queue[PathRecord]
 
 
-class Traffic(NamedTuple):
+class RayQueues(NamedTuple):
     """The tracer's queues, which serve paths and shadow rays in turn."""
 
     rays: Queue[Ray]
     hits: Queue[Hit]
 
 
-@kernel
+@inline
 def power_heuristic(pdf: Float, rival: Float) -> Float:
     """Veach's weight for the technique with density `pdf`, written so that either may be infinite."""
     ratio = rival / pdf
     return select(pdf < INFINITY, 1 / (1 + ratio * ratio), 1)
 
 
-@kernel
+@inline
 def is_light(light: Vec3) -> Mask:
     """Some light, and nothing that would spoil the film: no NaN and no infinity."""
     total = light.x + light.y + light.z
     return (total > 0) & (total < INFINITY) & (smallest_component(light) >= 0)
 
 
-@kernel
-def deposit(wave: Wave, end: int, sample: Int, light: Vec3, keep: Mask) -> int:
+@inline
+def deposit(state: PathState, end: int, sample: Int, light: Vec3, keep: Mask) -> int:
     """The caller's deposits lie from its `first_slot` to `end`. Returns the new end."""
-    return append(wave.deposit, end, Deposit(sample, light), keep & is_light(light))
+    return append(state.deposit, end, Contribution(sample, light), keep & is_light(light))
 
 
-@kernel
-def pour(wave: Wave, end: int, channel: Queue[Vec3]) -> None:
+@inline
+def pour(state: PathState, end: int, channel: Queue[Vec3]) -> None:
     """Add the deposits to their samples. No two paths of a wave have the same one."""
     for k in range(first_slot(), end):
-        sample, light = wave.deposit[k]
+        sample, light = state.deposit[k]
         channel[sample] += light

@@ -7,7 +7,7 @@ from kdrender.lanes.device import Device
 from kdrender.tree.tracing.tracers import AnyTracer
 
 
-class Meter:
+class Stats:
     """It never makes a GPU wait before the end of a task."""
 
     def __init__(self, device: Device, running: bool) -> None:
@@ -30,7 +30,7 @@ class Meter:
     def count_rays(self, tracer: AnyTracer, count: int, any_hit: bool) -> None:
         if self._running and count:
             self.lap("shading")
-            tracer.count_efforts(count, any_hit)
+            tracer.count_costs(count, any_hit)
             self.lap(None)
 
     def stop(self) -> Counter[str]:

@@ -6,19 +6,19 @@ from typing import Any, TypeVar
 from llvmlite import ir
 from numba import types
 
-from kdrender.lanes.codegen.primitive import I32, I64, Emitter, common_type, is_real, lane_by_lane, primitive
+from kdrender.lanes.codegen.primitive import I32, I64, IrEmitter, common_type, is_real, lane_by_lane, primitive
 from kdrender.lanes.target import has_feature
 from kdrender.lanes.vectors import LANES, Double, Float, FloatX4, Int, IntX8, Long, Mask, Vector, VectorType
 
 T = TypeVar("T")
 
 
-def _lesser(emitter: Emitter, a: Any, b: Any, sign: str = "<") -> Any:
+def _lesser(emitter: IrEmitter, a: Any, b: Any, sign: str = "<") -> Any:
     compare = emitter.builder.fcmp_ordered if is_real(a) else emitter.builder.icmp_signed
     return emitter.builder.select(compare(sign, a, b), a, b)
 
 
-def _greater(emitter: Emitter, a: Any, b: Any) -> Any:
+def _greater(emitter: IrEmitter, a: Any, b: Any) -> Any:
     return _lesser(emitter, a, b, ">")
 
 
@@ -44,7 +44,7 @@ def maximum(a: T, b: T | float) -> T:
 
 
 @primitive(common_type, _intrinsic("umin"))
-def confine(index: T, last: T | int) -> T:
+def clamp_index(index: T, last: T | int) -> T:
     """An unsigned minimum: whatever `index` holds, the result lies in 0..last."""
 
 
@@ -53,7 +53,7 @@ def fma(a: T, b: T | Float | float, c: T | float) -> T:
     """a * b + c, with one rounding where the CPU can."""
 
 
-def _product_difference(emitter: Emitter, a: Any, b: Any, c: Any, d: Any) -> Any:
+def _product_difference(emitter: IrEmitter, a: Any, b: Any, c: Any, d: Any) -> Any:
     builder = emitter.builder
     if has_feature("fma") or has_feature("neon"):  # Kahan's algorithm
         rounded = builder.fmul(c, d)
@@ -92,7 +92,7 @@ def _reinterpreted(element: Any) -> Callable[[Any], Any]:
     return lambda kind: VectorType(element, kind.width) if isinstance(kind, VectorType) else element
 
 
-def _reinterpret(emitter: Emitter, value: Any) -> Any:
+def _reinterpret(emitter: IrEmitter, value: Any) -> Any:
     if not is_real(value) and not isinstance(emitter.kinds[0], VectorType):
         value = emitter.convert(value, emitter.kinds[0], types.int32)  # Numba widens scalar integers as it goes
     return emitter.builder.bitcast(value, emitter.context.get_value_type(emitter.result))
@@ -108,7 +108,7 @@ def as_int(number: Any) -> Any:
     """The int32 with the same bits."""
 
 
-def _halves(emitter: Emitter, value: Any) -> Any:
+def _halves(emitter: IrEmitter, value: Any) -> Any:
     builder = emitter.builder
     words = builder.bitcast(value, ir.VectorType(ir.FloatType(), 2 * LANES))  # as integers, LLVM would truncate
     parts = (emitter.shuffle(words, words, range(k, 2 * LANES, 2)) for k in (0, 1))
@@ -137,8 +137,8 @@ def rotate_triples(vector: Float) -> Float:
     """Turn each group of four lanes from (a, b, c, d) to (b, c, a, d)."""
 
 
-@primitive(lambda _: types.int64, Emitter.mask_bits)
-def bits(mask: Mask) -> int:
+@primitive(lambda _: types.int64, IrEmitter.mask_bits)
+def movemask(mask: Mask) -> int:
     """One bit a lane, lane 0 lowest."""
 
 
@@ -150,7 +150,7 @@ def any_lane(mask: Mask) -> bool: ...
 def count_lanes(mask: Mask) -> int: ...
 
 
-def _first_lane(emitter: Emitter, mask: Any) -> Any:
+def _first_lane(emitter: IrEmitter, mask: Any) -> Any:
     lane = emitter.builder.cttz(emitter.mask_bits(mask), ir.IntType(1)(0))
     return emitter.builder.and_(lane, I64(mask.type.count - 1))
 
@@ -166,7 +166,7 @@ def lowest_bit(word: int) -> int:
 
 
 def _across(combine: Callable[..., Any]) -> Callable[..., Any]:
-    def emit(emitter: Emitter, value: Any) -> Any:
+    def emit(emitter: IrEmitter, value: Any) -> Any:
         width = value.type.count
         for level in reversed(range(width.bit_length() - 1)):
             value = combine(emitter, value, emitter.shuffle(value, value, [i ^ 1 << level for i in range(width)]))
@@ -176,12 +176,12 @@ def _across(combine: Callable[..., Any]) -> Callable[..., Any]:
 
 
 @primitive(lambda vector: vector.element, _across(_lesser))
-def smallest(vector: Vector) -> Any: ...
+def reduce_min(vector: Vector) -> Any: ...
 
 
 @primitive(lambda vector: vector.element, _across(lambda emitter, a, b: emitter.builder.fadd(a, b)))
-def total(vector: Float) -> Any: ...
+def reduce_sum(vector: Float) -> Any: ...
 
 
 @primitive(lambda vector: vector.element, _across(_greater))
-def largest(vector: Vector) -> Any: ...
+def reduce_max(vector: Vector) -> Any: ...

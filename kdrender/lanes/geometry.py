@@ -2,7 +2,7 @@
 
 from typing import Any, TypeVar
 
-from kdrender.lanes.compile import kernel
+from kdrender.lanes.compile import inline
 from kdrender.lanes.functions import fma, lane_numbers, maximum, minimum, select, sqrt
 from kdrender.lanes.vectors import Float, Mask, Vec2, Vec3
 
@@ -12,67 +12,67 @@ INFINITY = float("inf")
 TINY = 1e-37  # near the least normal float32: a floor for divisors
 
 
-@kernel
-def in_use(at: int, count: int) -> Mask:
+@inline
+def active_lanes(at: int, count: int) -> Mask:
     """Which lanes, loaded from `at`, are among a queue's `count` entries."""
     return lane_numbers() < count - at
 
 
-@kernel
-def grey(level: Float | float) -> Vec3:
+@inline
+def splat3(level: Float | float) -> Vec3:
     return Vec3(Float(level), Float(level), Float(level))
 
 
-@kernel
+@inline
 def broadcast(v: Any) -> Vec3:
     """Three plain numbers, in every lane."""
     return Vec3(Float(v[0]), Float(v[1]), Float(v[2]))
 
 
-@kernel
+@inline
 def clamp(x: Float, low: Float | float, high: Float | float) -> Float:
     """A NaN becomes `low`."""
     return minimum(maximum(x, low), high)
 
 
-@kernel
+@inline
 def lerp(a: T, b: T, share: Float) -> T:
     return fma(b - a, share, a)
 
 
-@kernel
-def blend(a: T, b: T, c: T, weights: Vec2) -> T:
+@inline
+def interpolate(a: T, b: T, c: T, barycentrics: Vec2) -> T:
     """Across a triangle, by the weights of its second and third corners."""
-    return a + (b - a) * weights.x + (c - a) * weights.y
+    return a + (b - a) * barycentrics.x + (c - a) * barycentrics.y
 
 
-@kernel
+@inline
 def dot(a: Vec3, b: Vec3) -> Float:
     return fma(a.x, b.x, fma(a.y, b.y, a.z * b.z))
 
 
-@kernel
+@inline
 def cross(a: Vec3, b: Vec3) -> Vec3:
     return Vec3(a.y * b.z - a.z * b.y, a.z * b.x - a.x * b.z, a.x * b.y - a.y * b.x)
 
 
-@kernel
+@inline
 def normalize(v: Vec3) -> Vec3:
     """A zero vector stays zero."""
     return v * (1 / sqrt(maximum(dot(v, v), TINY)))
 
 
-@kernel
+@inline
 def largest_component(v: Vec3) -> Float:
     return maximum(v.x, maximum(v.y, v.z))
 
 
-@kernel
+@inline
 def smallest_component(v: Vec3) -> Float:
     return minimum(v.x, minimum(v.y, v.z))
 
 
-@kernel
-def towards(v: Vec3, side: Vec3) -> Vec3:
+@inline
+def face_forward(v: Vec3, side: Vec3) -> Vec3:
     """`v` or its opposite, whichever points to the same side as `side`."""
     return select(dot(v, side) < 0, -v, v)

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, Generic, TypeVar
 from numba import types
 from numba.extending import NativeValue, models, register_model, unbox
 
-from kdrender.lanes.codegen.primitive import I64, Emitter, define, fields, map_fields, primitive
+from kdrender.lanes.codegen.primitive import I64, IrEmitter, define, fields, map_fields, primitive
 from kdrender.lanes.layout import aligned_zeros, element, numba_type, record_bytes, short_name
 from kdrender.lanes.memory import each_lane, gather_record, scatter_record
 from kdrender.lanes.queue import BATCH, unbox_integer
@@ -54,18 +54,18 @@ def _unbox(_: Any, rows: Any, unboxer: Any) -> Any:
     return NativeValue(unbox_integer(unboxer, rows, "_address"))
 
 
-def _start(emitter: Emitter, index: Any) -> Any:
+def _start(emitter: IrEmitter, index: Any) -> Any:
     return emitter.builder.mul(emitter.integer(1, index), I64(emitter.kinds[0].stride))
 
 
-def _fields(emitter: Emitter, address: Any, index: Any) -> Iterator[tuple[Any, Any]]:
+def _fields(emitter: IrEmitter, address: Any, index: Any) -> Iterator[tuple[Any, Any]]:
     offset = _start(emitter, index)
     for field in map(element, fields(emitter.kinds[0].record)):
         yield emitter.pointer(address, offset, emitter.context.get_value_type(field)), field
         offset = emitter.builder.add(offset, I64(record_bytes(field)))
 
 
-def _read(emitter: Emitter, address: Any, index: Any) -> Any:
+def _read(emitter: IrEmitter, address: Any, index: Any) -> Any:
     builder = emitter.builder
     if emitter.kinds[1] != Int.numba_type:
         values = (builder.load(pointer, align=4) for pointer, _ in _fields(emitter, address, index))
@@ -74,7 +74,7 @@ def _read(emitter: Emitter, address: Any, index: Any) -> Any:
     return gather_record(emitter, address, [builder.zext(offset, I64) for offset in each_lane(emitter, offsets)])
 
 
-def _write(emitter: Emitter, address: Any, index: Any, entry: Any) -> None:
+def _write(emitter: IrEmitter, address: Any, index: Any, entry: Any) -> None:
     values = emitter.flatten(entry, emitter.kinds[2])
     for (pointer, field), (value, kind) in zip(_fields(emitter, address, index), values, strict=True):
         emitter.builder.store(emitter.convert(value, kind, field), pointer, align=4)
@@ -95,7 +95,7 @@ define(
 )
 
 
-def _store_rows(emitter: Emitter, address: Any, at: Any, record: Any) -> None:
+def _store_rows(emitter: IrEmitter, address: Any, at: Any, record: Any) -> None:
     first = emitter.builder.add(address, _start(emitter, at))
     words = [word for word, _ in emitter.flatten(record, emitter.kinds[2])]
     scatter_record(emitter, first, emitter.kinds[0].stride, words)

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from kdrender.checks import Triple
 from kdrender.description.light import Light
 from kdrender.description.material import Material
-from kdrender.description.scene import FileCamera, Look
+from kdrender.description.scene import FileCamera, SceneDescription
 from kdrender.load.model import Mesh, Model
 
 
@@ -21,15 +21,17 @@ class Part(NamedTuple):
     shading: str | None
 
 
-def assemble(name: str, parts: list[Part], look: Look) -> Model:
-    """`look` gains the parts' materials, lights and cameras."""
+def assemble(name: str, parts: list[Part], description: SceneDescription) -> Model:
+    """`description` gains the parts' materials, lights and cameras."""
     first_material: dict[int, int] = {}
     for part in parts:
         if id(owner := part.material or part.model) not in first_material:
-            first_material[id(owner)] = len(look.materials)
-            look.materials += [part.material] if part.material else part.model.look.materials
-        look.file_lights += [placed_light(light, part.transform) for light in part.model.look.file_lights]
-        look.file_cameras += [placed_camera(camera, part.transform) for camera in part.model.look.file_cameras]
+            first_material[id(owner)] = len(description.materials)
+            description.materials += [part.material] if part.material else part.model.description.materials
+        description.file_lights += [placed_light(light, part.transform) for light in part.model.description.file_lights]
+        description.file_cameras += [
+            placed_camera(camera, part.transform) for camera in part.model.description.file_cameras
+        ]
 
     def meshes() -> Iterator[Mesh]:
         for model, transform, material, shading in parts:
@@ -41,7 +43,7 @@ def assemble(name: str, parts: list[Part], look: Look) -> Model:
                     mesh = replace(mesh, materials=mesh.materials + first)
                 yield replace(mesh, shading=shading or mesh.shading).placed(transform)
 
-    return Model(name, meshes, sum(part.model.triangles for part in parts), look)
+    return Model(name, meshes, sum(part.model.triangles for part in parts), description)
 
 
 def _moved(transform: NDArray[np.float64], vector: Triple, is_point: bool = False) -> Triple:

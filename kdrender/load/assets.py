@@ -10,7 +10,7 @@ from kdrender.description.material import Bitmap
 from kdrender.errors import KdrenderError, warn
 from kdrender.files import note_input
 from kdrender.image.read import TooLarge
-from kdrender.load.finder import Finder, Lost
+from kdrender.load.finder import Finder, MissingAsset
 from kdrender.load.textures import TextureStore
 
 
@@ -25,7 +25,7 @@ class Assets:
             with note_input(self.find(name, beside)).open("rb") as file:
                 yield file
         except OSError as error:
-            raise Lost(f"{name} cannot be read ({error.strerror}); check its permissions") from error
+            raise MissingAsset(f"{name} cannot be read ({error.strerror}); check its permissions") from error
 
     def read(self, name: str) -> bytes:
         with self._opened(name, None) as file:
@@ -34,14 +34,14 @@ class Assets:
     def bitmap(self, name: str, beside: Path | None = None, data: Callable[[], bytes] | None = None) -> Bitmap | None:
         """From a file, or from the `data` that a model holds. One that is lost gets one warning."""
         key: object = name
-        with suppress(Lost):
+        with suppress(MissingAsset):
             key = key if data else self.find(name, beside)
         if key not in self._bitmaps:
             self._bitmaps[key] = None
             try:
                 with io.BytesIO(data()) if data else self._opened(name, beside) as file:
                     self._bitmaps[key] = self.textures.read(self._model, name, file)
-            except Lost as loss:
+            except MissingAsset as loss:
                 warn(f"{self._model}: the texture {loss}")
             except TooLarge as error:
                 raise KdrenderError(

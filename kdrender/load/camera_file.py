@@ -48,26 +48,26 @@ class _Frame:
     def __init__(self, path: Path, number: int, top: dict[str, Any], own: Any) -> None:
         self._path, self._number = path, number
         if not isinstance(own, dict):
-            raise self._fault("it is not an object with a transform_matrix")
+            raise self._error("it is not an object with a transform_matrix")
         self._fields = {name: value for name, value in (top | own).items() if value is not None}
         for axis in "xy":
             ways = {f"fl_{axis}", f"camera_angle_{axis}", f"{axis}_fov"}
             for name in ways - own.keys() if ways & own.keys() else ():
                 self._fields.pop(name, None)
 
-    def _fault(self, cause: str, remedy: str = "correct it") -> KdrenderError:
+    def _error(self, cause: str, remedy: str = "correct it") -> KdrenderError:
         return KdrenderError(f"{self._path}: frame {self._number}: {cause}; {remedy}")
 
     def _get(self, name: str, check: Callable[[Any], Any], default: Any = None) -> Any:
         try:
             return check(self._fields[name]) if name in self._fields else default
         except (ValueError, TypeError, OverflowError) as error:
-            raise self._fault(f"{name} {error}") from None
+            raise self._error(f"{name} {error}") from None
 
     def camera(self, resolution: tuple[int, int] | None) -> Camera:
         for name in _DISTORTIONS.split():
             if self._get(name, lambda value: np.asarray(value, float).any()):
-                raise self._fault(f"{name} gives a lens distortion, which is not rendered", "undistort the cameras")
+                raise self._error(f"{name} gives a lens distortion, which is not rendered", "undistort the cameras")
         model = self._get("camera_model", one_of(*_PINHOLES, ORTHOGRAPHIC))
         pose = self._agreed("world_to_camera", checked_pose, "transform_matrix", self._get("transform_matrix", _pose))
         size = self._size(resolution)
@@ -78,20 +78,20 @@ class _Frame:
         """Our own fields are exact, but must not hide an edit to the usual ones."""
         exact = self._get(name, check, derived)
         if exact is None:
-            raise self._fault(f"{usual} is missing", "add it")
+            raise self._error(f"{usual} is missing", "add it")
         if derived is not None:
             scale = np.abs(exact).max(0).clip(1)
             differences = np.abs(exact - derived) / scale
             differences[0, 1] *= name != "K"  # only K can say skew
             if differences.max() > 1e-4:
-                raise self._fault(f"{name} disagrees with {usual}", f"remove {name}, or correct it")
+                raise self._error(f"{name} disagrees with {usual}", f"remove {name}, or correct it")
         return exact
 
     def _size(self, asked: tuple[int, int] | None) -> tuple[int, int]:
         if self._fields.keys() & {"w", "h"}:
             width, height = (self._get(name, _side) for name in "wh")
             if not width or not height:
-                raise self._fault(f"{'h' if width else 'w'} is missing", "add it")
+                raise self._error(f"{'h' if width else 'w'} is missing", "add it")
             self._fields["w and h"] = width, height
             size: tuple[int, int] = self._get("w and h", resolution)
             return size
@@ -99,7 +99,7 @@ class _Frame:
         image = self._path.parent / str(self._fields.get("file_path", "")).replace("\\", "/")
         found = size_of(image) or size_of(Path(f"{image}.png"))
         if in_pixels and not (found or asked):
-            raise self._fault(f"w and h are missing, and {min(in_pixels)} counts their pixels", "add them")
+            raise self._error(f"w and h are missing, and {min(in_pixels)} counts their pixels", "add them")
         return ((found or asked) if in_pixels else (asked or found)) or _SYNTHETIC
 
     def _intrinsics(self, width: int, height: int) -> NDArray[np.float64] | None:

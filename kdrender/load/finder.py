@@ -14,7 +14,7 @@ from kdrender.errors import KdrenderError
 _UNKNOWN = "\ufffd"  # stands for a byte of another encoding
 
 
-class Lost(Exception):
+class MissingAsset(Exception):
     """The cause and the remedy, without the model's name."""
 
 
@@ -46,12 +46,14 @@ class Finder:
                 elif os.path.isfile(found):
                     return found
                 elif os.path.exists(found) and not os.path.isdir(found):
-                    raise Lost(f"{name} is a pipe or a device, which is never read; put an ordinary file there")
+                    raise MissingAsset(f"{name} is a pipe or a device, which is never read; put an ordinary file there")
         if outside:
-            raise Lost(f"{name} lies outside the model's folder; name a folder that holds both with --asset-root")
+            raise MissingAsset(
+                f"{name} lies outside the model's folder; name a folder that holds both with --asset-root"
+            )
         if re.match(r"(?!file)\w\w+://", name):
-            raise Lost(f"{name} is on the network, which is never read; download it to the model's folder")
-        raise Lost(f"{name} is missing; put it in the model's folder")
+            raise MissingAsset(f"{name} is on the network, which is never read; download it to the model's folder")
+        raise MissingAsset(f"{name} is missing; put it in the model's folder")
 
     def _new_step(self, folder: Path, part: str) -> Path:
         if self._inside(folder) and not os.path.lexists(folder / part):

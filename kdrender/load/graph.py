@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 from numpy.typing import NDArray
 
-from kdrender.description.scene import Look
+from kdrender.description.scene import SceneDescription
 from kdrender.errors import KdrenderError
 from kdrender.load.model import Mesh, Model, check_count
 
@@ -15,20 +15,20 @@ MOST_PLACEMENTS = 1 << 22
 
 
 @dataclass(eq=False)
-class Node:
+class SceneNode:
     transform: NDArray[np.float64] = field(default_factory=lambda: np.eye(4))
     meshes: list[Mesh] = field(default_factory=list)
-    children: list["Node"] = field(default_factory=list)
+    children: list["SceneNode"] = field(default_factory=list)
     instances: NDArray[np.float64] | None = None  # transforms that each place the meshes once, within `transform`
 
 
-def census(name: str, root: Node) -> int:
+def count_instanced(name: str, root: SceneNode) -> int:
     """The triangles after instancing. Each node is counted once, so a graph past a limit is refused at once."""
     return _triangles_below(name, root)[root]
 
 
-def _triangles_below(name: str, root: Node) -> dict[Node, int]:
-    totals: dict[Node, tuple[int, int, int]] = {}  # triangles, placements, levels
+def _triangles_below(name: str, root: SceneNode) -> dict[SceneNode, int]:
+    totals: dict[SceneNode, tuple[int, int, int]] = {}  # triangles, placements, levels
     path = [(root, iter(root.children))]
     while path:
         node, children = path[-1]
@@ -59,14 +59,14 @@ def check_placements(name: str, count: int) -> None:
         )
 
 
-def _placed_below(node: Node, above: NDArray[np.float64]) -> NDArray[np.float64]:
+def _placed_below(node: SceneNode, above: NDArray[np.float64]) -> NDArray[np.float64]:
     with np.errstate(invalid="ignore", over="ignore"):
         return above @ node.transform
 
 
-def places(root: Node) -> dict[Node, NDArray[np.float64]]:
+def places(root: SceneNode) -> dict[SceneNode, NDArray[np.float64]]:
     """Each node's transform to the world. Of a node that is placed several times, the last one."""
-    found, waiting = dict[Node, NDArray[np.float64]](), [(root, np.eye(4))]
+    found, waiting = dict[SceneNode, NDArray[np.float64]](), [(root, np.eye(4))]
     while waiting:
         node, above = waiting.pop()
         if node not in found:
@@ -75,7 +75,7 @@ def places(root: Node) -> dict[Node, NDArray[np.float64]]:
     return found
 
 
-def model_of_graph(name: str, root: Node, look: Look) -> Model:
+def model_of_graph(name: str, root: SceneNode, description: SceneDescription) -> Model:
     """What has no triangles is taken out of the graph, since it could be placed millions of times."""
     triangles = _triangles_below(name, root)
     for node in triangles:
@@ -91,4 +91,4 @@ def model_of_graph(name: str, root: Node, look: Look) -> Model:
                 yield from (mesh.placed(placement) for mesh in node.meshes)
             waiting += [(child, transform) for child in reversed(node.children)]
 
-    return Model(name, meshes, triangles[root], look)
+    return Model(name, meshes, triangles[root], description)

@@ -15,7 +15,7 @@ from typing import Any
 
 from kdrender.errors import KdrenderError
 from kdrender.files import identity, open_regular
-from kdrender.load.finder import Finder, Lost, spellings
+from kdrender.load.finder import Finder, MissingAsset, spellings
 from kdrender.load.text import decoded
 
 _START = 1 << 20  # bytes in which a PLY has its header, and a huge OBJ is taken to name its libraries
@@ -49,7 +49,7 @@ def images_named(files: Iterable[Path], asset_root: str | None) -> dict[object, 
         seen.add(key)
         for name in dict.fromkeys(_names(file, suffix)):
             meant = [path for spelt in spellings(name) for path in _possibly(file.parent / spelt)]
-            with suppress(Lost):
+            with suppress(MissingAsset):
                 meant.append(finder_in(model.parent, asset_root).find(name, file))
             for path in filter(os.path.isfile, meant):
                 users.setdefault(identity(path), model)

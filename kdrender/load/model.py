@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kdrender.description.material import WHITE, Material
-from kdrender.description.scene import Look
+from kdrender.description.scene import SceneDescription
 from kdrender.errors import KdrenderError
 
 CHUNK = 1 << 16  # triangles; fixed, so that sums over chunks never depend on the machine
@@ -66,11 +66,11 @@ class Model:
     name: str
     meshes: Callable[[], Iterable[Mesh]]  # may be called again for another pass
     triangles: int  # near enough for planning, where a file does not say
-    look: Look
+    description: SceneDescription
 
     @classmethod
-    def of(cls, name: str, meshes: list[Mesh], look: Look) -> "Model":
-        return cls(name, lambda: meshes, sum(map(len, meshes)), look)
+    def of(cls, name: str, meshes: list[Mesh], description: SceneDescription) -> "Model":
+        return cls(name, lambda: meshes, sum(map(len, meshes)), description)
 
     def shaded(self, shading: str) -> "Model":
         return replace(self, meshes=lambda: (replace(mesh, shading=shading) for mesh in self.meshes()))

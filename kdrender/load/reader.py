@@ -71,5 +71,5 @@ def _load_mesh(path: Path, asset_root: str | None, budget: Budget, textures: Tex
             model: Model = import_module(f"kdrender.load.formats.{kind}").read(source)
         except _MALFORMED as error:
             cause = f"it lacks {error}" if isinstance(error, KeyError) else str(error)[:120]
-            raise source.fault(f"the file is malformed ({cause})") from error
+            raise source.error(f"the file is malformed ({cause})") from error
     return model

@@ -15,8 +15,8 @@ from numpy.typing import NDArray
 from kdrender.checks import Triple, check_one, checked, color, number, one_of, path_text, reflectance, triple
 from kdrender.description.axes import up_axis
 from kdrender.description.light import Environment, Light
-from kdrender.description.material import WHITE, Bitmap, Map, Material
-from kdrender.description.scene import Look
+from kdrender.description.material import WHITE, Bitmap, Material, TextureRef
+from kdrender.description.scene import SceneDescription
 from kdrender.errors import KdrenderError, TooLittleMemory, UsageError, explaining, warn
 from kdrender.files import note_input
 from kdrender.image.read import read_hdri
@@ -115,16 +115,16 @@ class SceneFile:
     def __init__(self, file: Path, budget: Budget, textures: TextureStore, load_mesh: Callable[[Path], Model]) -> None:
         self._file, self._budget, self._textures, self._load_mesh = file, budget, textures, load_mesh
 
-    def _fault(self, table: str, text: str) -> KdrenderError:
+    def _error(self, table: str, text: str) -> KdrenderError:
         return KdrenderError(f"{self._file}: {table}: {text}")
 
     def _checked(self, table: str, given: Any, checks: Checks, needed: Iterable[str] = ()) -> dict[str, Any]:
         try:
             values = checked(check_one(table, given, _table), checks)
         except UsageError as error:
-            raise self._fault(table, str(error) + ("" if "; " in str(error) else "; correct it")) from None
+            raise self._error(table, str(error) + ("" if "; " in str(error) else "; correct it")) from None
         if missing := [key for key in needed if key not in values]:
-            raise self._fault(table, f"{missing[0]} is missing; add it")
+            raise self._error(table, f"{missing[0]} is missing; add it")
         return values
 
     def _no_use_for(self, table: str, keys: Iterable[str], kind: str) -> None:
@@ -134,9 +134,9 @@ class SceneFile:
     def _beside(self, table: str, key: str, name: str) -> Path:
         found = self._file.parent / name.replace("\\", "/")
         if os.path.exists(found) and not os.path.isfile(found):
-            raise self._fault(table, f"{key} {name} is a folder, a pipe or a device; name an ordinary file")
+            raise self._error(table, f"{key} {name} is a folder, a pipe or a device; name an ordinary file")
         if not os.path.isfile(found):
-            raise self._fault(table, f"{key} {name} does not exist; give its path from the scene file's folder")
+            raise self._error(table, f"{key} {name} does not exist; give its path from the scene file's folder")
         return found
 
     def read(self) -> Model:
@@ -151,17 +151,19 @@ class SceneFile:
         top = self._checked("top level", document, TOP)
         options = self._checked("[render]", top.get("render", {}), RENDER)
         options |= self._checked("[camera]", top.get("camera", {}), CAMERA)
-        look = Look(top.get("up", "+Y"), options={"ground": False} | options)
-        look.lights = [self._light(f"[[lights]] number {n}", given) for n, given in enumerate(top.get("lights", ()), 1)]
+        description = SceneDescription(top.get("up", "+Y"), options={"ground": False} | options)
+        description.lights = [
+            self._light(f"[[lights]] number {n}", given) for n, given in enumerate(top.get("lights", ()), 1)
+        ]
         named = {name: self._material(f"[materials.{name}]", given) for name, given in top.get("materials", {}).items()}
         if "environment" in top:
-            look.environment = self._environment(top["environment"])
+            description.environment = self._environment(top["environment"])
         if not top.get("meshes"):
-            raise self._fault("[[meshes]]", "there are none, so the scene has no triangles; add one with a file")
+            raise self._error("[[meshes]]", "there are none, so the scene has no triangles; add one with a file")
         tables = {f"[[meshes]] number {n}": given for n, given in enumerate(top["meshes"], 1)}
         entries = [self._entry(table, given, named) for table, given in tables.items()]
         models = self._models(list(dict.fromkeys(file for file, *_ in entries)))
-        return assemble(str(self._file), [Part(models[file], *rest) for file, *rest in entries], look)
+        return assemble(str(self._file), [Part(models[file], *rest) for file, *rest in entries], description)
 
     def _models(self, files: list[Path]) -> dict[Path, Model]:
         """A budget that is named for one mesh must also hold those that are still to be loaded."""
@@ -181,7 +183,7 @@ class SceneFile:
         if name is not None and name not in named:
             nearest = difflib.get_close_matches(name, named, n=1, cutoff=0)
             remedy = f"the nearest is {nearest[0]}" if nearest else f"add [materials.{name}]"
-            raise self._fault(table, f"material {name} is not defined; {remedy}")
+            raise self._error(table, f"material {name} is not defined; {remedy}")
         transform = np.diag([*values.get("scale", (1, 1, 1)), 1.0])
         for axis, degrees in enumerate(values.get("rotate", ())):
             transform[:3] = _rotation(axis, degrees) @ transform[:3]
@@ -200,10 +202,10 @@ class SceneFile:
                 with explaining(path, "read it", "check its permissions"), path.open("rb") as file:
                     bitmap = self._textures.read(self._file, name, file)
             except ValueError as error:
-                raise self._fault(table, f"texture {name} cannot be read ({error}); save it again as a PNG") from None
-            defaults |= {"color": WHITE, "maps": {"color": Map(bitmap)} if bitmap else {}}
+                raise self._error(table, f"texture {name} cannot be read ({error}); save it again as a PNG") from None
+            defaults |= {"color": WHITE, "maps": {"color": TextureRef(bitmap)} if bitmap else {}}
             if bitmap and bitmap.pixels is not None and bitmap.pixels[..., 3].min() < 255:
-                defaults |= {"alpha": "blend", "maps": defaults["maps"] | {"opacity": Map(bitmap, channel=3)}}
+                defaults |= {"alpha": "blend", "maps": defaults["maps"] | {"opacity": TextureRef(bitmap, channel=3)}}
         return Material(**defaults | values)
 
     def _light(self, table: str, given: Any) -> Light:

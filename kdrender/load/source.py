@@ -23,15 +23,15 @@ class Source:
         self.path, self.assets, self._budget = path, assets, budget
         self._warned: set[str] = set()
 
-    def fault(self, cause: str, remedy: str = "export it again") -> KdrenderError:
+    def error(self, cause: str, remedy: str = "export it again") -> KdrenderError:
         return KdrenderError(f"{self.path}: {cause}; {remedy}")
 
     def truncated(self, detail: str) -> KdrenderError:
-        return self.fault(f"the file is truncated ({detail})", "copy or export it again")
+        return self.error(f"the file is truncated ({detail})", "copy or export it again")
 
     def point_cloud(self) -> KdrenderError:
         remedy = "reconstruct a surface first, in MeshLab for example"
-        return self.fault("it is a point cloud, with no triangles", remedy)
+        return self.error("it is a point cloud, with no triangles", remedy)
 
     def warn_once(self, loss: str) -> None:
         if loss not in self._warned:
@@ -41,7 +41,7 @@ class Source:
     def check_indices(self, indices: NDArray[Any], count: int) -> None:
         """Indices here count from 0, whatever the file does."""
         if indices.size and not 0 <= indices.min() <= indices.max() < count:
-            raise self.fault(f"a face has an index out of range (there are {count:,} to choose from)")
+            raise self.error(f"a face has an index out of range (there are {count:,} to choose from)")
 
     def check_fits(self, size: float) -> None:
         advice = "convert it to binary PLY or binary STL, which are streamed"
@@ -65,4 +65,4 @@ class Source:
     def check_commas(self, text: str, first_line: int = 1) -> None:
         if "," in text and (found := re.search(_BAD_NUMBER, text)):
             line = first_line + text.count("\n", 0, found.end())
-            raise self.fault(f"line {line} has a decimal comma in {found[1]}", "export it again with decimal points")
+            raise self.error(f"line {line} has a decimal comma in {found[1]}", "export it again with decimal points")

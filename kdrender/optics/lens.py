@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from kdrender.lanes import Float, Table, Vec2, Vec3, cross, dot, kernel, normalize, sqrt
+from kdrender.lanes import Float, Table, Vec2, Vec3, cross, dot, inline, normalize, sqrt
 from kdrender.optics import warps
 from kdrender.optics.camera import Camera
 
@@ -13,7 +13,7 @@ FILTERS = ("centre", "box", "gaussian")
 _DEVIATION, _RADIUS = 0.4, 1.5  # of the Gaussian, in pixels
 
 
-class Sweep(NamedTuple):
+class LinearMap(NamedTuple):
     """A vector that is linear in a point of the film or of the aperture."""
 
     middle: Vec3
@@ -21,20 +21,20 @@ class Sweep(NamedTuple):
     along_y: Vec3
 
 
-class Lens(NamedTuple):
+class CameraData(NamedTuple):
     """A perspective camera sweeps the direction, and an orthographic one the origin."""
 
     middle: Vec2  # of the film
-    origin: Sweep
-    direction: Sweep
-    opening: Sweep  # where a point of the unit disk lies on the aperture
+    origin: LinearMap
+    direction: LinearMap
+    opening: LinearMap  # where a point of the unit disk lies on the aperture
     ahead: Vec3
     convergence: Float  # one over the distance in focus
 
 
-def lens_for(
+def camera_data(
     camera: Camera, origin: NDArray[np.float64], scale: float, aperture: float = 0, focus: float = 1
-) -> Table[Lens]:
+) -> Table[CameraData]:
     """In the coordinates (x - origin) * scale."""
     to_world = np.linalg.inv(camera.world_to_camera[:3, :3])
     eye = (-to_world @ camera.world_to_camera[:3, 3] - origin) * scale
@@ -54,10 +54,10 @@ def lens_for(
         "ahead": to_world[:, 2],
         "convergence": 1 / (focus * scale),
     }
-    return Table.of(Lens, [row])
+    return Table.of(CameraData, [row])
 
 
-@kernel
+@inline
 def filter_offset(kind: int, random: Vec2) -> Vec2:
     """Where a sample falls, from its pixel's centre. The filter is sampled, so every sample weighs the same."""
     if kind == 2:
@@ -65,21 +65,21 @@ def filter_offset(kind: int, random: Vec2) -> Vec2:
     return Vec2((random.x - 0.5) * kind, (random.y - 0.5) * kind)
 
 
-@kernel
-def _swept(sweep: Sweep, x: Float, y: Float) -> Vec3:
+@inline
+def _swept(sweep: LinearMap, x: Float, y: Float) -> Vec3:
     return sweep.middle + sweep.along_x * x + sweep.along_y * y
 
 
-@kernel
-def ray_through(lens: Lens, film: Vec2, disk: Vec2) -> tuple[Vec3, Vec3]:
+@inline
+def ray_through(lens: CameraData, film: Vec2, disk: Vec2) -> tuple[Vec3, Vec3]:
     """An origin and a unit direction. The rays from one point of the film meet in the plane of focus."""
     x, y = film.x - lens.middle.x, film.y - lens.middle.y
     shift = _swept(lens.opening, disk.x, disk.y)
     return _swept(lens.origin, x, y) + shift, normalize(_swept(lens.direction, x, y) - shift * lens.convergence)
 
 
-@kernel
-def pixels_from_line(lens: Lens, origin: Vec3, direction: Vec3, a: Vec3, b: Vec3) -> Float:
+@inline
+def pixels_from_line(lens: CameraData, origin: Vec3, direction: Vec3, a: Vec3, b: Vec3) -> Float:
     """How far a camera ray's point of the film lies from the picture of the line through `a` and `b`."""
     edge, direction = b - a, direction / dot(direction, lens.ahead)
     across, turning = cross(a - origin, edge), cross(edge, direction)

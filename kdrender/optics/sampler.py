@@ -7,7 +7,7 @@ sample, which is stratified together with the direction that led to its vertex, 
 
 from typing import NamedTuple
 
-from kdrender.lanes import Float, Int, Vec2, kernel, reverse_bits
+from kdrender.lanes import Float, Int, Vec2, inline, reverse_bits
 
 # A path has a group of pairs for each of its rays: for the direction, for the lens or for choices, and then one
 # for each kind of light at the ray's end.
@@ -19,7 +19,7 @@ class Sampler(NamedTuple):
     reversed_index: Int
 
 
-@kernel
+@inline
 def mix(x: Int) -> Int:
     """A bijective hash, with multipliers from Wellons's search."""
     x = (x ^ x >> 16) * 0x21F0AAAD
@@ -27,12 +27,12 @@ def mix(x: Int) -> Int:
     return x ^ x >> 15
 
 
-@kernel
+@inline
 def start(seed: int, pixel: Int, index: Int) -> Sampler:
     return Sampler(mix(mix(pixel) + seed), reverse_bits(index))
 
 
-@kernel
+@inline
 def _scramble(x: Int, key: Int) -> Int:
     """Flips each bit by a hash of those below it: Laine and Karras's permutation, with Vegdahl's constants."""
     x = ((x ^ x * 0x3D20ADEA) + key) * (key >> 16 | 1)
@@ -40,7 +40,7 @@ def _scramble(x: Int, key: Int) -> Int:
     return x ^ x * 0x53A22864
 
 
-@kernel
+@inline
 def _pascal(index: Int) -> Int:
     """Sobol's second generator matrix is Pascal's triangle modulo 2, which factors into five steps."""
     index ^= index >> 1 & 0x55555555
@@ -50,13 +50,13 @@ def _pascal(index: Int) -> Int:
     return index ^ index >> 16
 
 
-@kernel
+@inline
 def _times_root(digits: Int) -> Int:
     """Each two bits are a number of GF(4). Multiply them all by a root of x * x + x + 1."""
     return (digits >> 1 & 0x55555555) * 3 ^ (digits & 0x55555555) << 1
 
 
-@kernel
+@inline
 def _twist(index: Int) -> Int:
     """Pascal's matrix for that root. Points at an index and at its twist together are Faure's sequence in base 4."""
     index ^= _times_root(index >> 2 & 0x33333333)
@@ -65,13 +65,13 @@ def _twist(index: Int) -> Int:
     return index ^ _times_root(_times_root(index >> 16))
 
 
-@kernel
+@inline
 def unit_interval(word: Int) -> Float:
     return Float(word >> 8) * 2.0**-24
 
 
-@kernel
-def draw(sampler: Sampler, dimension: int) -> Vec2:
+@inline
+def sample_2d(sampler: Sampler, dimension: int) -> Vec2:
     """A point in [0, 1) squared."""
     key = mix(sampler.key + dimension * 0x9E3779B9)
     order = mix(sampler.key + (dimension & -GROUP) * 0x9E3779B9) if dimension & LIGHTS else key

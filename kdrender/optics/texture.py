@@ -15,10 +15,10 @@ from kdrender.lanes import (
     dot,
     floor,
     fma,
-    grey,
-    kernel,
+    inline,
     minimum,
     select,
+    splat3,
     sqrt,
 )
 from kdrender.lanes.memory import Memory, fetch
@@ -45,7 +45,7 @@ class Texture(NamedTuple):
     to_y: Vec3
 
 
-@kernel
+@inline
 def _linear(level: Float) -> Float:
     t = fma(level, 1 / 1.055, 0.055 / 1.055)
     s = sqrt(t)
@@ -53,7 +53,7 @@ def _linear(level: Float) -> Float:
     return select(level <= 0.04045, level * (1 / 12.92), minimum(curve, 1))
 
 
-@kernel
+@inline
 def unpack(rgba: Int, channel: Int, is_color: bool) -> Vec3:
     """One channel is given three times."""
     whole = channel < 0
@@ -62,13 +62,13 @@ def unpack(rgba: Int, channel: Int, is_color: bool) -> Vec3:
     return Vec3(_linear(x), _linear(y), _linear(z)) if is_color else Vec3(x, y, z)
 
 
-@kernel
+@inline
 def placed(texture: Texture, uv: Vec2) -> Vec2:
     point = Vec3(uv.x, uv.y, Float(1))
     return Vec2(dot(texture.to_x, point), dot(texture.to_y, point))
 
 
-@kernel
+@inline
 def _neighbours(t: Float, size: Int, wrap: Int, nearest: Mask) -> tuple[Int, Int, Float]:
     """The two texels around a coordinate, and the second one's share."""
     repeats, mirrored = wrap == REPEAT, 1 - abs(1 - (t - 2 * floor(t / 2)))
@@ -79,12 +79,12 @@ def _neighbours(t: Float, size: Int, wrap: Int, nearest: Mask) -> tuple[Int, Int
     return first, second, select(nearest, Float(share >= 0.5), share)
 
 
-@kernel
+@inline
 def look_up(file: Memory, texture: Texture, uv: Vec2, is_color: bool) -> Vec3:
     x, y = placed(texture, uv)
     left, right, across = _neighbours(x, texture.width, texture.wrap_x, texture.nearest != 0)
     top, bottom, down = _neighbours(y, texture.height, texture.wrap_y, texture.nearest != 0)
-    value = grey(0)
+    value = splat3(0)
     for corner in range(4):
         column, row = right if corner & 1 else left, bottom if corner & 2 else top
         rgba = fetch(Int, file, texture.start + (Long(row * texture.width + column) << 2))

@@ -118,7 +118,7 @@ class Cluster:
                 key, task, result = self._finished.popleft()
                 if isinstance(result, KdrenderError):
                     raise result
-                if not isinstance(result, remote.Stranger):
+                if not isinstance(result, remote.UnknownWorker):
                     return key, result
                 self._introduce([result.address])
                 self._send(key, task)

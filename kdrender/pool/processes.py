@@ -55,7 +55,7 @@ class Processes:
 
     def _assign(self, assignment: _Assignment) -> None:
         known = bool(self._free)
-        worker = self._free.pop() if known else _hire()
+        worker = self._free.pop() if known else _acquire()
         self._busy[worker] = assignment
         with suppress(OSError):  # a dead worker shows when its result is collected
             if not known:
@@ -125,7 +125,7 @@ class Processes:
                 worker.stop()
 
 
-def _hire() -> "Worker":
+def _acquire() -> "Worker":
     from kdrender.pool.worker import Worker  # a job that runs in place never pays for importing loky
 
     with suppress(IndexError):

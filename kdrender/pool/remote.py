@@ -18,20 +18,20 @@ from kdrender.pool.executor import Work
 _MOST_JOBS = 16  # a coordinator that was killed never ends its own
 
 
-class Stranger(NamedTuple):
+class UnknownWorker(NamedTuple):
     """The answer of a worker that has joined since the job began."""
 
     address: str
 
 
 @dataclass
-class _Session:
+class _RemoteJob:
     job: bytes
     file: BinaryIO | None
     works: dict[int, Work] = field(default_factory=dict)  # by thread
 
 
-_sessions: dict[str, _Session] = {}
+_jobs: dict[str, _RemoteJob] = {}
 _received: dict[str, BinaryIO] = {}  # the last file that was sent, by its mark
 _arriving: dict[tuple[str, str], BinaryIO] = {}
 
@@ -51,9 +51,9 @@ def begin(token: str, job: bytes, path: str, mark: str | None) -> bool:
             file = duplicate(shared) if content_mark(shared) == mark else None
         if not file:
             return False
-    _sessions[token] = _Session(job, file)
-    for stale in list(_sessions)[:-_MOST_JOBS]:
-        del _sessions[stale]
+    _jobs[token] = _RemoteJob(job, file)
+    for stale in list(_jobs)[:-_MOST_JOBS]:
+        del _jobs[stale]
     return True
 
 
@@ -69,18 +69,20 @@ def receive(token: str, mark: str, piece: bytes, dask_worker: Any) -> None:
 
 
 def perform(token: str, task: bytes) -> Any:
-    if (session := _sessions.get(token)) is None:
+    if (remote_job := _jobs.get(token)) is None:
         from distributed import get_worker
 
-        return Stranger(get_worker().address)
+        return UnknownWorker(get_worker().address)
     try:
-        if (thread := threading.get_ident()) not in session.works:
-            session.works[thread] = pickle.loads(session.job).start(session.file and duplicate(session.file))
-        return session.works[thread](pickle.loads(task))
+        if (thread := threading.get_ident()) not in remote_job.works:
+            remote_job.works[thread] = pickle.loads(remote_job.job).start(
+                remote_job.file and duplicate(remote_job.file)
+            )
+        return remote_job.works[thread](pickle.loads(task))
     except KdrenderError as error:
         return error  # Dask would try it again, and log it
 
 
 def end(token: str, dask_worker: Any) -> None:
-    _sessions.pop(token, None)
+    _jobs.pop(token, None)
     _arriving.pop((token, dask_worker.address), None)

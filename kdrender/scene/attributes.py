@@ -2,13 +2,13 @@
 
 from typing import NamedTuple
 
-from kdrender.lanes import Int, Long, Mask, Table, Vec2, Vec3, any_lane, kernel, select
+from kdrender.lanes import Int, Long, Mask, Table, Vec2, Vec3, any_lane, inline, select
 from kdrender.lanes.memory import Memory, fetch
 from kdrender.scene.octahedron import decode
 from kdrender.scene.regions import FLAT
 
 
-class Region(NamedTuple):
+class RegionRow(NamedTuple):
     """A row of the region table."""
 
     start: Long
@@ -24,11 +24,11 @@ class Region(NamedTuple):
 
 class Geometry(NamedTuple):
     file: Memory
-    regions: Table[Region]
+    regions: Table[RegionRow]
 
 
 class Place(NamedTuple):
-    region: Region
+    region: RegionRow
     number: Int  # of the triangle within it
 
 
@@ -44,7 +44,7 @@ class CornerUvs(NamedTuple):
     c: Vec2
 
 
-@kernel
+@inline
 def locate(geometry: Geometry, triangle: Long) -> Place:
     """A binary search, unless there is one region."""
     regions = geometry.regions
@@ -52,8 +52,8 @@ def locate(geometry: Geometry, triangle: Long) -> Place:
     return Place(region, (Int(triangle - region.start) >> 3) * 0xCCCCCCCD)  # an exact division by 8, then by 5
 
 
-@kernel
-def _search(regions: Table[Region], triangle: Long) -> Int:
+@inline
+def _search(regions: Table[RegionRow], triangle: Long) -> Int:
     first, count = Int(0), len(regions)
     while count > 1:
         half = count >> 1
@@ -61,12 +61,12 @@ def _search(regions: Table[Region], triangle: Long) -> Int:
     return first
 
 
-@kernel
+@inline
 def position_of(place: Place, array: Int, words: int) -> Long:
     return place.region.start + Long(array + place.number * (4 * words))
 
 
-@kernel
+@inline
 def material_at(geometry: Geometry, place: Place) -> Int:
     region = place.region
     if not any_lane(region.materials != 0):
@@ -76,24 +76,24 @@ def material_at(geometry: Geometry, place: Place) -> Int:
     )
 
 
-@kernel
+@inline
 def normal_codes(geometry: Geometry, place: Place) -> CornerWords:
     codes = fetch(CornerWords, geometry.file, position_of(place, place.region.normals, 3))
     return select(place.region.normals != 0, codes, FLAT)
 
 
-@kernel
+@inline
 def corner_normal(code: Int, face_normal: Vec3) -> Vec3:
     return select(code == FLAT, face_normal, decode(code))
 
 
-@kernel
+@inline
 def corner_uvs(geometry: Geometry, place: Place, second_set: Mask) -> CornerUvs:
     array = select(second_set, place.region.second_uvs, place.region.uvs)
     return select(array != 0, fetch(CornerUvs, geometry.file, position_of(place, array, 6)), 0)
 
 
-@kernel
+@inline
 def corner_colors(geometry: Geometry, place: Place) -> CornerWords:
     colors = fetch(CornerWords, geometry.file, position_of(place, place.region.colors, 3))
     return select(place.region.colors != 0, colors, place.region.color)  # type: ignore[return-value]

@@ -9,7 +9,7 @@ from kdrender.lanes.cuda.buffers import Buffer
 from kdrender.lanes.cuda.gpu import Gpu
 from kdrender.lanes.device import CPU, Device
 from kdrender.lanes.memory import Memory
-from kdrender.scene.attributes import Geometry, Region
+from kdrender.scene.attributes import Geometry, RegionRow
 from kdrender.scene.mapped import MappedScene
 from kdrender.tree.node import NODE_BYTES, Tree
 
@@ -50,4 +50,4 @@ def tree_of(scene: MappedScene, device: Device = CPU, fronts_first: bool = False
 
 
 def geometry_of(scene: MappedScene, device: Device = CPU) -> Geometry:
-    return Geometry(file_of(scene, device), Table(Region, scene.regions))
+    return Geometry(file_of(scene, device), Table(RegionRow, scene.regions))

@@ -13,7 +13,7 @@ from typing import Any, BinaryIO
 import numpy as np
 from numpy.typing import NDArray
 
-from kdrender.description.scene import Look
+from kdrender.description.scene import SceneDescription
 from kdrender.errors import KdrenderError
 from kdrender.kdt.container import ALIGNMENT, Container, Section, damaged
 from kdrender.scene.regions import ATTRIBUTES, REGION_ROW
@@ -47,8 +47,13 @@ def _progress_of(version: object) -> _Progress:
 class Integrity:
     block_bits = 14
 
-    def __init__(self, file: BinaryIO, container: Container, look: Look) -> None:
-        self._file, self._container, self._look, self._header = file, container, look, container.mapping[:ALIGNMENT]
+    def __init__(self, file: BinaryIO, container: Container, description: SceneDescription) -> None:
+        self._file, self._container, self._description, self._header = (
+            file,
+            container,
+            description,
+            container.mapping[:ALIGNMENT],
+        )
         self.visits, self._settled = np.zeros((2, (container.size >> self.block_bits) + 1), bool)
         self._begin(os.fstat(file.fileno()))
 
@@ -147,6 +152,8 @@ class Integrity:
                 raise damaged(self._container.name, "a region lies outside it")
             numbers = np.frombuffer(self._container.mapping, "<i4", count, start + array)
             used = set(np.unique(np.concatenate([numbers[a:b] for a, b in zip(firsts, lasts, strict=True)])).tolist())
-        materials = (self._look.materials[number] for number in used if 0 <= number < len(self._look.materials))
+        materials = (
+            self._description.materials[number] for number in used if 0 <= number < len(self._description.materials)
+        )
         bitmaps = np.array([use.bitmap.offset for material in materials for use in material.maps.values()], np.int64)
         self._check(bitmaps, bitmaps + 1)

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kdrender.description.material import Bitmap
-from kdrender.description.scene import Look
+from kdrender.description.scene import SceneDescription
 from kdrender.errors import UsageError, explaining
 from kdrender.files import open_regular
 from kdrender.kdt.container import Container, damaged
@@ -38,8 +38,8 @@ class MappedScene:
             self.report: dict[str, Any] = dict(facts["report"])
             self.bounds: NDArray[np.float64] = np.array(self.report["bounds"], float).reshape(2, 3)
             self.emitted, self.digest = float(facts.get("emitted", 0)), int(facts["digest"])
-            self.look = Look.from_json(container.section("look").tobytes())
-            self.look.stored_options()
+            self.description = SceneDescription.from_json(container.section("look").tobytes())
+            self.description.stored_options()
         except UsageError as error:
             raise damaged(name, f"its stored {error}") from None
         except (ValueError, KeyError, TypeError, AttributeError, OverflowError, RecursionError) as error:
@@ -47,11 +47,11 @@ class MappedScene:
         if not 0 < self.root <= container.size - 64 or not self.scale > 0:
             raise damaged(name, "its root lies outside it")
         self.regions = container.section("regions", REGION_ROW)
-        for use in (use for material in self.look.materials for use in material.maps.values()):
+        for use in (use for material in self.description.materials for use in material.maps.values()):
             self._check_place(use.bitmap, 4)
-        if self.look.environment and self.look.environment.hdri:
-            self._check_place(self.look.environment.hdri, 12)
-        self.integrity = Integrity(file, container, self.look)
+        if self.description.environment and self.description.environment.hdri:
+            self._check_place(self.description.environment.hdri, 12)
+        self.integrity = Integrity(file, container, self.description)
 
     def _check_place(self, bitmap: Bitmap, pixel_bytes: int) -> None:
         room = self.container.size - bitmap.offset
@@ -109,6 +109,6 @@ class MappedScene:
         sections: dict[str, int] = {}
         for section in self.container.sections:
             sections[section.name] = sections.get(section.name, 0) + section.size
-        summary = {"format_version": self.container.version, "bytes": self.container.size, "up": self.look.up}
+        summary = {"format_version": self.container.version, "bytes": self.container.size, "up": self.description.up}
         described: dict[str, Any] = json.loads(json.dumps(summary | self.report | {"sections": sections}))
         return described

@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from kdrender.lanes import Float, Int, Vec3, entry, kernel, maximum, normalize, select
+from kdrender.lanes import Float, Int, Vec3, entry, inline, maximum, normalize, select
 from kdrender.lanes.layout import DoubleRows, Ints
 
 _STEPS = 32767
 
 
-@kernel
+@inline
 def encode(x: float, y: float, z: float) -> int:
     scale = 1 / (abs(x) + abs(y) + abs(z))
     u, v = x * scale, y * scale
@@ -22,7 +22,7 @@ def encode(x: float, y: float, z: float) -> int:
     return int(u * _STEPS + (_STEPS + 1.5)) | int(v * _STEPS + (_STEPS + 1.5)) << 16
 
 
-@kernel
+@inline
 def decode(code: Int) -> Vec3:
     u, v = Float((code & 0xFFFF) - (_STEPS + 1)) / _STEPS, Float((code >> 16) - (_STEPS + 1)) / _STEPS
     z = 1 - abs(u) - abs(v)

@@ -15,8 +15,8 @@ from kdrender.lanes.device import Device
 from kdrender.scene.device import tree_of
 from kdrender.scene.mapped import MappedScene
 from kdrender.shapes.ray import MISS
-from kdrender.tree.tracing.arrays import Found, Given, Points, normals_of, trace_arrays, walk_arrays
-from kdrender.tree.tracing.single import LEDGER, settle
+from kdrender.tree.tracing.arrays import HitArrays, Points, RayArrays, normals_of, trace_arrays, walk_arrays
+from kdrender.tree.tracing.single import COUNTERS, read_counters
 from kdrender.tree.tracing.tracer import Tracer
 
 _CALL = 16 * BATCH  # rays, after which Python can see a Ctrl-C
@@ -25,13 +25,13 @@ _CALL = 16 * BATCH  # rays, after which Python can see a Ctrl-C
 class Rays(NamedTuple):
     origins: NDArray[Any]  # (n, 3), float32 or float64
     directions: NDArray[Any]
-    least: NDArray[np.float64]  # one number, or n
-    greatest: NDArray[np.float64]
+    t_min: NDArray[np.float64]  # one number, or n
+    t_max: NDArray[np.float64]
 
     def part(self, first: int, count: int) -> "Rays":
         rows = slice(first, first + count)
-        least, greatest = (limit if len(limit) == 1 else limit[rows] for limit in (self.least, self.greatest))
-        return Rays(self.origins[rows], self.directions[rows], least, greatest)
+        t_min, t_max = (limit if len(limit) == 1 else limit[rows] for limit in (self.t_min, self.t_max))
+        return Rays(self.origins[rows], self.directions[rows], t_min, t_max)
 
 
 class Queries:
@@ -41,16 +41,16 @@ class Queries:
         self._scale, self._centre = scene.scale, triple(scene.origin)
         self._tracer, self._stretch = Tracer(tree_of(scene), scene.name), allocate(Queue[Double])
 
-    def intersect(self, rays: Rays, any_hit: bool = False) -> Found:
+    def intersect(self, rays: Rays, any_hit: bool = False) -> HitArrays:
         total, tracer = len(rays.origins), self._tracer
-        limits = _padded(rays.least), _padded(rays.greatest)
-        given = Given(_points(rays.origins), _points(rays.directions), *limits, self._centre, self._scale)
+        limits = _padded(rays.t_min), _padded(rays.t_max)
+        given = RayArrays(_points(rays.origins), _points(rays.directions), *limits, self._centre, self._scale)
         found = _room_for(total + -total % LANES)
         for first in range(0, total, _CALL):
             tracer.check(
-                trace_arrays(tracer.rig, given, first, min(first + _CALL, total), any_hit, self._stretch, found)
+                trace_arrays(tracer.traversal, given, first, min(first + _CALL, total), any_hit, self._stretch, found)
             )
-        return Found._make(column[:total] for column in found)
+        return HitArrays._make(column[:total] for column in found)
 
     def occluded(self, rays: Rays) -> NDArray[np.bool_]:
         blocked = np.empty(len(rays.origins), bool)
@@ -62,14 +62,14 @@ class Queries:
 class GpuQueries:
     def __init__(self, scene: MappedScene, gpu: Gpu) -> None:
         self._gpu, self._name, self._scale, self._centre = gpu, scene.name, scene.scale, triple(scene.origin)
-        self._tree, self._ledger = tree_of(scene, gpu), gpu.upload(np.zeros(len(LEDGER), np.int64))
+        self._tree, self._counters = tree_of(scene, gpu), gpu.upload(np.zeros(len(COUNTERS), np.int64))
 
-    def intersect(self, rays: Rays) -> Found:
+    def intersect(self, rays: Rays) -> HitArrays:
         found: Any = _room_for(len(rays.origins))
         for rows, part in self._walked(rays, any_hit=False):
             for buffer, column in zip(part, found, strict=True):
                 buffer.read(column[rows])
-        return Found(*found)
+        return HitArrays(*found)
 
     def occluded(self, rays: Rays) -> NDArray[np.bool_]:
         blocked = np.empty(len(rays.origins), bool)
@@ -83,17 +83,17 @@ class GpuQueries:
             part = rays.part(first, self._gpu.capacity)
             yield slice(first, first + len(part.origins)), self._walk(part, any_hit)
 
-    def _walk(self, rays: Rays, any_hit: bool) -> Found:
+    def _walk(self, rays: Rays, any_hit: bool) -> HitArrays:
         count, origins, directions = len(rays.origins), _points(rays.origins), _points(rays.directions)
-        inputs, outputs = (origins.data, directions.data, rays.least, rays.greatest), _room_for(0)
+        inputs, outputs = (origins.data, directions.data, rays.t_min, rays.t_max), _room_for(0)
         forms = [(array.shape, array.dtype) for array in inputs] + [((count,), array.dtype) for array in outputs]
         buffers = self._gpu.scratch.carve(lambda array: [array(*form) for form in forms])
         for buffer, values in zip(buffers, inputs, strict=False):
             buffer.write(values)
         points = Points(buffers[0], origins.wide), Points(buffers[1], directions.wide)
-        given, found = Given(*points, buffers[2], buffers[3], self._centre, self._scale), Found(*buffers[4:])
-        walk_arrays(self._ledger, count, self._tree, given, any_hit, found)
-        settle(self._ledger, self._name)
+        given, found = RayArrays(*points, buffers[2], buffers[3], self._centre, self._scale), HitArrays(*buffers[4:])
+        walk_arrays(self._counters, count, self._tree, given, any_hit, found)
+        read_counters(self._counters, self._name)
         return found
 
 
@@ -119,10 +119,10 @@ def normals(scene: MappedScene, triangles: NDArray[np.int64]) -> NDArray[np.floa
     return out[:, : len(triangles)].T.copy()
 
 
-def _room_for(rays: int) -> Found:
+def _room_for(rays: int) -> HitArrays:
     """The columns that users never see share a block. Once glibc has freed one so large, it keeps memory for reuse."""
     triangle, second, third = np.split(np.empty(4 * rays, np.float32), [2 * rays, 3 * rays])
-    return Found(np.empty(rays, np.float32), np.empty(rays, np.int64), triangle.view(np.int64), second, third)
+    return HitArrays(np.empty(rays, np.float32), np.empty(rays, np.int64), triangle.view(np.int64), second, third)
 
 
 def _points(rows: NDArray[Any]) -> Points:

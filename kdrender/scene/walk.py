@@ -19,14 +19,14 @@ def explain(scene: MappedScene, position: int, depth: int) -> dict[str, Any]:
     """A split is in the user's coordinates. `extension` is the position of the record that a node goes through."""
     if depth > MAX_DEPTH:
         raise damaged(scene.name, "its nodes form a loop")
-    (tag, second, target), record = node_at(file_of(scene), position)
+    (tag, payload, target), record = node_at(file_of(scene), position)
     node = {"position": position, "depth": depth, "kind": "leaf" if tag == LEAF else "inner", "target": target}
     if tag == LEAF:
-        node["triangles"] = second
+        node["triangles"] = payload
     else:
         node |= {
             "axis": "xyz"[axis_of(tag)],
-            "split": float(np.int32(second).view(np.float32)) / scene.scale + float(scene.origin[axis_of(tag)]),
+            "split": float(np.int32(payload).view(np.float32)) / scene.scale + float(scene.origin[axis_of(tag)]),
         }
     return node | ({"extension": record} if record else {})
 

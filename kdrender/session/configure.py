@@ -10,11 +10,11 @@ import numpy as np
 from kdrender.checks import Triple, color, triple
 from kdrender.description.light import Environment
 from kdrender.description.material import Bitmap, Material
-from kdrender.description.presets import MATERIALS
-from kdrender.description.scene import FileCamera, Look
+from kdrender.description.presets import MATERIAL_PRESETS
+from kdrender.description.scene import FileCamera, SceneDescription
 from kdrender.errors import KdrenderError, UsageError, warn
 from kdrender.image.tonemap import Finish
-from kdrender.integrator.config import Setting, View
+from kdrender.integrator.config import RenderConfig, View
 from kdrender.options import BACKDROP, RenderOptions
 from kdrender.scene.mapped import MappedScene
 from kdrender.session.request import Request
@@ -23,7 +23,7 @@ from kdrender.studio.lights import sky_for, soft_lights
 
 
 def _environment(scene: MappedScene, options: RenderOptions) -> Environment | None:
-    environment = scene.look.environment
+    environment = scene.description.environment
     if options.hdri:
         from kdrender.image.read import read_hdri
 
@@ -36,8 +36,8 @@ def _environment(scene: MappedScene, options: RenderOptions) -> Environment | No
     return environment and replace(environment, **changes)
 
 
-def _materials(look: Look, options: RenderOptions) -> tuple[Material, ...]:
-    materials = [MATERIALS[options.material]] if options.material else look.materials
+def _materials(description: SceneDescription, options: RenderOptions) -> tuple[Material, ...]:
+    materials = [MATERIAL_PRESETS[options.material]] if options.material else description.materials
     if options.color is None:
         return tuple(materials)
     return tuple(
@@ -46,15 +46,18 @@ def _materials(look: Look, options: RenderOptions) -> tuple[Material, ...]:
     )
 
 
-def setting_for(scene: MappedScene, options: RenderOptions) -> Setting:
-    for unknown in scene.look.unknown_names():
+def config_for(scene: MappedScene, options: RenderOptions) -> RenderConfig:
+    for unknown in scene.description.unknown_names():
         raise KdrenderError(f"{scene.name}: it has the {unknown}, which this kdrender does not know; upgrade kdrender")
-    look, environment = scene.look, _environment(scene, options)
-    up, lights = options.up or look.up, (*look.lights, *(look.file_lights if options.file_lights else ()))
-    if options.file_lights and not look.file_lights:
+    description, environment = scene.description, _environment(scene, options)
+    up, lights = (
+        options.up or description.up,
+        (*description.lights, *(description.file_lights if options.file_lights else ())),
+    )
+    if options.file_lights and not description.file_lights:
         warn(f"{scene.name}: it has no lights of its own, so file_lights changes nothing")
-    materials, in_studio = _materials(look, options), not environment and not lights
-    return Setting(
+    materials, in_studio = _materials(description, options), not environment and not lights
+    return RenderConfig(
         up=up,
         materials=materials,
         environment=sky_for(materials) if in_studio else environment or Environment(),
@@ -69,7 +72,7 @@ def setting_for(scene: MappedScene, options: RenderOptions) -> Setting:
         own_materials=options.material is None,
         vertex_colors=options.material is None and options.color is None,
         wireframe=options.wireframe,
-        guides=options.denoise,
+        features=options.denoise,
         stats=options.stats,
     )
 
@@ -87,27 +90,27 @@ def space_for(scene: MappedScene, options: RenderOptions) -> tuple[Triple, float
 
 
 def views_for(scene: MappedScene, request: Request, options: RenderOptions) -> Iterator[View]:
-    (centre, unit), up = space_for(scene, options), options.up or scene.look.up
+    (centre, unit), up = space_for(scene, options), options.up or scene.description.up
     hull = (scene.hull - centre) / unit
     if options.normalize:
         options = _normalized(options, request, centre, unit)
-    shots: Iterable[framing.Shot]
+    framed: Iterable[framing.FramedCamera]
     if request.cameras:
-        shots = (framing.through(camera, hull) for camera in request.cameras)
+        framed = (framing.through(camera, hull) for camera in request.cameras)
     elif options.file_camera is not None:
         own = _file_camera(scene, options.file_camera)
         if not request.given.keys() & {"fov", "ortho"}:
             options = replace(options, fov=own.fov or options.fov, ortho=own.ortho and own.ortho / unit)
-        if own.aspect and "resolution" not in scene.look.stored_options() | request.given:
+        if own.aspect and "resolution" not in scene.description.stored_options() | request.given:
             height = options.resolution[1]
             options = replace(options, resolution=(round(height * min(max(own.aspect, 0.1), 10)), height))
-        shots = [framing.from_file(replace(own, eye=triple(np.subtract(own.eye, centre) / unit)), hull, options)]
+        framed = [framing.from_file(replace(own, eye=triple(np.subtract(own.eye, centre) / unit)), hull, options)]
     elif options.views:
         unit_cube = np.array([[-0.5] * 3, [0.5] * 3])  # every normalised model gets the same cameras
-        shots = framing.all_around(unit_cube if options.normalize else hull, up, options, options.views)
+        framed = framing.all_around(unit_cube if options.normalize else hull, up, options, options.views)
     else:
-        shots = framing.turntable(hull, up, options, options.turntable or 1)
-    return (View(camera, options.aperture, options.focus or distance, centre, unit) for camera, distance in shots)
+        framed = framing.turntable(hull, up, options, options.turntable or 1)
+    return (View(camera, options.aperture, options.focus or distance, centre, unit) for camera, distance in framed)
 
 
 def _normalized(options: RenderOptions, request: Request, centre: Triple, unit: float) -> RenderOptions:
@@ -123,7 +126,7 @@ def _normalized(options: RenderOptions, request: Request, centre: Triple, unit: 
 
 
 def _file_camera(scene: MappedScene, wanted: str | int) -> FileCamera:
-    cameras = scene.look.file_cameras
+    cameras = scene.description.file_cameras
     known = {str(index): camera for index, camera in enumerate(cameras)} | {
         camera.name: camera for camera in reversed(cameras) if camera.name
     }

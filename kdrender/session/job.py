@@ -8,9 +8,9 @@ from typing import Any, BinaryIO, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from kdrender.integrator.aovs import EFFORTS, LENGTHS, probe, restore_distances
-from kdrender.integrator.config import Setting, Tile, View
-from kdrender.integrator.context import Stage
+from kdrender.integrator.aovs import COSTS, LENGTHS, probe, restore_distances
+from kdrender.integrator.config import RenderConfig, Tile, View
+from kdrender.integrator.context import RenderContext
 from kdrender.integrator.pathtracer import PathTracer
 from kdrender.lanes.device import open_device
 from kdrender.pool.executor import Work
@@ -37,7 +37,7 @@ class Result(NamedTuple):
 @dataclass(frozen=True)
 class RenderJob:
     name: str
-    setting: Setting
+    config: RenderConfig
     samples: float  # in all
     aovs: tuple[str, ...]
     device: str
@@ -46,23 +46,23 @@ class RenderJob:
         assert file is not None
         device, scene = open_device(self.device), MappedScene(file, self.name)
         with device.held():
-            stage = Stage(scene, self.setting, device)
+            context = RenderContext(scene, self.config, device)
             scene.expect(self.samples)
-            tracer = PathTracer(stage) if self.samples else None
-            efforts = any(name in EFFORTS for name in self.aovs)
+            tracer = PathTracer(context) if self.samples else None
+            costs = any(name in COSTS for name in self.aovs)
             lengths = [restore_distances] if any(name in LENGTHS for name in self.aovs) else []
-            device.compile(stage.entries(efforts) + lengths + (tracer.entries() if tracer else []))
+            device.compile(context.entries(costs) + lengths + (tracer.entries() if tracer else []))
 
         def work(task: Task) -> Result:
             tile, sums = task.tile, None
             with device.held():
-                stage.meter.start()
-                aovs = probe(stage, task.view, tile, task.aovs) if task.aovs else {}
+                context.meter.start()
+                aovs = probe(context, task.view, tile, task.aovs) if task.aovs else {}
                 start = time.perf_counter()
                 if tracer and task.samples:
-                    shape = len(self.setting.channels), tile.height, tile.width
+                    shape = len(self.config.channels), tile.height, tile.width
                     sums = np.zeros(shape) if task.sums is None else task.sums.copy()
                     tracer.add_samples(task.view, tile, task.samples, sums.reshape(len(sums), -1))
-                return Result(sums, aovs, time.perf_counter() - start, stage.finish())
+                return Result(sums, aovs, time.perf_counter() - start, context.finish())
 
         return work

@@ -14,7 +14,7 @@ from kdrender.pool.executor import Work, in_order
 from kdrender.pool.processes import running, worker_count
 from kdrender.scene.mapped import MappedScene
 from kdrender.scene.queries import Rays, borrowed
-from kdrender.tree.tracing.arrays import Found, trace_arrays
+from kdrender.tree.tracing.arrays import HitArrays, trace_arrays
 
 _TASK = 1 << 17
 _SMALL = 1 << 22
@@ -40,18 +40,18 @@ class _QueryJob:
         return answer
 
 
-def ask(
+def run_query(
     scene: MappedScene,
     origins: ArrayLike,
     directions: ArrayLike,
-    least: ArrayLike,
-    greatest: ArrayLike,
+    t_min: ArrayLike,
+    t_max: ArrayLike,
     workers: int | None,
     device_name: str | None,
     any_hit: bool,
 ) -> tuple[Any, tuple[int, ...]]:
     """The answer's flat columns, and the shape that the rays had."""
-    rays, shape = _flattened(origins, directions, least, greatest)
+    rays, shape = _flattened(origins, directions, t_min, t_max)
     scene.integrity.check_unchanged()
     job = _QueryJob(scene.name, any_hit, total := len(rays.origins))
     options = checked({"workers": workers, "device": device_name}, checks_of(BuildOptions))
@@ -62,16 +62,16 @@ def ask(
     with running(job, workers, scene.file) as executor:
         parts = in_order(executor, (rays.part(first, _TASK) for first in range(0, total, _TASK)), 2 * workers)
         columns = [np.concatenate(column) for column in zip(*parts, strict=True)]
-    return columns if any_hit else Found(*columns), shape
+    return columns if any_hit else HitArrays(*columns), shape
 
 
-def _flattened(origins: Any, directions: Any, least: Any, greatest: Any) -> tuple[Rays, tuple[int, ...]]:
+def _flattened(origins: Any, directions: Any, t_min: Any, t_max: Any) -> tuple[Rays, tuple[int, ...]]:
     try:
         vectors = [
             v if v.dtype == np.float32 else v.astype(float, casting="same_kind", copy=False)
             for v in map(np.asarray, (origins, directions))
         ]
-        limits = [np.asarray(limit, float) for limit in (least, greatest)]
+        limits = [np.asarray(limit, float) for limit in (t_min, t_max)]
         if any(v.shape[-1:] != (3,) for v in vectors):
             raise ValueError(f"their shapes are {vectors[0].shape} and {vectors[1].shape}")
         shape = np.broadcast_shapes(*(v.shape[:-1] for v in vectors), *(limit.shape for limit in limits))

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from kdrender.checks import checked, path_text
-from kdrender.description.scene import Look
+from kdrender.description.scene import SceneDescription
 from kdrender.errors import UsageError, require, warn
 from kdrender.optics.camera import Camera, resized
 from kdrender.options import MOST_SAMPLES, RenderOptions, checks_of
@@ -91,9 +91,9 @@ class Request:
     def frames(self) -> int:
         return len(self.cameras) or self.given.get("turntable") or self.given.get("views") or 1
 
-    def options(self, look: Look | None = None) -> RenderOptions:
+    def options(self, description: SceneDescription | None = None) -> RenderOptions:
         """A flag beats the scene file, which beats the default."""
-        stored, given = look.stored_options() if look else {}, dict(self.given)
+        stored, given = description.stored_options() if description else {}, dict(self.given)
         if "eye" in given:
             stored = {name: value for name, value in stored.items() if name not in ("azimuth", "elevation")}
         if "fov" in given:

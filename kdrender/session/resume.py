@@ -5,8 +5,8 @@ import zlib
 from dataclasses import replace
 from typing import Any
 
-from kdrender.description.scene import Look
-from kdrender.integrator.config import Setting, View
+from kdrender.description.scene import SceneDescription
+from kdrender.integrator.config import RenderConfig, View
 from kdrender.options import RenderOptions
 from kdrender.scene.mapped import MappedScene
 from kdrender.session.request import Request
@@ -18,17 +18,17 @@ _AS_GIVEN = (
 
 
 def settings_of(
-    scene: MappedScene, request: Request, options: RenderOptions, setting: Setting, view: View
+    scene: MappedScene, request: Request, options: RenderOptions, config: RenderConfig, view: View
 ) -> dict[str, Any]:
     """All that the film's sums depend on. Exposure, tone mapping and a background's colour come after them."""
-    hdri, camera = setting.environment.hdri if options.hdri else None, view.camera
+    hdri, camera = config.environment.hdri if options.hdri else None, view.camera
     matrices = camera.intrinsics.tobytes() + camera.world_to_camera.tobytes() + camera.projection.encode()
-    return {"scene": scene.digest, "resolution": camera.resolution, "up": setting.up} | {
+    return {"scene": scene.digest, "resolution": camera.resolution, "up": config.up} | {
         **{name: getattr(options, name) for name in _AS_GIVEN.split()},
         "hdri": hdri and hdri.checksum(),
         "camera": zlib.crc32(matrices) if request.cameras else None,
-        "background": "sky" if setting.shows_sky else "plain",
-        "ground": setting.ground,
+        "background": "sky" if config.shows_sky else "plain",
+        "ground": config.ground,
     }
 
 
@@ -39,23 +39,23 @@ def default_settings() -> dict[str, Any]:
     return {name: getattr(options, name) for name in ("resolution", *_AS_GIVEN.split())} | unnamed
 
 
-def choices_of(setting: Setting, view: View) -> dict[str, Any]:
+def choices_of(config: RenderConfig, view: View) -> dict[str, Any]:
     """The framing and the studio's lights, which another release or another CPU might choose otherwise."""
-    sky = None if setting.environment.hdri else setting.environment
+    sky = None if config.environment.hdri else config.environment
     return {
         "intrinsics": view.camera.intrinsics.tolist(),
         "world_to_camera": view.camera.world_to_camera.tolist(),
         "focus": view.focus,
-        "lighting": json.loads(Look(environment=sky, lights=list(setting.lights)).to_json()),
+        "lighting": json.loads(SceneDescription(environment=sky, lights=list(config.lights)).to_json()),
     }
 
 
-def restored(setting: Setting, view: View, choices: dict[str, Any]) -> tuple[Setting, View]:
-    lighting = Look.from_json(json.dumps(choices["lighting"]).encode())
+def restored(config: RenderConfig, view: View, choices: dict[str, Any]) -> tuple[RenderConfig, View]:
+    lighting = SceneDescription.from_json(json.dumps(choices["lighting"]).encode())
     for unknown in lighting.unknown_names():
         raise ValueError(f"it has the {unknown}")
     camera = replace(view.camera, intrinsics=choices["intrinsics"], world_to_camera=choices["world_to_camera"])
     return (
-        replace(setting, lights=tuple(lighting.lights), environment=lighting.environment or setting.environment),
+        replace(config, lights=tuple(lighting.lights), environment=lighting.environment or config.environment),
         replace(view, camera=camera, focus=choices["focus"]),
     )

@@ -20,7 +20,7 @@ GPU_TASK = 4 * GPU_BATCH  # samples: enough waves that few are part full, and th
 
 
 @dataclass(frozen=True)
-class Plan:
+class SamplingPlan:
     spp: int
     aovs: tuple[str, ...] = ()
     time_limit: float | None = None
@@ -33,10 +33,10 @@ def tile_side(resolution: tuple[int, int]) -> int:
     return 64 if pixels > 1 << 18 else 32 if pixels > 1 << 13 else 16
 
 
-class Exposure:
+class FrameScheduler:
     """A pass raises the goal for all tiles. The one with the fewest samples goes first, and none gets far ahead."""
 
-    def __init__(self, view: View, film: Film, plan: Plan) -> None:
+    def __init__(self, view: View, film: Film, plan: SamplingPlan) -> None:
         self.view, self.film, self.plan = view, film, plan
         (width, height), side = view.camera.resolution, film.side
         self.pixels, self.aovs, self.counts = width * height, blank_aovs(plan.aovs, height, width), Counter[str]()

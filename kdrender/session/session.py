@@ -18,7 +18,7 @@ from numpy.typing import NDArray
 
 from kdrender.api.frame import Frame
 from kdrender.api.scene import Scene
-from kdrender.builder.files import baked
+from kdrender.builder.files import build_scene
 from kdrender.errors import KdrenderError, UsageError, require, warn
 from kdrender.image.denoise import denoised
 from kdrender.image.film import Film
@@ -31,12 +31,12 @@ from kdrender.progress import Advance, phase
 from kdrender.scene.device import file_of
 from kdrender.scene.mapped import MappedScene
 from kdrender.session.checkpoint import Checkpoint, Saved
-from kdrender.session.configure import finish_for, setting_for, views_for
-from kdrender.session.frames import expose
+from kdrender.session.configure import config_for, finish_for, views_for
+from kdrender.session.frames import render_frames
 from kdrender.session.job import RenderJob
 from kdrender.session.request import Request
 from kdrender.session.resume import choices_of, default_settings, restored, settings_of
-from kdrender.session.scheduler import GPU_TASK, Exposure, Plan, tile_side
+from kdrender.session.scheduler import GPU_TASK, FrameScheduler, SamplingPlan, tile_side
 
 _SMALL = 1 << 22  # samples that render in about the time that workers take to start
 
@@ -48,28 +48,30 @@ def scene_for(source: Any, options: RenderOptions) -> MappedScene:
     elif isinstance(source, str | os.PathLike) and Path(source).suffix.lower() == ".kdt":
         scene = MappedScene.open(Path(source))
     else:
-        return baked(source, None, options.building, options.shading)
+        return build_scene(source, None, options.building, options.shading)
     # A file keeps its creases, so smoothing across them takes a new tree.
-    return baked(scene, None, options.building, "smooth") if options.shading == "smooth" else scene
+    return build_scene(scene, None, options.building, "smooth") if options.shading == "smooth" else scene
 
 
-class Shoot:
+class Session:
     def __init__(self, source: Any, request: Request) -> None:
         # With a cluster the GPUs are the workers', and this process needs none.
         here = request.options().device if request.cluster is None else "cpu"
         self._device = open_device(here)
         self.request, self.scene = request, scene_for(source, replace(request.options(), device=here))
-        self.options = options = request.options(self.scene.look)
+        self.options = options = request.options(self.scene.description)
         if options.denoise:
             require("mitsuba_oidn", "denoise", f"{self.scene.name}: denoising")
-        self._setting, self.finish = setting_for(self.scene, options), finish_for(options)
+        self._config, self.finish = config_for(self.scene, options), finish_for(options)
         try:
             self.views = list(views_for(self.scene, request, options))
         except ValueError as error:
             raise KdrenderError(f"{self.scene.name}: {error}") from None
-        self._plan = Plan(options.spp, options.aov, options.time_limit, 0 if options.device == "cpu" else GPU_TASK)
-        self._exposing: deque[Exposure] = deque()
-        self.setbacks: list[KdrenderError] = []  # failures that did not cost the picture
+        self._plan = SamplingPlan(
+            options.spp, options.aov, options.time_limit, 0 if options.device == "cpu" else GPU_TASK
+        )
+        self._rendering: deque[FrameScheduler] = deque()
+        self.failures: list[KdrenderError] = []  # failures that did not cost the picture
 
     @cached_property
     def farthest(self) -> float:
@@ -84,7 +86,7 @@ class Shoot:
         with self._checkpointed() as (film, save_if_due):
             views = self.views if numbers is None else [self.views[number] for number in numbers]
             pixels, plan = sum(math.prod(view.camera.resolution) for view in views), self._plan
-            job = RenderJob(self.scene.name, self._setting, pixels * plan.spp, plan.aovs, self.options.device)
+            job = RenderJob(self.scene.name, self._config, pixels * plan.spp, plan.aovs, self.options.device)
             small = pixels * (plan.spp + 1) < _SMALL or (plan.time_limit or math.inf) * len(views) < 2
             workers = worker_count(self.options.workers, small) if self._device is CPU else 1
             with self._device.held():
@@ -93,12 +95,12 @@ class Shoot:
                 running(job, workers, self.scene.file, self.request.cluster) as executor,
                 _progress(plan, pixels, len(views), film) as advance,
             ):
-                exposures = (self._exposure(view, film) for view in views)
-                for exposure in expose(executor, exposures, lambda samples: (advance(samples), save_if_due())):
-                    unseen += not exposure.sees_model
-                    frame = self._developed(exposure, self.options.denoise)
-                    self._exposing.popleft()
-                    del exposure  # its film is larger than the frame
+                schedulers = (self._scheduler(view, film) for view in views)
+                for scheduler in render_frames(executor, schedulers, lambda samples: (advance(samples), save_if_due())):
+                    unseen += not scheduler.sees_model
+                    frame = self._resolved(scheduler, self.options.denoise)
+                    self._rendering.popleft()
+                    del scheduler  # its film is larger than the frame
                     yield frame
         if unseen:
             where = f" in {unseen} of {len(views)} views" if len(views) > 1 else ""
@@ -106,8 +108,8 @@ class Shoot:
 
     def unfinished(self) -> Frame | None:
         """The frame that was next when the render was interrupted, if it has any samples."""
-        if self._exposing and self._exposing[0].samples:
-            return self._developed(self._exposing[0], denoise=False)
+        if self._rendering and self._rendering[0].samples:
+            return self._resolved(self._rendering[0], denoise=False)
         return None
 
     @contextmanager
@@ -118,16 +120,16 @@ class Shoot:
             return
         checkpoint, (view,) = Checkpoint(Path(self.options.checkpoint)), self.views
         with checkpoint.held():
-            settings = settings_of(self.scene, self.request, self.options, self._setting, view)
+            settings = settings_of(self.scene, self.request, self.options, self._config, view)
             saved = checkpoint.load(settings, default_settings())
-            saved = saved or Saved(self._blank(view), settings, choices_of(self._setting, view))
+            saved = saved or Saved(self._blank(view), settings, choices_of(self._config, view))
             if (most := saved.film.samples.max()) > self._plan.spp:
                 cause = f"this checkpoint has more samples than spp {self._plan.spp}"
                 raise checkpoint.refusal(cause, f"ask for {most} or more")
             try:
-                self._setting, self.views[0] = restored(self._setting, view, saved.choices)
+                self._config, self.views[0] = restored(self._config, view, saved.choices)
                 if (saved.film.channels, saved.film.sums.shape[:0:-1]) != (
-                    self._setting.channels,
+                    self._config.channels,
                     view.camera.resolution,
                 ):
                     raise ValueError("its film does not suit its settings")
@@ -140,34 +142,34 @@ class Shoot:
             finally:
                 if saved.film.samples.sum() > before:
                     checkpoint.save(saved)
-                self.setbacks += [checkpoint.failure] if checkpoint.failure else []
+                self.failures += [checkpoint.failure] if checkpoint.failure else []
 
     def _blank(self, view: View) -> Film:
-        return Film.blank(self._setting.channels, view.camera.resolution, tile_side(view.camera.resolution))
+        return Film.blank(self._config.channels, view.camera.resolution, tile_side(view.camera.resolution))
 
-    def _exposure(self, view: View, film: Film | None) -> Exposure:
-        self._exposing.append(Exposure(view, film or self._blank(view), self._plan))
-        return self._exposing[-1]
+    def _scheduler(self, view: View, film: Film | None) -> FrameScheduler:
+        self._rendering.append(FrameScheduler(view, film or self._blank(view), self._plan))
+        return self._rendering[-1]
 
     def _denoised(self, film: Film) -> tuple[NDArray[np.float32], NDArray[np.float32]] | None:
         try:
             return denoised(film)
         except Exception as error:
             cause = f"denoising failed ({str(error)[:120] or type(error).__name__}), so the picture has its noise"
-            self.setbacks.append(KdrenderError(f"{self.scene.name}: {cause}; free some memory, or take more samples"))
+            self.failures.append(KdrenderError(f"{self.scene.name}: {cause}; free some memory, or take more samples"))
             return None
 
-    def _developed(self, exposure: Exposure, denoise: bool) -> Frame:
-        film = exposure.film
-        stats = summary(exposure.counts, time.monotonic() - exposure.started) if self.options.stats else None
-        color, alpha = (denoise and self._plan.spp and self._denoised(film)) or film.develop()
+    def _resolved(self, scheduler: FrameScheduler, denoise: bool) -> Frame:
+        film = scheduler.film
+        stats = summary(scheduler.counts, time.monotonic() - scheduler.started) if self.options.stats else None
+        color, alpha = (denoise and self._plan.spp and self._denoised(film)) or film.resolve()
         if spoilt := film.pixels_without_a_number():
             warn(f"{self.scene.name}: {spoilt:,} pixels are not numbers, and show as black; render them afresh")
-        return Frame(color, alpha, exposure.aovs, exposure.view.camera, int(film.samples.min()), stats, self.finish)
+        return Frame(color, alpha, scheduler.aovs, scheduler.view.camera, int(film.samples.min()), stats, self.finish)
 
 
 @contextmanager
-def _progress(plan: Plan, pixels: int, views: int, resumed: Film | None) -> Iterator[Advance]:
+def _progress(plan: SamplingPlan, pixels: int, views: int, resumed: Film | None) -> Iterator[Advance]:
     """It is told of samples. Under a time limit it shows seconds."""
     if not plan.time_limit:
         left = plan.spp - (resumed.samples.mean() if resumed else 0)

@@ -9,7 +9,7 @@ from kdrender.lanes import (
     Mask,
     Vec2,
     Vec3,
-    kernel,
+    inline,
     maximum,
     select,
 )
@@ -22,18 +22,18 @@ class Ray(NamedTuple):
 
     origin: Vec3
     direction: Vec3
-    least: Float
-    greatest: Float
+    t_min: Float
+    t_max: Float
 
 
 class Hit(NamedTuple):
     distance: Float
     face: Int  # or MISS, and then the other fields mean nothing
     triangle: Long  # its position in the file
-    weights: Vec2  # of the second and third corners
+    barycentrics: Vec2  # of the second and third corners
 
 
-class Rank(NamedTuple):
+class HitKey(NamedTuple):
     """A hit's place among those of its ray. The order is total, so a ray can go on from any hit and miss none."""
 
     distance: Float
@@ -46,35 +46,35 @@ class Axes(NamedTuple):
     z: Int
 
 
-class Turned(NamedTuple):
+class ShearedRay(NamedTuple):
     """A ray with its axes rotated so that it runs mostly along z, as the triangle test wants."""
 
     origin: Vec3
     direction: Vec3
     shear: Vec2
-    least: Float
+    t_min: Float
 
 
-class Aim(NamedTuple):
+class WatertightRay(NamedTuple):
     """All that the triangle test needs of a ray."""
 
-    ray: Turned
+    ray: ShearedRay
     axes: Axes  # which of the tree's axes each turned one is
 
 
-@kernel
+@inline
 def precedes(a: Any, b: Any) -> Any:
     """For hits and ranks."""
     return (a.distance < b.distance) | ((a.distance == b.distance) & (a.face < b.face))
 
 
-@kernel
+@inline
 def rotated(v: Any, along_x: Mask, along_y: Mask) -> Any:
     return select(along_x, Vec3(v.y, v.z, v.x), select(along_y, Vec3(v.z, v.x, v.y), v))
 
 
-@kernel
-def turn(ray: Ray) -> Aim:
+@inline
+def shear_ray(ray: Ray) -> WatertightRay:
     size = abs(ray.direction)
     along_x, along_y = size.x >= maximum(size.y, size.z), size.y >= size.z
     axes = select(
@@ -84,4 +84,4 @@ def turn(ray: Ray) -> Aim:
     )
     direction = rotated(ray.direction, along_x, along_y)
     shear = Vec2(-direction.x / direction.z, -direction.y / direction.z)
-    return Aim(Turned(rotated(ray.origin, along_x, along_y), direction, shear, ray.least), axes)
+    return WatertightRay(ShearedRay(rotated(ray.origin, along_x, along_y), direction, shear, ray.t_min), axes)

@@ -17,21 +17,21 @@ from kdrender.lanes import (
     Vec2,
     Vec3,
     any_lane,
-    bits,
     cross,
     dot,
     fma,
-    kernel,
+    inline,
     largest_component,
     maximum,
     minimum,
+    movemask,
     select,
     smallest_component,
     sqrt,
 )
 from kdrender.lanes.functions import product_difference, rotate_triples, widen
 from kdrender.lanes.memory import Memory, peek, quads
-from kdrender.shapes.ray import Axes, Turned, rotated
+from kdrender.shapes.ray import Axes, ShearedRay, rotated
 
 TRIANGLE_BYTES = 40
 AXIS_BYTES = 12
@@ -53,12 +53,12 @@ class Stored(NamedTuple):
     face: Int
 
 
-@kernel
+@inline
 def read_vec3(address: int) -> Vec3:
     return Vec3(peek(np.float32, address), peek(np.float32, address + 4), peek(np.float32, address + 8))
 
 
-@kernel
+@inline
 def coordinates(address: int, axes: Any) -> Triangle:
     """One stored triangle, as plain numbers, on a ray's turned axes."""
     return Triangle(
@@ -68,12 +68,12 @@ def coordinates(address: int, axes: Any) -> Triangle:
     )
 
 
-@kernel
-def turned_triangle(triangle: Any, axes: Axes) -> Triangle:
+@inline
+def permuted_triangle(triangle: Any, axes: Axes) -> Triangle:
     return Triangle(*rotated(Vec3(*triangle), axes.z == 0, axes.z == 1))
 
 
-@kernel
+@inline
 def four_triangles(file: Memory, positions: Queue[Any], at: int, axes: Any) -> tuple[Float, Float, Float]:
     """The turned coordinates of four stored triangles, each with its corners in three of four lanes."""
     four = (positions[at], positions[at + 1], positions[at + 2], positions[at + 3])
@@ -84,31 +84,31 @@ def four_triangles(file: Memory, positions: Queue[Any], at: int, axes: Any) -> t
     )
 
 
-@kernel
+@inline
 def corners(triangle: Triangle) -> tuple[Vec3, Vec3, Vec3]:
     x, y, z = triangle
     return Vec3(x.x, y.x, z.x), Vec3(x.y, y.y, z.y), Vec3(x.z, y.z, z.z)
 
 
-@kernel
+@inline
 def _sheared(triangle: Triangle, origin: Vec3, shear: Vec2) -> Triangle:
     z = triangle.z - origin.z
     return Triangle(fma(z, shear.x, triangle.x - origin.x), fma(z, shear.y, triangle.y - origin.y), z)
 
 
-@kernel
+@inline
 def _same_sign(areas: Vec3) -> Mask:
     return (smallest_component(areas) >= 0) | (largest_component(areas) <= 0)
 
 
-@kernel
+@inline
 def may_hit(triangle: Triangle, origin: Vec3, shear: Vec2) -> Mask:
     """Whether the ray's line may pass through. Unfused products round an edge's side to zero at worst."""
     x, y, _ = _sheared(triangle, origin, shear)
     return _same_sign(cross(x, y))
 
 
-@kernel
+@inline
 def edge_sides(x: Float, y: Float, z: Float, origin: Vec3, shear: Vec2) -> tuple[int, int]:
     """`may_hit` for one ray and four triangles, each with its corners in three of four lanes.
 
@@ -117,20 +117,20 @@ def edge_sides(x: Float, y: Float, z: Float, origin: Vec3, shear: Vec2) -> tuple
     z -= origin.z
     x, y = fma(z, shear.x, x - origin.x), fma(z, shear.y, y - origin.y)
     ahead, behind = x * rotate_triples(y), y * rotate_triples(x)
-    return bits(ahead > behind), bits(ahead < behind)
+    return movemask(ahead > behind), movemask(ahead < behind)
 
 
-@kernel
+@inline
 def widened(v: Vec3) -> Any:
     return Vec3(widen(v.x), widen(v.y), widen(v.z))
 
 
-@kernel
+@inline
 def narrowed(v: Vec3) -> Vec3:
     return Vec3(Float(v.x), Float(v.y), Float(v.z))
 
 
-@kernel
+@inline
 def normal(triangle: Triangle) -> Vec3:
     """The unit normal of the counter-clockwise side, true even for a sliver. Zero where there is no area."""
     a, b, c = corners(Triangle(widened(triangle.x), widened(triangle.y), widened(triangle.z)))
@@ -139,20 +139,20 @@ def normal(triangle: Triangle) -> Vec3:
     return narrowed(across * select(length > 0, 1 / length, 0))
 
 
-@kernel
+@inline
 def reach_of(triangle: Triangle) -> Any:
     """Its largest coordinate, by which its roundings go."""
     return largest_component(maximum(abs(triangle.x), maximum(abs(triangle.y), abs(triangle.z))))
 
 
-@kernel
+@inline
 def before_setback(distance: Float) -> Float:
     """No hit whose distance was set back to this one lies nearer. No coordinate of a tree passes 1."""
     return maximum(distance * (3 - 2 * _LEAST_STRETCH) - 2 * _SETBACK * _MOST_SLANT, 0)
 
 
-@kernel
-def intersect(triangle: Triangle, ray: Turned, fronts_first: bool) -> tuple[Mask, Float, Vec2]:
+@inline
+def intersect(triangle: Triangle, ray: ShearedRay, fronts_first: bool) -> tuple[Mask, Float, Vec2]:
     """Whether the ray hits beyond its least distance, how far along, and the weights of the last two corners.
 
     With `fronts_first`, a back face counts as a little farther than it is, by more than rounding can part two faces.
@@ -160,7 +160,7 @@ def intersect(triangle: Triangle, ray: Turned, fronts_first: bool) -> tuple[Mask
     x, y, z = _sheared(triangle, ray.origin, ray.shear)
     areas = product_difference(Vec3(x.y, x.z, x.x), Vec3(y.z, y.x, y.y), Vec3(x.z, x.x, x.y), Vec3(y.y, y.z, y.x))
     total = areas.x + areas.y + areas.z
-    weights = areas * (1 / total)
+    barycentrics = areas * (1 / total)
 
     # The plane's own equation puts coplanar faces at equal distances, and an origin on the plane at exactly 0.
     a, b, c = corners(Triangle(widened(triangle.x), widened(triangle.y), widened(triangle.z)))
@@ -169,14 +169,14 @@ def intersect(triangle: Triangle, ray: Turned, fronts_first: bool) -> tuple[Mask
     distance = Float(dot(across, a - widened(ray.origin)) / slope)
 
     # Seen edge on, the plane may be met far from the triangle. The weights always give a point on it.
-    depth = dot(weights, z)
+    depth = dot(barycentrics, z)
     agrees = abs(distance * ray.direction.z - depth) <= largest_component(abs(z)) * 2.0**-12
     inside = _same_sign(areas) & (abs(total) > TINY)
     if any_lane(inside & ~agrees):
         distance = select(agrees, distance, depth / ray.direction.z)
-    hit = inside & (distance > ray.least)
+    hit = inside & (distance > ray.t_min)
     if fronts_first and any_lane(hit & (slope > 0)):
         slant = minimum(Float(largest_component(abs(across)) / slope), _MOST_SLANT)
         farther = maximum(fma(slant, reach_of(triangle) * _SETBACK, distance), distance * _LEAST_STRETCH)
         distance = select(slope > 0, farther, distance)
-    return hit, distance, Vec2(weights.y, weights.z)
+    return hit, distance, Vec2(barycentrics.y, barycentrics.z)

@@ -34,12 +34,12 @@ def angles_of(up: str, outward: Array) -> tuple[float, float]:
     return math.degrees(math.atan2(x + 0.0, z + 0.0)), math.degrees(math.atan2(y, math.hypot(x, z)))
 
 
-class Shot(NamedTuple):
+class FramedCamera(NamedTuple):
     camera: Camera
     distance: float  # of what it looks at
 
 
-class _Stand(NamedTuple):
+class _Orbit(NamedTuple):
     """What the options fix of a view."""
 
     target: Array
@@ -48,7 +48,7 @@ class _Stand(NamedTuple):
     distance: float | None
 
 
-def _stand(hull: Array, up: str, options: RenderOptions) -> _Stand:
+def _orbit_of(hull: Array, up: str, options: RenderOptions) -> _Orbit:
     """An azimuth or an elevation carries a scene file's eye around its target."""
     target = (hull.min(0) + hull.max(0)) / 2 if options.target is None else np.array(options.target)
     azimuth, elevation, distance = AZIMUTH, ELEVATION, None
@@ -58,12 +58,12 @@ def _stand(hull: Array, up: str, options: RenderOptions) -> _Stand:
         outward = options.eye - target
         (azimuth, elevation), distance = angles_of(up, outward), float(np.linalg.norm(outward))
     azimuth = azimuth if options.azimuth is None else options.azimuth
-    return _Stand(target, azimuth, elevation if options.elevation is None else options.elevation, distance)
+    return _Orbit(target, azimuth, elevation if options.elevation is None else options.elevation, distance)
 
 
-def turntable(hull: Array, up: str, options: RenderOptions, count: int) -> Iterator[Shot]:
+def turntable(hull: Array, up: str, options: RenderOptions, count: int) -> Iterator[FramedCamera]:
     """Once around the model's extreme points, with one framing that suits every side. A count of 1 is a plain view."""
-    target, azimuth, elevation, distance = _stand(hull, up, options)
+    target, azimuth, elevation, distance = _orbit_of(hull, up, options)
     sides = azimuth + np.arange(0, 360, 5 if count > 1 else 360)
     points, shift = np.concatenate([(hull - target) @ orbit(up, side, elevation).T for side in sides]), np.zeros(3)
     if options.target is None and distance is None:
@@ -72,31 +72,31 @@ def turntable(hull: Array, up: str, options: RenderOptions, count: int) -> Itera
     for k in range(count):
         rotation = orbit(up, azimuth + 360 * k / count, elevation)
         eye = target + (shift - (0, 0, distance)) @ rotation
-        yield Shot(camera_at(eye, rotation, points - shift, options), distance)
+        yield FramedCamera(camera_at(eye, rotation, points - shift, options), distance)
 
 
-def all_around(hull: Array, up: str, options: RenderOptions, count: int) -> Iterator[Shot]:
+def all_around(hull: Array, up: str, options: RenderOptions, count: int) -> Iterator[FramedCamera]:
     """A Fibonacci spiral over the whole sphere, from the top down. Every view holds the ball around the model."""
-    target, azimuth, _, distance = _stand(hull, up, options)
+    target, azimuth, _, distance = _orbit_of(hull, up, options)
     turns = np.radians(np.arange(360))
     rim = _radius(hull - target) * np.stack([np.cos(turns), 0 * turns, np.sin(turns)], axis=1)
     ball = np.concatenate([rim, rim[:, [1, 0, 2]]])
     distance = distance or standoff(ball, options)
     for k in range(count):
         rotation = orbit(up, azimuth + k * _GOLDEN_ANGLE, math.degrees(math.asin(1 - (2 * k + 1) / count)))
-        yield Shot(camera_at(target - rotation[2] * distance, rotation, ball, options), distance)
+        yield FramedCamera(camera_at(target - rotation[2] * distance, rotation, ball, options), distance)
 
 
-def from_file(camera: FileCamera, hull: Array, options: RenderOptions) -> Shot:
+def from_file(camera: FileCamera, hull: Array, options: RenderOptions) -> FramedCamera:
     right = np.cross(camera.ahead, camera.upward)
     rotation = np.array([right, np.cross(camera.ahead, right), camera.ahead])
     rotation /= np.linalg.norm(rotation, axis=1, keepdims=True)
     return through(camera_at(np.array(camera.eye), rotation, (hull - camera.eye) @ rotation.T, options), hull)
 
 
-def through(camera: Camera, hull: Array) -> Shot:
+def through(camera: Camera, hull: Array) -> FramedCamera:
     """A camera that is given looks at the middle of the model."""
-    return Shot(camera, abs(float(camera.world_to_camera[2] @ (*(hull.min(0) + hull.max(0)) / 2, 1))) or 1.0)
+    return FramedCamera(camera, abs(float(camera.world_to_camera[2] @ (*(hull.min(0) + hull.max(0)) / 2, 1))) or 1.0)
 
 
 def _slopes(options: RenderOptions) -> Array:

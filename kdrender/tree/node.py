@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from kdrender.errors import KdrenderError
-from kdrender.lanes import Int, Long, as_float, as_int, confine, entry, halves, kernel, maximum, select
+from kdrender.lanes import Int, Long, as_float, as_int, clamp_index, entry, halves, inline, maximum, select
 from kdrender.lanes.functions import eight_lane_numbers
 from kdrender.lanes.memory import Memory, peek, poke, prefetch
 from kdrender.lanes.vectors import IntX8, LongX8
@@ -14,7 +14,7 @@ NODE_BYTES = 8
 EXTENSION_BYTES = 16
 INDEX_BYTES = 4
 LEAF = 3  # the tag of every node that is not inner; 0, 1 and 2 are the split axes
-HOLLOW = 4  # added to the tag of an inner node that has an empty leaf for a child
+HAS_EMPTY_CHILD = 4  # added to the tag of an inner node that has an empty leaf for a child
 EXTENSION = -1  # a leaf's reserved count
 MAX_DEPTH = 64
 BLOCK = 8  # how many of a leaf's triangles are tested at once
@@ -37,41 +37,41 @@ class Tree(NamedTuple):
 
 class Node(NamedTuple):
     tag: Any
-    second: Any  # the split position's bits, or the count of triangles
+    payload: Any  # the split position's bits, or the count of triangles
     target: Any  # the position of the children, the index array or the extension's record
 
 
-@kernel
+@inline
 def last_position(file: Memory) -> int:
     return file.size - _LONGEST_READ
 
 
-@kernel
+@inline
 def mark_visit(tree: Tree, position: int) -> None:
     poke(tree.visits + (position >> tree.block_bits), np.uint8(1))
 
 
-@kernel
+@inline
 def read_node(file: Memory, position: int) -> Node:
-    first, second = peek(np.int32, file.address + position), peek(np.int32, file.address + position + 4)
-    return Node(first & 7, np.int64(second), confine(position + (first & -8), last_position(file)))
+    first, payload = peek(np.int32, file.address + position), peek(np.int32, file.address + position + 4)
+    return Node(first & 7, np.int64(payload), clamp_index(position + (first & -8), last_position(file)))
 
 
-@kernel
+@inline
 def read_aligned_node(file: Memory, position: int) -> Node:
     """In one load, which a GPU allows only at a multiple of 8. Every target is one, if the root and the size are."""
     words = peek(np.int64, file.address + position)
-    return Node(words & 7, second_word(words), confine(position + (np.int32(words) & -8), last_position(file)))
+    return Node(words & 7, payload_of(words), clamp_index(position + (np.int32(words) & -8), last_position(file)))
 
 
-@kernel
+@inline
 def read_extension(file: Memory, position: int) -> Node:
     """The inner node or leaf that a record stands for."""
-    first, second = peek(np.int64, file.address + position), peek(np.int32, file.address + position + 8)
-    return Node(first & 7, np.int64(second), confine(position + (first & -8), last_position(file)))
+    first, payload = peek(np.int64, file.address + position), peek(np.int32, file.address + position + 8)
+    return Node(first & 7, np.int64(payload), clamp_index(position + (first & -8), last_position(file)))
 
 
-@kernel
+@inline
 def prefetch_grandchildren(file: Memory, node: Node) -> None:
     """Both pairs, since the way is not known yet. A prefetch cannot fault, so these need no confining."""
     children = file.address + node.target
@@ -82,81 +82,83 @@ def prefetch_grandchildren(file: Memory, node: Node) -> None:
 @entry
 def node_at(file: Memory, position: int) -> tuple[Node, int]:
     """For Python: the node at a position, seen through its extension, and that record's position or 0."""
-    node = read_node(file, confine(position, last_position(file)))
-    return (read_extension(file, node.target), node.target) if node.tag == LEAF and node.second < 0 else (node, 0)
+    node = read_node(file, clamp_index(position, last_position(file)))
+    return (read_extension(file, node.target), node.target) if node.tag == LEAF and node.payload < 0 else (node, 0)
 
 
-@kernel
+@inline
 def decode(words: Long) -> tuple[Int, Int, Int]:
     """The tag, second word and offset of a vector of nodes that are already loaded."""
-    first, second = halves(words)
-    return first & 7, second, first & Int(-8)
+    first, payload = halves(words)
+    return first & 7, payload, first & Int(-8)
 
 
-@kernel
+@inline
 def axis_of(tag: Any) -> Any:
     return tag & 3
 
 
-@kernel
-def empty_children(tag: Any, second: Any, backward: Any) -> tuple[Any, Any]:
+@inline
+def empty_children(tag: Any, payload: Any, backward: Any) -> tuple[Any, Any]:
     """Whether the child that a ray meets first is an empty leaf, and whether the other is. Neither is read."""
-    hollow, first = tag > LEAF, (second & 1 != 0) ^ backward
-    return hollow & first, hollow & ~first
+    has_empty_child, first = tag > LEAF, (payload & 1 != 0) ^ backward
+    return has_empty_child & first, has_empty_child & ~first
 
 
-@kernel
+@inline
 def block_at(file: Memory, indices: int, count: int) -> LongX8:
     """The positions of the first triangles in an index array. Lanes from `count` on repeat the first."""
     words, lane = peek(IntX8, file.address + indices), eight_lane_numbers()
-    return confine(LongX8(select(lane < count, words + lane, words[0])) * INDEX_BYTES + indices, last_position(file))
+    return clamp_index(
+        LongX8(select(lane < count, words + lane, words[0])) * INDEX_BYTES + indices, last_position(file)
+    )
 
 
-@kernel
-def encode(tag: int, second: int, offset: int) -> int:
+@inline
+def encode(tag: int, payload: int, offset: int) -> int:
     """A node's eight bytes as one number."""
-    return second << 32 | (offset & 0xFFFFFFFF) | tag
+    return payload << 32 | (offset & 0xFFFFFFFF) | tag
 
 
-@kernel
-def second_word(words: int) -> int:
+@inline
+def payload_of(words: int) -> int:
     return words >> 32
 
 
-@kernel
+@inline
 def inner_node(axis: Any, split: int, target: int, lower: Node, upper: Node) -> Node:
     """A hollow node's plane moves a little into its empty child, which frees its last bit: 1 for the lower child."""
-    below, above = (lower.tag == LEAF) & (lower.second == 0), (upper.tag == LEAF) & (upper.second == 0)
+    below, above = (lower.tag == LEAF) & (lower.payload == 0), (upper.tag == LEAF) & (upper.payload == 0)
     if not (below | above):
         return Node(axis, split, target)
     plane = as_float(split)
     nudge = maximum(abs(plane) * np.float32(2.0**-22), 2.0**-40)
-    return Node(axis + HOLLOW, as_int(plane - nudge if below else plane + nudge) & -2 | below, target)
+    return Node(axis + HAS_EMPTY_CHILD, as_int(plane - nudge if below else plane + nudge) & -2 | below, target)
 
 
-@kernel
+@inline
 def _offset(position: int, node: Node) -> int:
-    return 0 if node.tag == LEAF and node.second == 0 else node.target - position
+    return 0 if node.tag == LEAF and node.payload == 0 else node.target - position
 
 
-@kernel
+@inline
 def needs_extension(position: int, node: Node, reach: int) -> bool:
     return not -reach <= _offset(position, node) < reach
 
 
-@kernel
+@inline
 def write_node(address: int, position: int, node: Node, reach: int, spare: int) -> int:
     """Write a node. If its target is out of reach, write a record at `spare` too. Returns the next spare position."""
     if not needs_extension(position, node, reach):
-        poke(address + position, encode(node.tag, node.second, _offset(position, node)))
+        poke(address + position, encode(node.tag, node.payload, _offset(position, node)))
         return spare
     poke(address + position, encode(LEAF, EXTENSION, spare - position))
     poke(address + spare, (node.target - spare) | node.tag)
-    poke(address + spare + 8, node.second & 0xFFFFFFFF)
+    poke(address + spare + 8, node.payload & 0xFFFFFFFF)
     return spare + EXTENSION_BYTES
 
 
-@kernel
+@inline
 def most_steps(file: Memory) -> int:
     """More than any ray takes in a sound tree, where it meets each node and index once. A damaged one may loop."""
     return min(file.size // INDEX_BYTES, 1 << 25)

@@ -17,7 +17,7 @@ from bench.measure import command, mib, say, timed
 from kdrender.pool.cluster import task_seconds_for
 from kdrender.pool.processes import Processes
 from kdrender.session.checkpoint import Checkpoint
-from kdrender.session.scheduler import Exposure
+from kdrender.session.scheduler import FrameScheduler
 
 UHD = {"resolution": (3840, 2160), "workers": 2}
 
@@ -37,14 +37,14 @@ def checkpoint_share(spp):
 
 def coordinator(name, task_seconds, *helpers, **options):
     """Its CPU time a task on a 4K frame, and the cores that it could keep busy with tasks of their planned length."""
-    receive, marks, costs = Exposure.receive, [], {}
+    receive, marks, costs = FrameScheduler.receive, [], {}
 
     def noting(exposure, place, task, result):
         marks.append((time.process_time(), sum(sum(helper.cpu_times()[:2]) for helper in helpers)))
         costs[place] = result.seconds / len(task.samples)
         return receive(exposure, place, task, result)
 
-    with mock.patch.object(Exposure, "receive", noting):
+    with mock.patch.object(FrameScheduler, "receive", noting):
         seconds(**UHD, spp=5, **options)
     later = marks[len(costs) :]  # tasks whose sums go out as well as back
     cost = max(np.subtract(later[-1], later[0])) / len(later)

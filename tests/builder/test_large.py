@@ -25,9 +25,9 @@ def small_regions(monkeypatch):
 
 def with_room(monkeypatch, room):
     """Returns a list that grows with each spill."""
-    spills, spill = [], buckets.Yard._spill
-    monkeypatch.setattr(build, "Yard", lambda _, folder: buckets.Yard(room, folder))
-    monkeypatch.setattr(buckets.Yard, "_spill", lambda yard: spills.append(spill(yard)))
+    spills, spill = [], buckets.BucketStore._spill
+    monkeypatch.setattr(build, "BucketStore", lambda _, folder: buckets.BucketStore(room, folder))
+    monkeypatch.setattr(buckets.BucketStore, "_spill", lambda store: spills.append(spill(store)))
     return spills
 
 

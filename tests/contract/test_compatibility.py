@@ -103,7 +103,7 @@ def test_a_stored_checkpoint_resumes_from_its_source(source, monkeypatch):
     kdrender.render(VARIED / source, spp=1024, **options)
     film = Checkpoint(Path("c"))._read().film
     assert film.channels == Checkpoint(VARIED / f"{name}.checkpoint")._read().film.channels
-    assert_near(film.develop()[0], expected[f"{name}_converged"], 0.015)
+    assert_near(film.resolve()[0], expected[f"{name}_converged"], 0.015)
 
 
 def test_stored_pickles_load():

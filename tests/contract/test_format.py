@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from support.commands import refused
-from support.reference_reader import Stranger
+from support.reference_reader import ReferenceReader
 from support.shapes import built, bundled_rays, lumpy_ball, scattered_rays, soup, square, terrain
 
 import kdrender
@@ -21,7 +21,7 @@ from kdrender.tree.node import LEAF
 def test_a_stranger_walks_a_tree_with_both_kinds_of_extension(rng, device):
     corners = np.concatenate([soup(rng, 3000, 0.03), np.repeat(soup(rng, 3, 0.01), 700, 0)])
     facts = built(corners, "a.kdt", offset_bits=12).describe()
-    reader = Stranger(Path("a.kdt"))
+    reader = ReferenceReader(Path("a.kdt"))
     leaves = list(reader.leaves())
     assert len(leaves) == facts["nodes"]["leaves"]
     assert reader.extended["inner"] and reader.extended["leaf"]
@@ -36,7 +36,7 @@ def test_extensions_appear_only_where_an_offset_does_not_fit(rng, device):
     corners = soup(rng, 3000, 0.03)
     assert built(corners).describe()["nodes"]["extensions"] == 0
     built(corners, "a.kdt", offset_bits=13)
-    reader = Stranger(Path("a.kdt"))
+    reader = ReferenceReader(Path("a.kdt"))
     waiting = [reader.facts["root"]]
     for position in waiting:
         tag, second, target = reader.node(position)
@@ -88,7 +88,7 @@ def test_regions_far_apart_trace_and_render_as_near_ones_do(request, rng, large_
 def test_a_root_reaches_a_region_six_gigabytes_away(forwards, by_extension, rng, large_device):
     corners, gap = soup(rng, 400), 6 << 30
     near = built(corners, "near.kdt")
-    reader = Stranger(Path("near.kdt"))
+    reader = ReferenceReader(Path("near.kdt"))
     tag, second, target = reader.node(reader.facts["root"])
     region, root = (gap, 64) if forwards else (64, gap)
     target, plane = target - 64 + region, bytes(reader.data[second : second + 4])
@@ -120,7 +120,7 @@ def test_damage_with_good_checksums_never_crashes_or_hangs(seed, device):
     rng = np.random.default_rng(seed)
     sound = built(lumpy_ball(2), "a.kdt", offset_bits=12)
     reader, rays = (
-        Stranger(Path("a.kdt")),
+        ReferenceReader(Path("a.kdt")),
         [np.concatenate(p) for p in zip(scattered_rays(rng, 64), bundled_rays(rng, 64), strict=True)],
     )
     end = next(offset for name, offset, _ in reader.sections if name == "hull")
@@ -139,7 +139,7 @@ def test_damage_with_good_checksums_never_crashes_or_hangs(seed, device):
 
 def test_a_loop_of_nodes_is_reported(rng, device):
     built(soup(rng, 50), "a.kdt")
-    reader = Stranger(Path("a.kdt"))
+    reader = ReferenceReader(Path("a.kdt"))
     struct.pack_into("<ifif", reader.data, reader.node(reader.facts["root"])[2], 0, 0, -8, 0)
     reader.save(Path("a.kdt"))
     for rays in (scattered_rays(rng, 64), bundled_rays(rng, 64)):
@@ -149,7 +149,7 @@ def test_a_loop_of_nodes_is_reported(rng, device):
 
 def test_a_leaf_that_is_longer_than_its_file_is_reported(rng, device):
     built(soup(rng, 50), "a.kdt")
-    reader = Stranger(Path("a.kdt"))
+    reader = ReferenceReader(Path("a.kdt"))
     struct.pack_into("<ii", reader.data, reader.facts["root"], -64 | LEAF, 2**31 - 1)
     reader.save(Path("a.kdt"))
     with pytest.raises(kdrender.KdrenderError, match="damaged"):

@@ -175,10 +175,10 @@ def test_each_technique_alone_converges_to_the_same_image(light, material, monke
     sun = [{"type": "sun", "direction": [1, 0, -2], "irradiance": [3, 2, 1], "angle": 70}] * (light == "sun")
     sky = {"hdri": save_exr("sky.exr", rng.random((8, 16, 3)) ** 3)} if light == "hdri" else NIGHT
     source = kdrender.build(scene({"corners": square(), "material": material}, *panel, lights=sun, environment=sky))
-    setting_for, means = session.setting_for, []
+    config_for, means = session.config_for, []
     for favour in (1, 1e-12, 1e12):
         monkeypatch.setattr(
-            session, "setting_for", lambda *given, favour=favour: replace(setting_for(*given), favour=favour)
+            session, "setting_for", lambda *given, favour=favour: replace(config_for(*given), favour=favour)
         )
         means.append(from_above(source, 1, resolution=8, spp=4096, bounces=1).color.mean())
     assert len(set(means)) == 3

@@ -54,8 +54,8 @@ def test_alpha_modes(fields, alphas):
 
 
 def test_an_emissive_texture_is_srgb_and_takes_its_factor():
-    glow = {"emissiveTexture": FIRST, "emissiveFactor": [1, 0.5, 1]}
-    source = scene({"file": panes(pbr() | glow, images=[[[(255, 255, 0)], [(0, 0, 128)]]])}, environment=NIGHT)
+    emission = {"emissiveTexture": FIRST, "emissiveFactor": [1, 0.5, 1]}
+    source = scene({"file": panes(pbr() | emission, images=[[[(255, 255, 0)], [(0, 0, 128)]]])}, environment=NIGHT)
     color = from_above(source, 1.9, spp=1, bounces=0).color
     np.testing.assert_allclose([color[2, 8], color[13, 8]], [(1, 0.5, 0), (0, 0, 0.2159)], atol=1e-3)
 

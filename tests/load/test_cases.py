@@ -125,12 +125,12 @@ def test_emission(file, x, y, radiance):
 
 def test_an_opacity_map_cuts_and_dissolve_thins():
     assert [at(quietly("mtl/other-maps/m.obj"), x, 0.5).aovs["mask"].item() for x in (0.5, 1.5)] == [True, False]
-    glass = quietly("mtl/ke-ni-d/m.obj")._mapped.look.materials[1]
+    glass = quietly("mtl/ke-ni-d/m.obj")._mapped.description.materials[1]
     assert glass.type == "glass" and glass.ior == 1.5
 
 
 def test_transmission_reflects_as_its_ior_says():
-    (material,) = quietly("gltf/transmission-ior.gltf")._mapped.look.materials
+    (material,) = quietly("gltf/transmission-ior.gltf")._mapped.description.materials
     assert material.type == "thin_glass" and material.ior == 1.33
 
 

@@ -186,4 +186,4 @@ def test_a_light_ignores_the_strength_that_belongs_to_another_type(kind, spare):
     Path("s.toml").write_text(f'[[meshes]]\nfile = "m.obj"\n[[lights]]\n{light}')
     with pytest.warns(kdrender.KdrenderWarning, match=f"{spare} means nothing for a {kind} light"):
         model = load("s.toml", None, Budget(None, "s.toml"))
-    assert model.look.lights[0].power == (1, 1, 1)
+    assert model.description.lights[0].power == (1, 1, 1)

@@ -12,7 +12,7 @@ from support.shapes import PARTS, mesh_of, square
 
 import kdrender
 from kdrender.image.tonemap import agx, neutral
-from kdrender.options import LOOKS
+from kdrender.options import PRESET_NAMES
 
 SQUARE = {"file": str(PARTS / "square.obj"), "rotate": [90, 0, 0]}
 GOOD = '[camera]\neye = [0, 0, 5]\n[materials.red]\ncolor = "#ff0000"\n[[meshes]]\nfile = "a.ply"\nmaterial = "red"\n'
@@ -136,10 +136,10 @@ def test_tone_maps_keep_their_known_points():
     assert agx(np.full((1, 3), 0.18)) ** (1 / 2.2) == pytest.approx(0.497, abs=0.005)
 
 
-@pytest.mark.parametrize("look", LOOKS)
-def test_a_named_look_replaces_materials_and_their_light(look):
+@pytest.mark.parametrize("look", PRESET_NAMES)
+def test_a_named_look_replaces_materials_and_their_light(description):
     lamp = scene({"file": "a.ply", "material": {"color": [0, 0, 0], "emission": [50, 50, 50]}})
-    assert 0.01 < from_above(lamp, material=look, spp=64).color.mean() < 5
+    assert 0.01 < from_above(lamp, material=description, spp=64).color.mean() < 5
 
 
 @pytest.mark.parametrize("path", sorted(PARTS.parent.glob("*.toml")), ids=lambda path: path.stem)

@@ -11,16 +11,16 @@ import kdrender
 from kdrender.description.axes import upright_axes
 from kdrender.integrator import tables
 from kdrender.integrator.stages import bsdf, emitters, lights
-from kdrender.integrator.state import Traffic, Wave
+from kdrender.integrator.state import PathState, RayQueues
 from kdrender.lanes import BATCH, Queue, Table, allocate
 from kdrender.optics.bsdfs import interface as bsdfs
 from kdrender.optics.bsdfs import pbr
 from kdrender.optics.camera import Camera
-from kdrender.optics.lens import lens_for
+from kdrender.optics.lens import camera_data
 from kdrender.optics.lights import distant, environment_map, point, uniform_environment
 from kdrender.options import RenderOptions
 from kdrender.scene.device import geometry_of
-from kdrender.session.configure import setting_for
+from kdrender.session.configure import config_for
 from kdrender.shapes.ray import Hit, Ray
 
 WAVES, BINS, FINE = 24, 16, 24
@@ -35,17 +35,17 @@ def taken(queue):
 
 
 @pytest.fixture
-def wave():
-    wave = allocate(Wave)
-    fill(wave.vertex.site.normal, (0, 0, 1))
-    return wave
+def state():
+    state = allocate(PathState)
+    fill(state.vertex.site.normal, (0, 0, 1))
+    return state
 
 
-def drawn(wave, sample, *queues):
+def drawn(state, sample, *queues):
     """With a key of its own, each entry is independent of the others."""
     rounds = []
     for k in range(WAVES):
-        fill(wave.vertex.site.sampler.key, np.random.default_rng(k).integers(0, 2**31, BATCH))
+        fill(state.vertex.site.sampler.key, np.random.default_rng(k).integers(0, 2**31, BATCH))
         sample()
         rounds.append([taken(queue) for queue in queues])
     return [np.concatenate(column) for column in zip(*rounds, strict=True)]
@@ -74,7 +74,7 @@ def assert_directions_fit(directions, pdf, total=WAVES * BATCH):
     assert_fits(np.histogram2d(z.clip(-1, 1), np.arctan2(y, x) / np.pi, BINS, [(-1, 1)] * 2)[0], expected)
 
 
-def set_surface(wave, kind, cosine, roughness=0.5, metallic=0, eta=1.5):
+def set_surface(state, kind, cosine, roughness=0.5, metallic=0, eta=1.5):
     values = {
         "kind": kind,
         "normal": (0, 0, 1),
@@ -82,8 +82,8 @@ def set_surface(wave, kind, cosine, roughness=0.5, metallic=0, eta=1.5):
         "color": (0.9, 0.5, 0.2),
     }
     for name, value in (values | {"roughness": roughness, "metallic": metallic, "eta": eta}).items():
-        fill(getattr(wave.vertex.surface, name), value)
-    bsdf.prepare_pbr(wave, BATCH, pbr.albedo_table())
+        fill(getattr(state.vertex.surface, name), value)
+    bsdf.prepare_pbr(state, BATCH, pbr.albedo_table())
 
 
 @pytest.mark.parametrize("cosine", [0.95, 0.3])
@@ -99,32 +99,32 @@ def set_surface(wave, kind, cosine, roughness=0.5, metallic=0, eta=1.5):
         (bsdfs.THIN_GLASS, {}),
     ],
 )
-def test_a_bsdf_samples_the_density_that_it_evaluates(wave, kind, details, cosine):
-    set_surface(wave, kind, cosine, **details)
+def test_a_bsdf_samples_the_density_that_it_evaluates(state, kind, details, cosine):
+    set_surface(state, kind, cosine, **details)
     sample, evaluate = bsdf.BSDFS[kind]
     directions, weights, pdfs = drawn(
-        wave, lambda: sample(wave, BATCH, 8), wave.scatter.direction, wave.scatter.weight, wave.scatter.pdf
+        state, lambda: sample(state, BATCH, 8), state.scatter.direction, state.scatter.weight, state.scatter.pdf
     )
 
     def pdf(towards):
-        fill(wave.incident.direction, towards)
-        evaluate(wave, BATCH)
-        return taken(wave.response.pdf)
+        fill(state.incident.direction, towards)
+        evaluate(state, BATCH)
+        return taken(state.response.pdf)
 
     assert_directions_fit(directions[pdfs > 0], pdf)
     kept = pdfs[:BATCH] > 0
     np.testing.assert_allclose(pdf(directions[:BATCH])[kept], pdfs[:BATCH][kept], rtol=1e-2)
     np.testing.assert_allclose(
-        (taken(wave.response.value).T[:, kept] / pdfs[:BATCH][kept]).T, weights[:BATCH][kept], rtol=1e-2, atol=1e-4
+        (taken(state.response.value).T[:, kept] / pdfs[:BATCH][kept]).T, weights[:BATCH][kept], rtol=1e-2, atol=1e-4
     )
 
 
 @pytest.mark.parametrize(
     ("cosine", "reflected"), [(1, 0.04), (math.cos(math.atan(1.5)), (1.25 / 3.25) ** 2 / 2)], ids=["normal", "Brewster"]
 )
-def test_smooth_glass_follows_fresnel_and_snell(wave, cosine, reflected):
-    set_surface(wave, bsdfs.GLASS, cosine)
-    (directions,) = drawn(wave, lambda: bsdf.sample_glass(wave, BATCH, 8), wave.scatter.direction)
+def test_smooth_glass_follows_fresnel_and_snell(state, cosine, reflected):
+    set_surface(state, bsdfs.GLASS, cosine)
+    (directions,) = drawn(state, lambda: bsdf.sample_glass(state, BATCH, 8), state.scatter.direction)
     up = directions[:, 2] > 0
     assert_fits([up.sum(), (~up).sum()], np.array([reflected, 1 - reflected]) * len(up))
     np.testing.assert_allclose(directions[:, 0], -math.sqrt(1 - cosine**2) / np.where(up, 1, 1.5), atol=1e-6)
@@ -150,21 +150,21 @@ def patchy_sky():
     ],
     ids=["suns", "hdri"],
 )
-def test_a_distant_light_samples_the_density_that_rays_find(wave, sample, escape, make):
-    data, traffic = make(), Traffic(allocate(Queue[Ray]), allocate(Queue[Hit]))
-    (directions,) = drawn(wave, lambda: sample(wave, wave.vertex.site, BATCH, 4, data), wave.incident.direction)
+def test_a_distant_light_samples_the_density_that_rays_find(state, sample, escape, make):
+    data, queues = make(), RayQueues(allocate(Queue[Ray]), allocate(Queue[Hit]))
+    (directions,) = drawn(state, lambda: sample(state, state.vertex.site, BATCH, 4, data), state.incident.direction)
     for queue, value in (
-        (traffic.hits.face, -1),
-        (wave.path.sample, np.arange(BATCH)),
-        (wave.path.throughput, 1),
+        (queues.hits.face, -1),
+        (state.path.sample, np.arange(BATCH)),
+        (state.path.throughput, 1),
     ):
         fill(queue, value)
 
     def found(towards, rival):
-        for queue, value in ((traffic.rays.direction, towards), (wave.path.pdf, rival), (wave.sample.light, 0)):
+        for queue, value in ((queues.rays.direction, towards), (state.path.pdf, rival), (state.sample.light, 0)):
             fill(queue, value)
-        escape(wave, traffic, BATCH, wave.sample.light, data)
-        return taken(wave.sample.light)[:, 0] + 1e-30
+        escape(state, queues, BATCH, state.sample.light, data)
+        return taken(state.sample.light)[:, 0] + 1e-30
 
     # The power heuristic gives the light's own density away.
     assert_directions_fit(
@@ -172,79 +172,81 @@ def test_a_distant_light_samples_the_density_that_rays_find(wave, sample, escape
     )
 
 
-def test_the_sky_is_sampled_by_the_cosine(wave):
-    skies = Table.of(uniform_environment.Sky, [{"radiance": (1, 1, 1)}])
+def test_the_sky_is_sampled_by_the_cosine(state):
+    skies = Table.of(uniform_environment.UniformEnvironment, [{"radiance": (1, 1, 1)}])
     (directions,) = drawn(
-        wave, lambda: lights.sample_sky(wave, wave.vertex.site, BATCH, 4, skies), wave.incident.direction
+        state, lambda: lights.sample_sky(state, state.vertex.site, BATCH, 4, skies), state.incident.direction
     )
     assert_directions_fit(directions, lambda towards: np.maximum(towards[:, 2], 0) / np.pi)
 
 
-def test_a_lamp_is_chosen_by_how_brightly_it_shines_here(wave):
+def test_a_lamp_is_chosen_by_how_brightly_it_shines_here(state):
     rows = [
         {"position": axis * far, "intensity": (2, 2, 2), "axis": axis} | point.cone(180, 180)
         for axis, far in zip(np.eye(3), (1, 2, 4), strict=True)
     ]
-    lamps = Table.of(point.Lamp, rows)
+    lamps = Table.of(point.PointLight, rows)
     directions, weights = drawn(
-        wave,
-        lambda: lights.sample_lamps(wave, wave.vertex.site, BATCH, 4, lamps),
-        wave.incident.direction,
-        wave.incident.weight,
+        state,
+        lambda: lights.sample_lamps(state, state.vertex.site, BATCH, 4, lamps),
+        state.incident.direction,
+        state.incident.weight,
     )
     assert_fits(directions.sum(0), np.array([16, 4, 1]) / 21 * len(directions))
     np.testing.assert_allclose(weights, 2 * 21 / 16, rtol=1e-5)
 
 
-def test_emitters_are_chosen_by_power_and_sampled_evenly(wave):
+def test_emitters_are_chosen_by_power_and_sampled_evenly(state):
     parts = [
         {"corners": square(half=0.25) + np.array([x, 0, 0.25]), "material": {"emission": [power] * 3}}
         for x, power in ((-0.25, 1), (0.25, 3))
     ]
     mapped = kdrender.build(scene(*parts))._mapped
-    setting = setting_for(mapped, RenderOptions())
-    data = tables.lightings_of(mapped, setting, geometry_of(mapped), tables.glows_of(mapped, setting))[-1].data
-    fill(wave.vertex.site.origin, mapped.to_local((0, 0, 1)))
+    setting = config_for(mapped, RenderOptions())
+    data = tables.lightings_of(mapped, setting, geometry_of(mapped), tables.emission_table(mapped, setting))[-1].data
+    fill(state.vertex.site.origin, mapped.to_local((0, 0, 1)))
     directions, distances = drawn(
-        wave,
-        lambda: emitters.sample_emitters(wave, wave.vertex.site, BATCH, 4, data),
-        wave.incident.direction,
-        wave.incident.distance,
+        state,
+        lambda: emitters.sample_emitters(state, state.vertex.site, BATCH, 4, data),
+        state.incident.direction,
+        state.incident.distance,
     )
     x, y, _ = (directions * distances[:, None] / mapped.scale).T
     assert_fits(np.histogram2d(x, y, 8, [(-0.5, 0.5), (-0.25, 0.25)])[0], np.repeat([1, 3], 32) / 128 * len(x))
 
 
 @pytest.mark.parametrize("part", ["box", "gaussian", "aperture"])
-def test_the_camera_samples_its_filter_and_its_aperture(wave, part):
+def test_the_camera_samples_its_filter_and_its_aperture(state, part):
     camera = Camera([[1, 0, 0.5], [0, 1, 0.5], [0, 0, 1]], np.eye(4), 1, "orthographic")
-    lens, traffic = (
-        lens_for(camera, np.zeros(3), 1, aperture=part == "aperture"),
-        Traffic(allocate(Queue[Ray]), allocate(Queue[Hit])),
+    lens, queues = (
+        camera_data(camera, np.zeros(3), 1, aperture=part == "aperture"),
+        RayQueues(allocate(Queue[Ray]), allocate(Queue[Hit])),
     )
     camera.generate(
-        wave,
-        traffic,
+        state,
+        queues,
         BATCH,
-        camera.Run(0, 0, 1, 0, 1, 0, BATCH),
+        camera.SampleBatch(0, 0, 1, 0, 1, 0, BATCH),
         lens,
         0,
         ["aperture", "box", "gaussian"].index(part),
         False,
     )
-    x, y, _ = taken(traffic.rays.origin).T
+    x, y, _ = taken(queues.rays.origin).T
     evened = {"box": x + 0.5, "aperture": x * x + y * y, "gaussian": 1 - np.exp(-(x * x + y * y) / (2 * 0.4**2))}[part]
     other = y + 0.5 if part == "box" else np.arctan2(y, x) / math.tau + 0.5
     assert_fits(np.histogram2d(evened, other, 8, [(0, 1)] * 2)[0], np.full(64, BATCH / 64))
 
 
-def test_a_light_sample_is_stratified_with_the_direction_that_led_to_it(wave):
-    set_surface(wave, bsdfs.DIFFUSE, 1)
+def test_a_light_sample_is_stratified_with_the_direction_that_led_to_it(state):
+    set_surface(state, bsdfs.DIFFUSE, 1)
     fill(
-        wave.vertex.site.sampler.reversed_index,
+        state.vertex.site.sampler.reversed_index,
         np.array([int(f"{k:032b}"[::-1], 2) for k in range(BATCH)], np.uint32).view(np.int32),
     )
-    bsdf.sample_diffuse(wave, BATCH, 8)
-    lights.sample_sky(wave, wave.vertex.site, BATCH, 12, Table.of(uniform_environment.Sky, [{"radiance": (1, 1, 1)}]))
-    signs = np.hstack([taken(wave.scatter.direction)[:256, :2], taken(wave.incident.direction)[:256, :2]]) > 0
+    bsdf.sample_diffuse(state, BATCH, 8)
+    lights.sample_sky(
+        state, state.vertex.site, BATCH, 12, Table.of(uniform_environment.UniformEnvironment, [{"radiance": (1, 1, 1)}])
+    )
+    signs = np.hstack([taken(state.scatter.direction)[:256, :2], taken(state.incident.direction)[:256, :2]]) > 0
     assert (np.bincount(signs @ (1, 2, 4, 8)) == 16).all()

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from support.commands import refused, run, start, wait_for
-from support.reference_reader import Stranger
+from support.reference_reader import ReferenceReader
 from support.scenery import save_exr, save_texture, scene
 from support.shapes import PARTS, built, lumpy_ball, square, terrain
 
@@ -24,7 +24,7 @@ def with_look(change):
     material = {"texture": save_texture("t.png", [[[1, 2, 3]]])}
     lights = [{"type": "sun", "direction": [0, 0, -1], "irradiance": [1, 1, 1]}]
     kdrender.build(scene({"corners": square(), "material": material}, lights=lights), "plain.kdt")
-    reader = Stranger(Path("plain.kdt"))
+    reader = ReferenceReader(Path("plain.kdt"))
     change(look := json.loads(reader.section("look")))
     with Path("a.kdt").open("wb") as file:
         writer = Writer(file)

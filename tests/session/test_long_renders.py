@@ -18,7 +18,7 @@ from kdrender.image.film import Film
 from kdrender.integrator.config import View
 from kdrender.session import configure, deadline, scheduler
 from kdrender.session.checkpoint import Checkpoint
-from kdrender.session.frames import expose
+from kdrender.session.frames import render_frames
 from kdrender.session.job import Result
 
 LONG = ("render", "a.kdt", "--resolution", "160x120", "-q")
@@ -75,7 +75,13 @@ class Pretence:
 def test_passes_stop_on_time(workers, monkeypatch):
     monkeypatch.setattr(deadline, "time", pool := Pretence(workers))
     view, film = View(kdrender.Camera(np.eye(3), np.eye(4), (800, 600))), Film.blank((0,), (800, 600), 64)
-    list(expose(pool, iter([scheduler.Exposure(view, film, scheduler.Plan(10**7, time_limit=30))]), lambda _: None))
+    list(
+        render_frames(
+            pool,
+            iter([scheduler.FrameScheduler(view, film, scheduler.SamplingPlan(10**7, time_limit=30))]),
+            lambda _: None,
+        )
+    )
     assert 28.5 < pool.now < 30.6 and len(np.unique(film.samples)) == 1
 
 

@@ -97,10 +97,10 @@ def lane_by_lane(operands: Queue[Operands], count: int, results: Queue[Results])
             lanes.as_float(i & 0x3FFFFFFF),
             functions.widen(a) * Double(b),
             lanes.clamp(a, -1, 2),
-            Vec2(lanes.lerp(c, b, c), lanes.blend(c, b, c * c, Vec2(c, b))),
+            Vec2(lanes.lerp(c, b, c), lanes.interpolate(c, b, c * c, Vec2(c, b))),
             lanes.dot(u, v),
             lanes.cross(u, v),
-            lanes.towards(lanes.normalize(Vec3(b, c, c)), lanes.grey(1)),
+            lanes.face_forward(lanes.normalize(Vec3(b, c, c)), lanes.splat3(1)),
             Vec2(lanes.smallest_component(Vec3(b, c, -c)), lanes.largest_component(Vec3(b, c, -c))),
             elementary.on_circle(c),
             elementary.log(abs(b)),
@@ -109,7 +109,7 @@ def lane_by_lane(operands: Queue[Operands], count: int, results: Queue[Results])
             (i & j) | (i ^ ~j),
             (i << (j & 31)) ^ (i >> (j & 31)),
             order,
-            lanes.confine(i, 1 << 30),
+            lanes.clamp_index(i, 1 << 30),
             lanes.reverse_bits(i),
             Int(c * 100),
             lanes.as_int(c),
@@ -128,9 +128,9 @@ def across_lanes(rows: FloatRows, count: int, out: DoubleRows) -> None:
         memory.prefetch(address_of(rows))
         eight, four = peek(FloatX8, address_of(rows) + 32 * k), peek(FloatX4, address_of(rows) + 32 * k + 4)
         mask = eight > 1
-        out[k, 0], out[k, 1], out[k, 2] = lanes.smallest(eight), lanes.largest(eight), lanes.total(four)
-        out[k, 3], out[k, 4], out[k, 5] = lanes.bits(mask), lanes.any_lane(mask), lanes.count_lanes(mask)
-        out[k, 6], out[k, 7] = lanes.first_lane(mask), functions.lowest_bit(lanes.bits(mask) | 256)
+        out[k, 0], out[k, 1], out[k, 2] = lanes.reduce_min(eight), lanes.reduce_max(eight), lanes.reduce_sum(four)
+        out[k, 3], out[k, 4], out[k, 5] = lanes.movemask(mask), lanes.any_lane(mask), lanes.count_lanes(mask)
+        out[k, 6], out[k, 7] = lanes.first_lane(mask), functions.lowest_bit(lanes.movemask(mask) | 256)
         out[k, 8], out[k, 9] = functions.eight_lane_numbers()[k % 8], functions.four_lane_numbers()[k % 4]
         stack = threads.stack_of(np.float32)
         for depth in range(64):
@@ -163,7 +163,7 @@ def look_up(operands: Queue[Operands], count: int, table: Table[Row], data: Floa
 def keep_positive(operands: Queue[Operands], count: int, out: Queue[Operands]) -> int:
     kept = 0
     for at in each(count):
-        keep = lanes.in_use(at, count) & (load(operands.c, at) > 0)
+        keep = lanes.active_lanes(at, count) & (load(operands.c, at) > 0)
         slot, kept = lanes.reserve(kept, keep)
         lanes.append(out, slot, load(operands, at), keep)
     return kept

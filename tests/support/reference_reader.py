@@ -8,7 +8,7 @@ from collections import Counter
 import numpy as np
 
 
-class Stranger:
+class ReferenceReader:
     def __init__(self, path):
         self.data = data = bytearray(path.read_bytes())
         magic, version, count, self.directory, size, crc = struct.unpack_from("<8sIIQQI", data)

@@ -37,12 +37,12 @@ def test_the_packed_bytes_are_those_of_the_cpus_layout(gpu, offset_bits, rng):
     rows = [np.pad(model.reshape(-1, 9), ((0, 0), (0, 1))) for model in models]
     with gpu.held():
         builder = GpuBuilder(gpu, "models", offset_bits)
-        outlines = builder.grow([Subtree(part, cell, 3, most_references(len(part))) for part in rows])
-        laid = builder.lay_out(outlines, starts)
-    for ours, outline, start in zip(laid, outlines, starts, strict=True):
-        expected = pack.lay_out(outline, start, offset_bits)
+        build_trees = builder.build([Subtree(part, cell, 3, most_references(len(part))) for part in rows])
+        packed = builder.pack_tree(build_trees, starts)
+    for ours, build_tree, start in zip(packed, build_trees, starts, strict=True):
+        expected = pack.pack_tree(build_tree, start, offset_bits)
         assert ours.data.tobytes() == expected.data.tobytes() and ours[1:] == expected[1:]
-    assert (sum(part.extensions for part in laid) > 10) == (offset_bits == 12)
+    assert (sum(part.extensions for part in packed) > 10) == (offset_bits == 12)
 
 
 def test_the_file_depends_on_neither_the_threads_nor_the_groups(gpu, small_regions, monkeypatch):

@@ -56,12 +56,10 @@ def test_hits_agree_with_brute_force(model, offset_bits, rng, device):
     corners = MODELS[model](rng)
     scene, found = built(corners, offset_bits=offset_bits), 0
     for rays in (make(rng, 384) for make in RAYS):
-        for least, greatest in ((0, np.inf), (rng.uniform(-0.5, 1, 384), rng.uniform(0.5, 3, 384))):
-            hits = scene.intersect(*rays, min_distance=least, max_distance=greatest)
-            assert_hits_are_right(hits, corners, *rays, least, greatest)
-            np.testing.assert_array_equal(
-                scene.occluded(*rays, min_distance=least, max_distance=greatest), hits.face >= 0
-            )
+        for t_min, t_max in ((0, np.inf), (rng.uniform(-0.5, 1, 384), rng.uniform(0.5, 3, 384))):
+            hits = scene.intersect(*rays, min_distance=t_min, max_distance=t_max)
+            assert_hits_are_right(hits, corners, *rays, t_min, t_max)
+            np.testing.assert_array_equal(scene.occluded(*rays, min_distance=t_min, max_distance=t_max), hits.face >= 0)
             found += np.count_nonzero(hits.face >= 0)
     assert found > 100
 
@@ -73,7 +71,9 @@ def share_in_packets(scene, origins, directions):
     rays = [*mapped.to_local(origins[:count]).T, *unit(directions[:count]).T, np.zeros(count), np.full(count, np.inf)]
     tracer.rays.to_numpy()[:, :count] = rays
     tracer.trace(count)
-    return (tracer.rig.flights.course.margin.to_numpy(count) == 0)[tracer.hits.face.to_numpy(count) >= 0].mean()
+    return (tracer.traversal.ray_states.course.margin.to_numpy(count) == 0)[
+        tracer.hits.face.to_numpy(count) >= 0
+    ].mean()
 
 
 @pytest.mark.parametrize("model", MODELS)
@@ -100,7 +100,7 @@ def test_a_late_hit_wakes_no_slot_that_its_ray_has_left(rng):
     """A woken slot pushes onto the moved ray's stack. That loses a hit too seldom to catch by the hits."""
     scene = built(MODELS["large"](rng))
     tracer = Tracer(tree_of(scene._mapped), "large")
-    nearest = tracer.rig.workspace.slots.walk.nearest.to_numpy()[:SLOTS]
+    nearest = tracer.traversal.workspace.slots.walk.nearest.to_numpy()[:SLOTS]
     for count in rng.integers(SLOTS + 1, 2 * SLOTS, 1000):
         origins, directions = scattered_rays(rng, count)
         tracer.rays.to_numpy()[:, :count] = [*origins.T / 4, *unit(directions).T, np.zeros(count), np.full(count, 9)]

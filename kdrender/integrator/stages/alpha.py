@@ -1,22 +1,22 @@
 """Alpha. Traversal knows no materials, so a ray that passes through a hit is traced again from there."""
 
-from kdrender.integrator.stages.surface import Coating
-from kdrender.integrator.stages.textures import Painter
-from kdrender.integrator.state import Spot, Traffic, Wave
+from kdrender.integrator.stages.surface import MaterialData
+from kdrender.integrator.stages.textures import Texturing
+from kdrender.integrator.state import PathState, RayQueues, SurfacePoint
 from kdrender.lanes import (
     Float,
     Int,
     Mask,
     Queue,
     Table,
+    active_lanes,
     append,
     as_int,
     each,
     each_one,
     entries_in,
     entry,
-    in_use,
-    kernel,
+    inline,
     lane_numbers,
     load,
     reserve,
@@ -26,7 +26,7 @@ from kdrender.lanes import (
 from kdrender.lanes.device import Device
 from kdrender.optics.sampler import mix, unit_interval
 from kdrender.scene.attributes import Geometry, locate, material_at
-from kdrender.shapes.ray import MISS, Hit, Rank, Ray
+from kdrender.shapes.ray import MISS, Hit, HitKey, Ray
 from kdrender.shapes.triangle import before_setback
 from kdrender.tree.node import Tree
 from kdrender.tree.tracing import listing
@@ -36,60 +36,64 @@ _LAYERS_TRACED = 16  # one by one, before the rest of a ray is dealt with at onc
 
 
 @entry
-def spot_hits(wave: Wave, traffic: Traffic, count: int, geometry: Geometry, coatings: Table[Coating]) -> None:
+def spot_hits(
+    state: PathState, queues: RayQueues, count: int, geometry: Geometry, coatings: Table[MaterialData]
+) -> None:
     for at in each(count):
-        hit = load(traffic.hits, at)
+        hit = load(queues.hits, at)
         material = material_at(geometry, locate(geometry, hit.triangle))
-        store(wave.spot, at, Spot(hit.triangle, hit.weights, material))
-        store(wave.opacity, at, coatings[material].opacity)
+        store(state.spot, at, SurfacePoint(hit.triangle, hit.barycentrics, material))
+        store(state.opacity, at, coatings[material].opacity)
 
 
-@kernel
-def solidity(opacity: Float, cutoff: Float) -> Float:
+@inline
+def alpha_of(opacity: Float, cutoff: Float) -> Float:
     """The chance that a ray stops."""
     return select(cutoff < 0, opacity, Float(opacity >= cutoff))
 
 
-@kernel
-def _passes(wave: Wave, traffic: Traffic, at: int, coatings: Table[Coating], by_chance: bool) -> Mask:
+@inline
+def _passes(state: PathState, queues: RayQueues, at: int, coatings: Table[MaterialData], by_chance: bool) -> Mask:
     """It goes by the ray and the face alone, so no order of asking changes it. Without chance, a half is solid."""
-    (origin, direction, _, _), face = load(traffic.rays, at), load(traffic.hits.face, at)
+    (origin, direction, _, _), face = load(queues.rays, at), load(queues.hits.face, at)
     key = mix(mix(mix(face + as_int(origin.x)) + as_int(origin.y)) + as_int(origin.z))
     key = mix(mix(mix(key + as_int(direction.x)) + as_int(direction.y)) + as_int(direction.z))
-    chance = solidity(load(wave.opacity, at), coatings[load(wave.spot.material, at)].cutoff)
+    chance = alpha_of(load(state.opacity, at), coatings[load(state.spot.material, at)].cutoff)
     passes: Mask = (face != MISS) & (chance <= (unit_interval(key) if by_chance else Float(0.499)))
     return passes
 
 
 @entry
-def drop_passed(wave: Wave, traffic: Traffic, count: int, coatings: Table[Coating], by_chance: bool) -> None:
+def drop_passed(
+    state: PathState, queues: RayQueues, count: int, coatings: Table[MaterialData], by_chance: bool
+) -> None:
     for at in each(count):
-        passes = _passes(wave, traffic, at, coatings, by_chance)
-        store(traffic.hits.face, at, select(passes, Int(MISS), load(traffic.hits.face, at)))
+        passes = _passes(state, queues, at, coatings, by_chance)
+        store(queues.hits.face, at, select(passes, Int(MISS), load(queues.hits.face, at)))
 
 
 @entry
 def pass_through(
-    wave: Wave,
-    traffic: Traffic,
+    state: PathState,
+    queues: RayQueues,
     count: int,
-    coatings: Table[Coating],
+    coatings: Table[MaterialData],
     by_chance: bool,
     owners: Queue[Int],
     onward: Queue[Ray],
     onward_owners: Queue[Int],
-    after: Queue[Rank],
+    after: Queue[HitKey],
 ) -> int:
     """Queue the rays that go on, with their owners."""
     passing = 0
     for at in each(count):
-        (origin, direction, _, greatest), hit = load(traffic.rays, at), load(traffic.hits, at)
-        keep = in_use(at, count) & _passes(wave, traffic, at, coatings, by_chance)
+        (origin, direction, _, t_max), hit = load(queues.rays, at), load(queues.hits, at)
+        keep = active_lanes(at, count) & _passes(state, queues, at, coatings, by_chance)
         slot, passing = reserve(passing, keep)
         append(onward_owners, slot, load(owners, at), keep)
-        append(after, slot, Rank(hit.distance, hit.face), keep)
+        append(after, slot, HitKey(hit.distance, hit.face), keep)
         # A back face that comes later may lie a little nearer.
-        append(onward, slot, Ray(origin, direction, before_setback(hit.distance), greatest), keep)
+        append(onward, slot, Ray(origin, direction, before_setback(hit.distance), t_max), keep)
     return passing
 
 
@@ -105,42 +109,50 @@ def number_rays(owners: Queue[Int], count: int) -> None:
         store(owners, at, lane_numbers() + at)
 
 
-class Veils:
+class AlphaTest:
     """Two tracers take turns, since a GPU's threads cannot thin a queue in place."""
 
     entries = (number_rays, spot_hits, pass_through, report_hits, drop_passed, *entries_in(listing))
 
-    def __init__(self, device: Device, tree: Tree, name: str, painter: Painter) -> None:
-        self._device, self._tree, self._painter = device, tree, painter
+    def __init__(self, device: Device, tree: Tree, name: str, texturing: Texturing) -> None:
+        self._device, self._tree, self._texturing = device, tree, texturing
         self.tracers = [tracer_on(device, tree, name, f"veiled rays {turn}") for turn in range(2)]
         self._owners = [device.queue(Queue[Int], f"owners {turn}") for turn in range(2)]
-        self._slots = device.queue(Queue[listing.Slot], "listed triangles")
+        self._slots = device.queue(Queue[listing.ListSlot], "listed triangles")
 
-    def see_through(self, traffic: Traffic, count: int, by_chance: bool) -> None:
+    def skip_transparent(self, queues: RayQueues, count: int, by_chance: bool) -> None:
         """Replace the nearest hits with the nearest solid ones."""
-        painter, latest = self._painter, traffic
+        texturing, latest = self._texturing, queues
         (onward, idle), (owners, earlier) = self.tracers, self._owners
         number_rays(earlier, count)
         for layers in range(_LAYERS_TRACED, -1, -1):
             self._find_opacity(latest, count)
             count = pass_through(
-                painter.wave, latest, count, painter.coatings, by_chance, earlier, onward.rays, owners, onward.after
+                texturing.state,
+                latest,
+                count,
+                texturing.coatings,
+                by_chance,
+                earlier,
+                onward.rays,
+                owners,
+                onward.after,
             )
             if not (count := self._device.exact(count)):
                 return
             if layers:
                 onward.trace(count)
             else:
-                self._find_solid(onward, count, Traffic(idle.rays, idle.hits), by_chance)
-            report_hits(onward.hits, count, owners, traffic.hits)
-            latest, onward, idle, owners, earlier = Traffic(onward.rays, onward.hits), idle, onward, earlier, owners
+                self._find_solid(onward, count, RayQueues(idle.rays, idle.hits), by_chance)
+            report_hits(onward.hits, count, owners, queues.hits)
+            latest, onward, idle, owners, earlier = RayQueues(onward.rays, onward.hits), idle, onward, earlier, owners
 
-    def _find_opacity(self, traffic: Traffic, count: int) -> None:
-        painter = self._painter
-        spot_hits(painter.wave, traffic, count, painter.geometry, painter.coatings)
-        painter.fade(count)
+    def _find_opacity(self, queues: RayQueues, count: int) -> None:
+        texturing = self._texturing
+        spot_hits(texturing.state, queues, count, texturing.geometry, texturing.coatings)
+        texturing.fade(count)
 
-    def _find_solid(self, onward: AnyTracer, count: int, listed: Traffic, by_chance: bool) -> None:
+    def _find_solid(self, onward: AnyTracer, count: int, listed: RayQueues, by_chance: bool) -> None:
         """In one walk, by asking of every triangle on the way. It finds what tracing on would."""
         slots, tree, together = self._slots, self._tree, self._device.capacity // listing.SLOTS
         for first in range(0, count, together):
@@ -150,5 +162,5 @@ class Veils:
                 filled = rays * listing.SLOTS
                 listing.intersect_listed(slots, filled, first, tree, onward.rays, onward.after, *listed)
                 self._find_opacity(listed, filled)
-                drop_passed(self._painter.wave, listed, filled, self._painter.coatings, by_chance)
+                drop_passed(self._texturing.state, listed, filled, self._texturing.coatings, by_chance)
                 listing.keep_nearest(listed.hits, rays, first, onward.hits)

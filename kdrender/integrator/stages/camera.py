@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from kdrender.integrator.state import Path, Traffic, Wave
+from kdrender.integrator.state import PathRay, PathState, RayQueues
 from kdrender.lanes import (
     INFINITY,
     Float,
@@ -11,18 +11,18 @@ from kdrender.lanes import (
     Vec2,
     each,
     entry,
-    grey,
-    kernel,
+    inline,
     lane_numbers,
+    splat3,
     store,
 )
 from kdrender.optics import sampler
-from kdrender.optics.lens import Lens, filter_offset, ray_through
+from kdrender.optics.lens import CameraData, filter_offset, ray_through
 from kdrender.optics.warps import disk
 from kdrender.shapes.ray import Ray
 
 
-class Run(NamedTuple):
+class SampleBatch(NamedTuple):
     """Consecutive pixels of a tile, and the same few samples of each. A pixel's samples lie side by side."""
 
     left: int
@@ -34,7 +34,7 @@ class Run(NamedTuple):
     samples: int
 
 
-@kernel
+@inline
 def _divide(dividend: Int, divisor: int) -> tuple[Int, Int]:
     """Exact below 2 ** 22, which no wave and no task's count of pixels reaches."""
     quotient = Int((Float(dividend) + 0.5) * (1 / divisor))
@@ -43,7 +43,14 @@ def _divide(dividend: Int, divisor: int) -> tuple[Int, Int]:
 
 @entry
 def generate(
-    wave: Wave, traffic: Traffic, count: int, run: Run, lenses: Table[Lens], seed: int, filter: int, pinhole: bool
+    state: PathState,
+    queues: RayQueues,
+    count: int,
+    run: SampleBatch,
+    lenses: Table[CameraData],
+    seed: int,
+    filter: int,
+    pinhole: bool,
 ) -> None:
     lens, zero = lenses[0], Float(0)
     for at in each(count):
@@ -51,12 +58,12 @@ def generate(
         row, column = _divide(pixel + run.first_pixel, run.width)
         x, y = column + run.left, row + run.top
         points = sampler.start(seed, y << 16 | x, index + run.first_sample)
-        offset = filter_offset(filter, sampler.draw(points, sampler.DIRECTION))
-        on_lens = Vec2(zero, zero) if pinhole else disk(sampler.draw(points, sampler.CHOICE))
+        offset = filter_offset(filter, sampler.sample_2d(points, sampler.DIRECTION))
+        on_lens = Vec2(zero, zero) if pinhole else disk(sampler.sample_2d(points, sampler.CHOICE))
         origin, direction = ray_through(lens, Vec2(Float(x) + 0.5 + offset.x, Float(y) + 0.5 + offset.y), on_lens)
-        store(traffic.rays, at, Ray(origin, direction, zero, Float(INFINITY)))
-        store(wave.path, at, Path(lane_numbers() + at, points, grey(1), Float(INFINITY)))
-        store(wave.sample.light, at, grey(0))
-        store(wave.sample.covered, at, zero)
-        store(wave.sample.sky, at, grey(0))
-        store(wave.sample.ground, at, Vec2(zero, zero))
+        store(queues.rays, at, Ray(origin, direction, zero, Float(INFINITY)))
+        store(state.path, at, PathRay(lane_numbers() + at, points, splat3(1), Float(INFINITY)))
+        store(state.sample.light, at, splat3(0))
+        store(state.sample.covered, at, zero)
+        store(state.sample.sky, at, splat3(0))
+        store(state.sample.ground, at, Vec2(zero, zero))

@@ -2,26 +2,26 @@
 
 from typing import Any, NamedTuple
 
-from kdrender.integrator.state import Path, Site, Traffic, Wave, deposit, pour, power_heuristic
+from kdrender.integrator.state import LightSampleContext, PathRay, PathState, RayQueues, deposit, pour, power_heuristic
 from kdrender.lanes import (
     Entry,
     Mask,
     Queue,
     Table,
     Vec3,
+    active_lanes,
     any_lane,
     each,
     entry,
     first_slot,
-    grey,
-    in_use,
-    kernel,
+    inline,
     load,
+    splat3,
     store,
 )
 from kdrender.optics.lights import distant, environment_map, point, uniform_environment
-from kdrender.optics.lights.interface import Seen
-from kdrender.optics.sampler import draw
+from kdrender.optics.lights.interface import LightEval
+from kdrender.optics.sampler import sample_2d
 from kdrender.shapes.ray import MISS
 
 
@@ -29,81 +29,101 @@ class Lighting(NamedTuple):
     """All the lights of one kind. Each vertex takes one sample of every kind that the scene has."""
 
     data: Any
-    sample: Entry[[Wave, Queue[Site], int, int, Any], None]
-    escape: Entry[[Wave, Traffic, int, Queue[Vec3], Any], None] | None = None
+    sample: Entry[[PathState, Queue[LightSampleContext], int, int, Any], None]
+    escape: Entry[[PathState, RayQueues, int, Queue[Vec3], Any], None] | None = None
     on_the_model: bool = False  # such lights take its textures, and have no part in the ground's shadow
     worth_aiming_at: bool = True  # from the model's surfaces
 
 
-@kernel
-def _escaped(traffic: Traffic, at: int, count: int) -> Mask:
-    missed: Mask = load(traffic.hits.face, at) == MISS
-    return in_use(at, count) & missed
+@inline
+def _escaped(queues: RayQueues, at: int, count: int) -> Mask:
+    missed: Mask = load(queues.hits.face, at) == MISS
+    return active_lanes(at, count) & missed
 
 
-@kernel
-def weighted(path: Path, seen: Seen) -> Vec3:
+@inline
+def weighted(path: PathRay, seen: LightEval) -> Vec3:
     return path.throughput * seen.radiance * power_heuristic(path.pdf, seen.pdf)
 
 
 @entry
 def sample_sky(
-    wave: Wave, sites: Queue[Site], count: int, dimension: int, skies: Table[uniform_environment.Sky]
+    state: PathState,
+    sites: Queue[LightSampleContext],
+    count: int,
+    dimension: int,
+    skies: Table[uniform_environment.UniformEnvironment],
 ) -> None:
     for at in each(count):
         site = load(sites, at)
-        store(wave.incident, at, uniform_environment.sample(skies[0], site.normal, draw(site.sampler, dimension)))
+        store(state.incident, at, uniform_environment.sample(skies[0], site.normal, sample_2d(site.sampler, dimension)))
 
 
 @entry
 def escape_to_sky(
-    wave: Wave, traffic: Traffic, count: int, channel: Queue[Vec3], skies: Table[uniform_environment.Sky]
+    state: PathState,
+    queues: RayQueues,
+    count: int,
+    channel: Queue[Vec3],
+    skies: Table[uniform_environment.UniformEnvironment],
 ) -> None:
     deposits = first_slot()
     for at in each(count):
-        path, escaped = load(wave.path, at), _escaped(traffic, at, count)
-        deposits = deposit(wave, deposits, path.sample, path.throughput * skies[0].radiance, escaped)
-    pour(wave, deposits, channel)
+        path, escaped = load(state.path, at), _escaped(queues, at, count)
+        deposits = deposit(state, deposits, path.sample, path.throughput * skies[0].radiance, escaped)
+    pour(state, deposits, channel)
 
 
 @entry
-def sample_suns(wave: Wave, sites: Queue[Site], count: int, dimension: int, suns: Table[distant.Sun]) -> None:
+def sample_suns(
+    state: PathState, sites: Queue[LightSampleContext], count: int, dimension: int, suns: Table[distant.DistantLight]
+) -> None:
     for at in each(count):
-        store(wave.incident, at, distant.sample(suns, draw(load(sites.sampler, at), dimension)))
+        store(state.incident, at, distant.sample(suns, sample_2d(load(sites.sampler, at), dimension)))
 
 
 @entry
-def escape_to_suns(wave: Wave, traffic: Traffic, count: int, channel: Queue[Vec3], suns: Table[distant.Sun]) -> None:
+def escape_to_suns(
+    state: PathState, queues: RayQueues, count: int, channel: Queue[Vec3], suns: Table[distant.DistantLight]
+) -> None:
     deposits = first_slot()
     for at in each(count):
-        path, light = load(wave.path, at), grey(0)
+        path, light = load(state.path, at), splat3(0)
         for k in range(len(suns)):
-            light += weighted(path, distant.seen(suns[k], load(traffic.rays.direction, at)))
-        deposits = deposit(wave, deposits, path.sample, light, _escaped(traffic, at, count))
-    pour(wave, deposits, channel)
+            light += weighted(path, distant.evaluate(suns[k], load(queues.rays.direction, at)))
+        deposits = deposit(state, deposits, path.sample, light, _escaped(queues, at, count))
+    pour(state, deposits, channel)
 
 
 @entry
-def sample_lamps(wave: Wave, sites: Queue[Site], count: int, dimension: int, lamps: Table[point.Lamp]) -> None:
+def sample_lamps(
+    state: PathState, sites: Queue[LightSampleContext], count: int, dimension: int, lamps: Table[point.PointLight]
+) -> None:
     for at in each(count):
         site = load(sites, at)
-        store(wave.incident, at, point.sample(lamps, site.origin, draw(site.sampler, dimension).x))
+        store(state.incident, at, point.sample(lamps, site.origin, sample_2d(site.sampler, dimension).x))
 
 
 @entry
-def sample_hdri(wave: Wave, sites: Queue[Site], count: int, dimension: int, panorama: environment_map.Hdri) -> None:
+def sample_hdri(
+    state: PathState,
+    sites: Queue[LightSampleContext],
+    count: int,
+    dimension: int,
+    panorama: environment_map.EnvironmentMap,
+) -> None:
     for at in each(count):
-        store(wave.incident, at, environment_map.sample(panorama, draw(load(sites.sampler, at), dimension)))
+        store(state.incident, at, environment_map.sample(panorama, sample_2d(load(sites.sampler, at), dimension)))
 
 
 @entry
 def escape_to_hdri(
-    wave: Wave, traffic: Traffic, count: int, channel: Queue[Vec3], panorama: environment_map.Hdri
+    state: PathState, queues: RayQueues, count: int, channel: Queue[Vec3], panorama: environment_map.EnvironmentMap
 ) -> None:
     deposits = first_slot()
     for at in each(count):
-        path, escaped = load(wave.path, at), _escaped(traffic, at, count)
+        path, escaped = load(state.path, at), _escaped(queues, at, count)
         if any_lane(escaped):
-            seen = environment_map.seen(panorama, load(traffic.rays.direction, at))
-            deposits = deposit(wave, deposits, path.sample, weighted(path, seen), escaped)
-    pour(wave, deposits, channel)
+            seen = environment_map.evaluate(panorama, load(queues.rays.direction, at))
+            deposits = deposit(state, deposits, path.sample, weighted(path, seen), escaped)
+    pour(state, deposits, channel)

@@ -8,19 +8,19 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kdrender.integrator.state import Deposit, Site, Traffic, Wave, is_light
+from kdrender.integrator.state import Contribution, LightSampleContext, PathState, RayQueues, is_light
 from kdrender.lanes import (
     Float,
     Table,
     Vec2,
     Vec3,
+    active_lanes,
     any_lane,
     append,
     dot,
     each,
     each_one,
     entry,
-    in_use,
     largest_component,
     load,
     maximum,
@@ -31,46 +31,46 @@ from kdrender.shapes.ray import MISS, Ray
 _EXTENT = 1000  # in sizes of the model
 
 
-class Ground(NamedTuple):
+class ShadowCatcher(NamedTuple):
     up: Vec3
     height: Float
 
 
 @entry
-def find_ground(wave: Wave, traffic: Traffic, count: int, grounds: Table[Ground]) -> int:
+def find_ground(state: PathState, queues: RayQueues, count: int, grounds: Table[ShadowCatcher]) -> int:
     """Queue a site for each camera ray that missed the model and falls on the ground. Returns how many do."""
     ground, sites = grounds[0], 0
     for at in each(count):
-        ray, path = load(traffic.rays, at), load(wave.path, at)
+        ray, path = load(queues.rays, at), load(state.path, at)
         above, descent = dot(ray.origin, ground.up) - ground.height, -dot(ray.direction, ground.up)
         point = ray.origin + ray.direction * (above / descent)
         point -= ground.up * (dot(point, ground.up) - ground.height)
         lands = (above > 0) & (descent > 0) & (largest_component(abs(point)) < _EXTENT)
-        keep = in_use(at, count) & (load(traffic.hits.face, at) == MISS) & lands
+        keep = active_lanes(at, count) & (load(queues.hits.face, at) == MISS) & lands
         if any_lane(keep):
             slot, sites = reserve(sites, keep)
-            append(wave.ground, slot, Site(path.sample, path.sampler, point, ground.up), keep)
+            append(state.ground, slot, LightSampleContext(path.sample, path.sampler, point, ground.up), keep)
     return sites
 
 
 @entry
-def connect_ground(wave: Wave, traffic: Traffic, count: int) -> int:
+def connect_ground(state: PathState, queues: RayQueues, count: int) -> int:
     shadows = 0
     for at in each(count):
-        site, incident = load(wave.ground, at), load(wave.incident, at)
+        site, incident = load(state.ground, at), load(state.incident, at)
         light = incident.weight * maximum(dot(site.normal, incident.direction), 0)
-        keep = in_use(at, count) & is_light(light)
+        keep = active_lanes(at, count) & is_light(light)
         slot, shadows = reserve(shadows, keep)
-        append(wave.deposit, slot, Deposit(site.sample, light), keep)
-        append(traffic.rays, slot, Ray(site.origin, incident.direction, Float(0), incident.distance), keep)
+        append(state.deposit, slot, Contribution(site.sample, light), keep)
+        append(queues.rays, slot, Ray(site.origin, incident.direction, Float(0), incident.distance), keep)
     return shadows
 
 
 @entry
-def receive_ground(wave: Wave, traffic: Traffic, count: int) -> None:
+def receive_ground(state: PathState, queues: RayQueues, count: int) -> None:
     for k in each_one(count):
-        sample, light = wave.deposit[k]
-        falling, total = light.x + light.y + light.z, wave.sample.ground[sample]
-        wave.sample.ground[sample] = Vec2(
-            total.x + falling, total.y + falling * np.float32(traffic.hits.face[k] != MISS)
+        sample, light = state.deposit[k]
+        falling, total = light.x + light.y + light.z, state.sample.ground[sample]
+        state.sample.ground[sample] = Vec2(
+            total.x + falling, total.y + falling * np.float32(queues.hits.face[k] != MISS)
         )

@@ -2,22 +2,23 @@
 
 from typing import NamedTuple
 
-from kdrender.integrator.state import Traffic, Wave
+from kdrender.integrator.state import PathState, RayQueues
 from kdrender.lanes import (
     TINY,
     Float,
     Int,
     Table,
     Vec3,
+    active_lanes,
     any_lane,
     append,
-    blend,
     dot,
     each,
     each_one,
     entry,
-    in_use,
-    kernel,
+    face_forward,
+    inline,
+    interpolate,
     load,
     maximum,
     minimum,
@@ -25,10 +26,9 @@ from kdrender.lanes import (
     reserve,
     select,
     store,
-    towards,
 )
 from kdrender.lanes.memory import fetch
-from kdrender.optics.bsdfs.interface import GLASS, Surface
+from kdrender.optics.bsdfs.interface import GLASS, MaterialPoint
 from kdrender.scene.attributes import Geometry, corner_normal, locate, material_at, normal_codes
 from kdrender.shapes.ray import MISS
 from kdrender.shapes.triangle import Triangle, corners, normal, reach_of
@@ -37,7 +37,7 @@ from kdrender.shapes.triangle import Triangle, corners, normal, reach_of
 CLEARANCE = 2.0**-19
 
 
-class Coating(NamedTuple):
+class MaterialData(NamedTuple):
     """A row of the material table."""
 
     kind: Int
@@ -51,14 +51,14 @@ class Coating(NamedTuple):
     cutoff: Float  # the least opacity that is solid; negative for a blend
 
 
-@kernel
+@inline
 def clearance(triangle: Triangle) -> Float:
     """How far off a triangle a ray must start, never to hit it again."""
     reach: Float = reach_of(triangle)
     return maximum(reach * CLEARANCE, TINY)
 
 
-@kernel
+@inline
 def facing_viewer(shading: Vec3, facing: Vec3, outgoing: Vec3) -> Vec3:
     """Tip a shading normal just far enough that the viewer is above it. Otherwise the point would be black."""
     lack = maximum(minimum(dot(facing, outgoing), 0.02) - dot(shading, outgoing), 0)
@@ -66,73 +66,75 @@ def facing_viewer(shading: Vec3, facing: Vec3, outgoing: Vec3) -> Vec3:
     return select(dot(tipped, tipped) > 0.5, tipped, facing)
 
 
-@kernel
+@inline
 def _rise(point: Vec3, corner: Vec3, corner_normal: Vec3) -> Vec3:
     """The way from a point up to a corner's tangent plane, if it lies below."""
     return corner_normal * maximum(dot(corner - point, corner_normal), 0)
 
 
 @entry
-def gather_hits(wave: Wave, traffic: Traffic, count: int) -> int:
+def gather_hits(state: PathState, queues: RayQueues, count: int) -> int:
     """Start a vertex for each ray that hit. Returns how many did."""
     vertices = 0
     for at in each(count):
-        hit, path, vertex = load(traffic.hits, at), load(wave.path, at), wave.vertex
-        keep = in_use(at, count) & (hit.face != MISS)
+        hit, path, vertex = load(queues.hits, at), load(state.path, at), state.vertex
+        keep = active_lanes(at, count) & (hit.face != MISS)
         if any_lane(keep):
             slot, vertices = reserve(vertices, keep)
             append(vertex.site.sample, slot, path.sample, keep)
             append(vertex.site.sampler, slot, path.sampler, keep)
             append(vertex.throughput, slot, path.throughput, keep)
-            append(vertex.surface.outgoing, slot, -load(traffic.rays.direction, at), keep)
+            append(vertex.surface.outgoing, slot, -load(queues.rays.direction, at), keep)
             append(vertex.spot.triangle, slot, hit.triangle, keep)
-            append(vertex.spot.weights, slot, hit.weights, keep)
+            append(vertex.spot.barycentrics, slot, hit.barycentrics, keep)
             append(vertex.distance, slot, hit.distance, keep)
             append(vertex.pdf, slot, path.pdf, keep)
     return vertices
 
 
 @entry
-def mark_covered(wave: Wave, count: int) -> None:
+def mark_covered(state: PathState, count: int) -> None:
     for k in each_one(count):
-        wave.sample.covered[wave.vertex.site.sample[k]] = 1
+        state.sample.covered[state.vertex.site.sample[k]] = 1
 
 
 @entry
-def meet(wave: Wave, count: int, geometry: Geometry, coatings: Table[Coating]) -> None:
+def meet(state: PathState, count: int, geometry: Geometry, coatings: Table[MaterialData]) -> None:
     for at in each(count):
-        vertex = load(wave.vertex, at)
-        position, weights, outgoing = vertex.spot.triangle, vertex.spot.weights, vertex.surface.outgoing
+        vertex = load(state.vertex, at)
+        position, barycentrics, outgoing = vertex.spot.triangle, vertex.spot.barycentrics, vertex.surface.outgoing
         triangle, place = fetch(Triangle, geometry.file, position), locate(geometry, position)
         material = material_at(geometry, place)
         coating = coatings[0] if len(coatings) == 1 else coatings[material]
 
         a, b, c = corners(triangle)
-        point, across = blend(a, b, c, weights), normal(triangle)
+        point, across = interpolate(a, b, c, barycentrics), normal(triangle)
         front = select(dot(across, outgoing) < 0, Float(-1), 1)
         facing = select(dot(across, across) > 0, across * front, outgoing)
         shading, gap = facing, facing * clearance(triangle)
         origin = point + gap
 
-        smooth = in_use(at, count) & (place.region.normals != 0) & (coating.smooth != 0)
+        smooth = active_lanes(at, count) & (place.region.normals != 0) & (coating.smooth != 0)
         if any_lane(smooth):
             codes = normal_codes(geometry, place)
-            at_a = towards(corner_normal(codes.a, facing), facing)
-            at_b = towards(corner_normal(codes.b, facing), facing)
-            at_c = towards(corner_normal(codes.c, facing), facing)
-            blended = normalize(blend(at_a, at_b, at_c, weights))
+            at_a = face_forward(corner_normal(codes.a, facing), facing)
+            at_b = face_forward(corner_normal(codes.b, facing), facing)
+            at_c = face_forward(corner_normal(codes.c, facing), facing)
+            blended = normalize(interpolate(at_a, at_b, at_c, barycentrics))
             shading = select(smooth, facing_viewer(blended, facing, outgoing), facing)
             # Rays leave from the curved surface that the normals suggest, or its facets would shadow it in a saw
             # tooth: Hanika, "Hacking the Shadow Terminator" (2021).
-            lift = blend(_rise(point, a, at_a), _rise(point, b, at_b), _rise(point, c, at_c), weights)
+            lift = interpolate(_rise(point, a, at_a), _rise(point, b, at_b), _rise(point, c, at_c), barycentrics)
             origin = select(smooth & (coating.kind < GLASS), origin + lift, origin)  # but never out of thin walls
 
         eta = select(front > 0, coating.ior, 1 / coating.ior)
-        surface = Surface(coating.kind, shading, outgoing, coating.color, coating.metallic, coating.roughness, eta)
-        store(wave.vertex.site.origin, at, origin)
-        store(wave.vertex.site.normal, at, shading)
-        store(wave.vertex.surface, at, surface)
-        store(wave.vertex.beneath, at, point - gap)
-        store(wave.vertex.spot.material, at, material)
-        store(wave.vertex.facing, at, facing)
-        store(wave.vertex.front, at, front)
+        surface = MaterialPoint(
+            coating.kind, shading, outgoing, coating.color, coating.metallic, coating.roughness, eta
+        )
+        store(state.vertex.site.origin, at, origin)
+        store(state.vertex.site.normal, at, shading)
+        store(state.vertex.surface, at, surface)
+        store(state.vertex.beneath, at, point - gap)
+        store(state.vertex.spot.material, at, material)
+        store(state.vertex.facing, at, facing)
+        store(state.vertex.front, at, front)

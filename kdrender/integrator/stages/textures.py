@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from kdrender.description.material import MAPS, RGB
-from kdrender.integrator.stages.surface import Coating, facing_viewer
-from kdrender.integrator.state import Spot, Wave
+from kdrender.description.material import RGB, TEXTURE_SLOTS
+from kdrender.integrator.stages.surface import MaterialData, facing_viewer
+from kdrender.integrator.state import PathState, SurfacePoint
 from kdrender.lanes import (
     Float,
     Int,
@@ -12,19 +12,19 @@ from kdrender.lanes import (
     Table,
     Vec2,
     Vec3,
+    active_lanes,
     any_lane,
-    blend,
     cross,
     dot,
     each,
     entry,
-    grey,
-    in_use,
+    interpolate,
     largest_component,
     load,
     maximum,
     normalize,
     select,
+    splat3,
     store,
 )
 from kdrender.lanes.memory import fetch
@@ -32,54 +32,56 @@ from kdrender.optics.texture import Texture, look_up, placed, unpack
 from kdrender.scene.attributes import Geometry, corner_colors, corner_uvs, locate
 from kdrender.shapes.triangle import Triangle, corners
 
-COLOR_MAP, OPACITY_MAP, METALLIC_MAP, ROUGHNESS_MAP, EMISSION_MAP, NORMAL_MAP = range(len(MAPS))
+COLOR_MAP, OPACITY_MAP, METALLIC_MAP, ROUGHNESS_MAP, EMISSION_MAP, NORMAL_MAP = range(len(TEXTURE_SLOTS))
 
 
 @entry
 def look_up_map(
-    wave: Wave, spots: Queue[Spot], count: int, geometry: Geometry, textures: Table[Texture], which: int
+    state: PathState, spots: Queue[SurfacePoint], count: int, geometry: Geometry, textures: Table[Texture], which: int
 ) -> None:
     """A material without that map gives 1."""
     for at in each(count):
-        spot, value = load(spots, at), grey(1)
-        texture = textures[spot.material * len(MAPS) + which]
-        mapped = in_use(at, count) & (texture.width > 0)
+        spot, value = load(spots, at), splat3(1)
+        texture = textures[spot.material * len(TEXTURE_SLOTS) + which]
+        mapped = active_lanes(at, count) & (texture.width > 0)
         if any_lane(mapped):
             a, b, c = corner_uvs(geometry, locate(geometry, spot.triangle), texture.uv_set != 0)
-            uv = Vec2(blend(a.x, b.x, c.x, spot.weights), blend(a.y, b.y, c.y, spot.weights))
+            uv = Vec2(interpolate(a.x, b.x, c.x, spot.barycentrics), interpolate(a.y, b.y, c.y, spot.barycentrics))
             value = select(mapped, look_up(geometry.file, texture, uv, which in (COLOR_MAP, EMISSION_MAP)), value)
-        store(wave.texel, at, value)
+        store(state.texel, at, value)
 
 
 @entry
-def look_up_colors(wave: Wave, spots: Queue[Spot], count: int, geometry: Geometry, channel: int) -> None:
+def look_up_colors(state: PathState, spots: Queue[SurfacePoint], count: int, geometry: Geometry, channel: int) -> None:
     for at in each(count):
         spot, which, is_color = load(spots, at), Int(channel), channel < 0
         a, b, c = corner_colors(geometry, locate(geometry, spot.triangle))
-        value = blend(unpack(a, which, is_color), unpack(b, which, is_color), unpack(c, which, is_color), spot.weights)
-        store(wave.texel, at, maximum(value, 0))
+        value = interpolate(
+            unpack(a, which, is_color), unpack(b, which, is_color), unpack(c, which, is_color), spot.barycentrics
+        )
+        store(state.texel, at, maximum(value, 0))
 
 
 @entry
-def tint(wave: Wave, count: int, colors: Queue[Vec3]) -> None:
+def tint(state: PathState, count: int, colors: Queue[Vec3]) -> None:
     for at in each(count):
-        store(colors, at, load(colors, at) * load(wave.texel, at))
+        store(colors, at, load(colors, at) * load(state.texel, at))
 
 
 @entry
-def weaken(wave: Wave, count: int, numbers: Queue[Float]) -> None:
+def weaken(state: PathState, count: int, numbers: Queue[Float]) -> None:
     for at in each(count):
-        store(numbers, at, load(numbers, at) * load(wave.texel.x, at))
+        store(numbers, at, load(numbers, at) * load(state.texel.x, at))
 
 
 @entry
-def bend_normals(
-    wave: Wave, count: int, geometry: Geometry, coatings: Table[Coating], textures: Table[Texture]
+def apply_normal_map(
+    state: PathState, count: int, geometry: Geometry, coatings: Table[MaterialData], textures: Table[Texture]
 ) -> None:
     """A normal map's x runs with the image's columns and its y against the rows. Both are found from the triangle."""
     for at in each(count):
-        vertex = load(wave.vertex, at)
-        texture, normal = textures[vertex.spot.material * len(MAPS) + NORMAL_MAP], vertex.surface.normal
+        vertex = load(state.vertex, at)
+        texture, normal = textures[vertex.spot.material * len(TEXTURE_SLOTS) + NORMAL_MAP], vertex.surface.normal
         a, b, c = corners(fetch(Triangle, geometry.file, vertex.spot.triangle))
         uvs = corner_uvs(geometry, locate(geometry, vertex.spot.triangle), texture.uv_set != 0)
         p, q, r = placed(texture, uvs.a), placed(texture, uvs.b), placed(texture, uvs.c)
@@ -89,28 +91,28 @@ def bend_normals(
         right = normalize(along - normal * dot(along, normal))
         upward = cross(normal, right) * select(mirrored, vertex.front, -vertex.front)
 
-        x, y, z = load(wave.texel, at) * 2 - 1
+        x, y, z = load(state.texel, at) * 2 - 1
         lean = (right * x + upward * y) * (coatings[vertex.spot.material].normal_scale * vertex.front)
         bent = normalize(lean + normal * maximum(z, 1e-3))
         bent = select((texture.width > 0) & (dot(bent, bent) > 0.5), bent, normal)
         bent = facing_viewer(bent, vertex.facing, vertex.surface.outgoing)
-        store(wave.vertex.surface.normal, at, bent)
-        store(wave.vertex.site.normal, at, bent)
+        store(state.vertex.surface.normal, at, bent)
+        store(state.vertex.site.normal, at, bent)
 
 
-class Painter:
+class Texturing:
     """Runs the lookups that a scene has something for."""
 
     def __init__(
         self,
-        wave: Wave,
+        state: PathState,
         geometry: Geometry,
-        coatings: Table[Coating],
+        coatings: Table[MaterialData],
         textures: Table[Texture],
         maps: set[int],
         colored: bool,
     ) -> None:
-        self.wave, self.geometry, self.coatings = wave, geometry, coatings
+        self.state, self.geometry, self.coatings = state, geometry, coatings
         self._textures, self.maps, self._colored = textures, maps, colored
 
     def stages(self) -> list[Any]:
@@ -119,35 +121,35 @@ class Painter:
             needed
             + [look_up_map] * bool(self.maps)
             + [look_up_colors] * self._colored
-            + [bend_normals] * (NORMAL_MAP in self.maps)
+            + [apply_normal_map] * (NORMAL_MAP in self.maps)
         )
 
-    def look_up(self, which: int, spots: Queue[Spot], count: int) -> bool:
+    def look_up(self, which: int, spots: Queue[SurfacePoint], count: int) -> bool:
         if which in self.maps:
-            look_up_map(self.wave, spots, count, self.geometry, self._textures, which)
+            look_up_map(self.state, spots, count, self.geometry, self._textures, which)
         return which in self.maps
 
     def color(self, count: int) -> None:
-        wave, vertex = self.wave, self.wave.vertex
+        state, vertex = self.state, self.state.vertex
         if self.look_up(COLOR_MAP, vertex.spot, count):
-            tint(wave, count, vertex.surface.color)
+            tint(state, count, vertex.surface.color)
         if self._colored:
-            look_up_colors(wave, vertex.spot, count, self.geometry, RGB)
-            tint(wave, count, vertex.surface.color)
+            look_up_colors(state, vertex.spot, count, self.geometry, RGB)
+            tint(state, count, vertex.surface.color)
 
     def finish(self, count: int) -> None:
-        wave, vertex = self.wave, self.wave.vertex
+        state, vertex = self.state, self.state.vertex
         for which, numbers in ((METALLIC_MAP, vertex.surface.metallic), (ROUGHNESS_MAP, vertex.surface.roughness)):
             if self.look_up(which, vertex.spot, count):
-                weaken(wave, count, numbers)
+                weaken(state, count, numbers)
         if self.look_up(NORMAL_MAP, vertex.spot, count):
-            bend_normals(wave, count, self.geometry, self.coatings, self._textures)
+            apply_normal_map(state, count, self.geometry, self.coatings, self._textures)
 
     def fade(self, count: int) -> None:
         """Multiply `wave.opacity` by the alpha at `wave.spot`."""
-        wave = self.wave
-        if self.look_up(OPACITY_MAP, wave.spot, count):
-            weaken(wave, count, wave.opacity)
+        state = self.state
+        if self.look_up(OPACITY_MAP, state.spot, count):
+            weaken(state, count, state.opacity)
         if self._colored:
-            look_up_colors(wave, wave.spot, count, self.geometry, 3)
-            weaken(wave, count, wave.opacity)
+            look_up_colors(state, state.spot, count, self.geometry, 3)
+            weaken(state, count, state.opacity)

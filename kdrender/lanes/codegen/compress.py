@@ -4,7 +4,7 @@ from typing import Any
 
 from llvmlite import ir
 
-from kdrender.lanes.codegen.primitive import I8, I32, I64, Emitter
+from kdrender.lanes.codegen.primitive import I8, I32, I64, IrEmitter
 from kdrender.lanes.target import ON_GPU, has_feature
 
 _AVX512 = "avx512vl"
@@ -14,7 +14,7 @@ _SET_BITS = bytes(
 )
 
 
-def _selected_lanes(emitter: Emitter, mask_bits: Any) -> Any:
+def _selected_lanes(emitter: IrEmitter, mask_bits: Any) -> Any:
     """The numbers of a group's set lanes, lowest first, from a table."""
     table = emitter.context.insert_const_bytes(emitter.builder.module, _SET_BITS, "set_bits")
     row = emitter.builder.mul(mask_bits, I64(_GROUP))
@@ -22,7 +22,7 @@ def _selected_lanes(emitter: Emitter, mask_bits: Any) -> Any:
     return emitter.builder.zext(emitter.builder.load(pointer, align=1), ir.VectorType(I32, _GROUP))
 
 
-def _compressed(emitter: Emitter, values: Any, mask: Any, mask_bits: Any) -> Any:
+def _compressed(emitter: IrEmitter, values: Any, mask: Any, mask_bits: Any) -> Any:
     builder = emitter.builder
     if has_feature(_AVX512):
         return emitter.intrinsic("experimental.vector.compress", values, mask, values.type(ir.Undefined))
@@ -38,7 +38,7 @@ def _compressed(emitter: Emitter, values: Any, mask: Any, mask_bits: Any) -> Any
     return packed
 
 
-def store_selected(emitter: Emitter, address: Any, vector: Any, mask: Any) -> None:
+def store_selected(emitter: IrEmitter, address: Any, vector: Any, mask: Any) -> None:
     """Up to a whole vector is written, so the destination needs that much room past its end."""
     builder, size = emitter.builder, emitter.context.get_abi_sizeof(vector.type.element)
     if ON_GPU:  # the next slot is another thread's

@@ -6,7 +6,7 @@ from typing import Any
 
 from numba import types
 
-from kdrender.lanes.codegen.primitive import Emitter, common_type, define, is_real, lane_by_lane
+from kdrender.lanes.codegen.primitive import IrEmitter, common_type, define, is_real, lane_by_lane
 from kdrender.lanes.vectors import (
     Double,
     Float,
@@ -47,7 +47,7 @@ def _arithmetic(name: str, on_reals: str, on_integers: str) -> None:
 
 
 def _comparison(name: str, sign: str) -> None:
-    def compare(emitter: Emitter, a: Any, b: Any) -> Any:
+    def compare(emitter: IrEmitter, a: Any, b: Any) -> Any:
         return emitter.mask((emitter.builder.fcmp_ordered if is_real(a) else emitter.builder.icmp_signed)(sign, a, b))
 
     define(getattr(operator, name), _comparison_type, lane_by_lane(compare), _COMPARED)
@@ -63,7 +63,7 @@ for _name, _sign in {"lt": "<", "le": "<=", "gt": ">", "ge": ">=", "eq": "==", "
     _comparison(_name, _sign)
 
 
-def _negate(emitter: Emitter, value: Any) -> Any:
+def _negate(emitter: IrEmitter, value: Any) -> Any:
     return emitter.builder.fneg(value) if is_real(value) else emitter.builder.sub(value.type(None), value)
 
 
@@ -78,7 +78,7 @@ define(
 )
 
 
-def _convert(emitter: Emitter, value: Any) -> Any:
+def _convert(emitter: IrEmitter, value: Any) -> Any:
     (source,), target = emitter.kinds, emitter.result
     if source == target or not isinstance(source, VectorType):
         return emitter.convert(value, source, target)

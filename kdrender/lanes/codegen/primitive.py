@@ -21,7 +21,7 @@ ANY_ARGUMENTS = [(types.VarArg(types.Any),)]
 _ADDRESS_SPACE = 1 if ON_GPU else 0  # a GPU's main memory is one of several
 
 
-class Emitter:
+class IrEmitter:
     """What an emitting function works with: the builder, and the Numba types of the call."""
 
     def __init__(self, context: Any, builder: Any, call: Any) -> None:
@@ -124,7 +124,7 @@ def define(name: Any, typer: Callable[..., Any], emit: Callable[..., Any], patte
             return None if result is None else signature(result, *kinds)
 
     def lower(context: Any, builder: Any, call: Any, values: Any) -> Any:
-        result = emit(Emitter(context, builder, call), *values)
+        result = emit(IrEmitter(context, builder, call), *values)
         return context.get_dummy_value() if result is None else result
 
     infer_global(name, types.Function(type("Typing", (Typing,), {"key": name})))
@@ -173,7 +173,7 @@ def lane_by_lane(operation: Callable[..., Any], skip: int = 0) -> Callable[..., 
     The first `skip` arguments are passed on as they are.
     """
 
-    def emit(emitter: Emitter, *arguments: Any) -> Any:
+    def emit(emitter: IrEmitter, *arguments: Any) -> Any:
         def apply(values: Sequence[Any], kinds: Sequence[Any], target: Any) -> Iterator[Any]:
             operands = list(zip(values, kinds, strict=True))
             if not isinstance(target, types.BaseTuple):

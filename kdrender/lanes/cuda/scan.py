@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kdrender.lanes.compile import gpu_entry, kernel
+from kdrender.lanes.compile import gpu_entry, inline
 from kdrender.lanes.cuda.buffers import Carver
 from kdrender.lanes.layout import Longs
 from kdrender.lanes.threads import each_one
@@ -44,7 +44,7 @@ def scan(sums: Sums, count: int) -> None:
     scan_chunks(sums.groups, 1, groups, groups, sums.total)
 
 
-@kernel
+@inline
 def sum_before(sums: Sums, place: int) -> int:
     total: int = sums.values[place] + sums.chunks[place >> _CHUNK_BITS] + sums.groups[place >> 2 * _CHUNK_BITS]
     return total

@@ -10,9 +10,9 @@ import collada
 import numpy as np
 
 from kdrender.checks import triple
-from kdrender.description.material import WHITE, Map, Material
-from kdrender.description.scene import Look
-from kdrender.load.graph import Node, model_of_graph
+from kdrender.description.material import WHITE, Material, TextureRef
+from kdrender.description.scene import SceneDescription
+from kdrender.load.graph import SceneNode, model_of_graph
 from kdrender.load.model import Channel, Mesh, Model, flipped, plain_material, rgba
 from kdrender.load.polygons import triangulate
 from kdrender.load.source import Source
@@ -26,13 +26,13 @@ def read(source: Source) -> Model:
     try:
         document = collada.Collada(io.BytesIO(data), ignore=[collada.DaeError])
     except collada.DaeError as error:
-        raise source.fault(f"the file is truncated or malformed ({error})") from None
+        raise source.error(f"the file is truncated or malformed ({error})") from None
     if b"<COLLADA" in data and b"COLLADA>" not in data[-4096:]:
         raise source.truncated("its XML has no end")
     if document.errors and (comma := re.search(rb"<float_array[^>]*>[^<]*?(-?\d+,\d+)", data)):
-        raise source.fault(f"it has a decimal comma in {comma[1].decode()}", "export it again with decimal points")
+        raise source.error(f"it has a decimal comma in {comma[1].decode()}", "export it again with decimal points")
     if document.scene is None:
-        raise source.fault(f"it has no scene that can be read{''.join(f' ({error})' for error in document.errors[:1])}")
+        raise source.error(f"it has no scene that can be read{''.join(f' ({error})' for error in document.errors[:1])}")
     for cause in document.errors[:3]:
         source.warn_once(f"a part is left out ({cause})")
     return _Reading(source, document).model()
@@ -41,25 +41,25 @@ def read(source: Source) -> Model:
 class _Reading:
     def __init__(self, source: Source, document: Any) -> None:
         self._source, self._document = source, document
-        self._look = Look({"X_UP": "+X", "Z_UP": "+Z"}.get(document.assetInfo.upaxis, "+Y"))
+        self._description = SceneDescription({"X_UP": "+X", "Z_UP": "+Z"}.get(document.assetInfo.upaxis, "+Y"))
         self._material, self._node = cache(self._new_material), cache(self._new_node)
 
     def model(self) -> Model:
-        root = Node(children=list(map(self._node, self._document.scene.nodes)))
-        return model_of_graph(str(self._source.path), root, self._look)
+        root = SceneNode(children=list(map(self._node, self._document.scene.nodes)))
+        return model_of_graph(str(self._source.path), root, self._description)
 
-    def _new_node(self, given: Any) -> Node:
-        if isinstance(given, collada.scene.Node):
-            return Node(np.array(given.matrix, float), children=list(map(self._node, given.children)))
+    def _new_node(self, given: Any) -> SceneNode:
+        if isinstance(given, collada.scene.SceneNode):
+            return SceneNode(np.array(given.matrix, float), children=list(map(self._node, given.children)))
         if isinstance(given, collada.scene.ControllerNode):
             self._source.warn_once("its skins and morphs are drawn unposed")
             controller = given.controller
             geometry = getattr(controller, "geometry", None) or controller.source_geometry
             transform = np.array(getattr(controller, "bind_shape_matrix", np.eye(4)), float)
-            return Node(transform, self._meshes(geometry, given.materials))
+            return SceneNode(transform, self._meshes(geometry, given.materials))
         if isinstance(given, collada.scene.GeometryNode):
-            return Node(meshes=self._meshes(given.geometry, given.materials))
-        return Node()
+            return SceneNode(meshes=self._meshes(given.geometry, given.materials))
+        return SceneNode()
 
     def _meshes(self, geometry: Any, bindings: Any) -> list[Mesh]:
         bound = {binding.symbol: binding.target for binding in bindings}
@@ -93,14 +93,14 @@ class _Reading:
     def _new_material(self, given: Any, colored: bool) -> int:
         material, effect = plain_material(colored), given and given.effect
         paint = effect and (effect.emission if effect.shadingtype == "constant" else effect.diffuse)
-        if isinstance(paint, collada.material.Map):
+        if isinstance(paint, collada.material.TextureRef):
             bitmap = self._source.assets.bitmap(paint.sampler.surface.image.path.strip())
-            material = Material(color=WHITE, maps={"color": Map(bitmap)} if bitmap else {})
+            material = Material(color=WHITE, maps={"color": TextureRef(bitmap)} if bitmap else {})
         elif paint and not colored:
             material = Material(color=triple(np.clip(paint[:3], 0, 1).tolist()))
         if effect and effect.shadingtype == "constant":
             material = replace(material, type="unlit")
         elif effect and isinstance(effect.emission, tuple):
             material = replace(material, emission=triple(np.maximum(effect.emission[:3], 0).tolist()))
-        self._look.materials.append(material)
-        return len(self._look.materials) - 1
+        self._description.materials.append(material)
+        return len(self._description.materials) - 1

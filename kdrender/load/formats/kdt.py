@@ -16,8 +16,8 @@ from kdrender.scene.regions import ATTRIBUTES, WHITE
 def model_of(scene: MappedScene) -> Model:
     """Its triangles keep their faces' numbers and all their attributes, except for the normals."""
     scene.integrity.check_all()
-    look = scene.look.with_bitmaps(lambda bitmap, section: Bitmap.of(scene.pixels(bitmap, section)))
-    return Model(scene.name, lambda: _meshes(scene), scene.report["triangles"], look)
+    description = scene.description.with_bitmaps(lambda bitmap, section: Bitmap.of(scene.pixels(bitmap, section)))
+    return Model(scene.name, lambda: _meshes(scene), scene.report["triangles"], description)
 
 
 def _meshes(scene: MappedScene) -> Iterator[Mesh]:

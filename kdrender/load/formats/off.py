@@ -21,7 +21,7 @@ def read(source: Source) -> Model:
     source.check_commas(text)
     text = re.sub("#.*", "", text).strip() + "\n"
     if not (header := _HEADER.match(text)):
-        raise source.fault("it does not start as a three-dimensional OFF text file does", "convert it to PLY")
+        raise source.error("it does not start as a three-dimensional OFF text file does", "convert it to PLY")
     lines = [words for line in text[header.end() :].split("\n") if (words := line.split())]
     vertices, faces = lines[: int(header[4])], lines[int(header[4]) :]
     names = ["x", "y", "z"] + ["nx", "ny", "nz"] * bool(header[3]) + ["red", "green", "blue"] * bool(header[2])

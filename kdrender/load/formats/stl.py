@@ -7,7 +7,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from kdrender.description.material import Material
-from kdrender.description.scene import Look
+from kdrender.description.scene import SceneDescription
 from kdrender.load.model import CHUNK, Channel, Mesh, Model
 from kdrender.load.source import Source
 from kdrender.load.text import MICROSOFT_NAN, decoded
@@ -19,11 +19,11 @@ _GROWTH = 8
 
 def read(source: Source) -> Model:
     """Binary files often start with "solid" too, so the size is asked first."""
-    data, look = source.mapped(), Look("+Z", [Material()])
+    data, description = source.mapped(), SceneDescription("+Z", [Material()])
     count = int.from_bytes(data[80:_HEADER].tobytes(), "little")
     room, spare = divmod(len(data) - _HEADER, _RECORD.itemsize)
     if (count, 0) != (room, spare) and re.match(r"(?i)\s*(solid[^\0]*$|facet\s)", decoded(data[:1024].tobytes())):
-        return Model.of(str(source.path), [_text_mesh(source)], look)
+        return Model.of(str(source.path), [_text_mesh(source)], description)
     count = room if count == 0 == spare else count  # a program that streams its output may never fill it in
     if count > room:
         raise source.truncated(f"its triangle count is {count:,}, and it holds {max(room, 0):,}")
@@ -37,7 +37,7 @@ def read(source: Source) -> Model:
         for first in range(0, count, CHUNK):
             yield Mesh(Channel(records, np.arange(first, min(first + CHUNK, count)), lambda rows: rows["corners"]))
 
-    return Model(str(source.path), meshes, count, look)
+    return Model(str(source.path), meshes, count, description)
 
 
 def _text_mesh(source: Source) -> Mesh:
@@ -54,5 +54,5 @@ def _text_mesh(source: Source) -> Mesh:
         source.warn_once("it has no endsolid, so it may have been cut short")
     vertices = load_stl_ascii(io.BytesIO(f"solid\n{facets}\nendsolid".encode())).get("vertices", np.empty((0, 3)))
     if len(vertices) != 3 * count:
-        raise source.fault("a facet does not have three vertices")
+        raise source.error("a facet does not have three vertices")
     return Mesh(Channel(vertices, np.arange(len(vertices)).reshape(-1, 3)))

@@ -10,9 +10,9 @@ from urllib.parse import unquote
 import numpy as np
 from lxml import etree
 
-from kdrender.description.scene import Look
+from kdrender.description.scene import SceneDescription
 from kdrender.errors import size_text
-from kdrender.load.graph import Node, model_of_graph
+from kdrender.load.graph import SceneNode, model_of_graph
 from kdrender.load.model import Channel, Mesh, Model, plain_material
 from kdrender.load.source import Source
 
@@ -30,7 +30,7 @@ def read(source: Source) -> Model:
         with zipfile.ZipFile(source.path) as archive:
             return _Package(source, archive).model()
     except (zipfile.BadZipFile, zlib.error, EOFError) as error:
-        raise source.fault(f"the file is truncated, or is not a zip archive ({error})") from None
+        raise source.error(f"the file is truncated, or is not a zip archive ({error})") from None
 
 
 class _Package:
@@ -38,14 +38,14 @@ class _Package:
         self._source, self._archive = source, archive
         self._members = {member.filename.lower(): member for member in archive.infolist()}
         if (unpacked := sum(member.file_size for member in archive.infolist())) > MOST_UNPACKED:
-            raise source.fault(
+            raise source.error(
                 f"it unpacks to {size_text(unpacked)}, past the limit of {size_text(MOST_UNPACKED)}",
                 "convert it to binary PLY",
             )
         self._check_fits([member for name, member in self._members.items() if name.endswith(_PARSED)])
         self._xml, self._resources, self._palette = cache(self._parse), cache(self._index), cache(self._colors)
-        self._objects: dict[tuple[str, str], Node] = {}
-        self._look = Look("+Z", [plain_material(False), plain_material(True)])
+        self._objects: dict[tuple[str, str], SceneNode] = {}
+        self._description = SceneDescription("+Z", [plain_material(False), plain_material(True)])
 
     def _check_fits(self, members: list[zipfile.ZipInfo]) -> None:
         def pieces() -> Iterator[bytes]:
@@ -71,7 +71,7 @@ class _Package:
         links = self._xml("_rels/.rels").getroot().iter("{*}Relationship") if "_rels/.rels" in self._members else ()
         targets = (link.get("Target") for link in links if link.get("Type", "").endswith("3dmodel"))
         main = next(targets, "3D/3dmodel.model")
-        root = Node(children=self._placements(main, self._xml(main).findall("{*}build/{*}item")))
+        root = SceneNode(children=self._placements(main, self._xml(main).findall("{*}build/{*}item")))
         filled = set[tuple[str, str]]()
         while waiting := self._objects.keys() - filled:
             for part, key in sorted(waiting):
@@ -79,17 +79,17 @@ class _Package:
                 node.meshes = [self._mesh(part, found, mesh) for mesh in found.iterfind("{*}mesh")]
                 node.children = self._placements(part, found.findall("{*}components/{*}component"))
             filled |= waiting
-        return model_of_graph(str(self._source.path), root, self._look)
+        return model_of_graph(str(self._source.path), root, self._description)
 
-    def _placements(self, part: str, elements: list[Any]) -> list[Node]:
+    def _placements(self, part: str, elements: list[Any]) -> list[SceneNode]:
         self._source.check_fits(len(elements) * _PLACEMENT_BYTES)
         return [self._placement(part, element) for element in elements]
 
-    def _placement(self, part: str, element: Any) -> Node:
+    def _placement(self, part: str, element: Any) -> SceneNode:
         transform = np.eye(4)
         transform[:3] = np.array(element.get("transform", "1 0 0 0 1 0 0 0 1 0 0 0").split(), float).reshape(4, 3).T
-        placed = self._objects.setdefault((element.get(_PATH, part), element.get("objectid")), Node())
-        return Node(transform, children=[placed])
+        placed = self._objects.setdefault((element.get(_PATH, part), element.get("objectid")), SceneNode())
+        return SceneNode(transform, children=[placed])
 
     def _colors(self, part: str, key: str | None) -> list[tuple[int, ...]]:
         group = self._resources(part).get(key) if key else None

@@ -11,12 +11,12 @@ from trimesh.visual.color import DEFAULT_COLOR
 from trimesh.visual.material import MultiMaterial, PBRMaterial
 
 from kdrender.checks import triple
-from kdrender.description.material import BLACK, RGB, WHITE, Bitmap, Map, Material
-from kdrender.description.scene import Look
+from kdrender.description.material import BLACK, RGB, WHITE, Bitmap, Material, TextureRef
+from kdrender.description.scene import SceneDescription
 from kdrender.errors import KdrenderError, UsageError
 from kdrender.image.read import pixels_of
 from kdrender.image.tonemap import srgb
-from kdrender.load.graph import Node, model_of_graph
+from kdrender.load.graph import SceneNode, model_of_graph
 from kdrender.load.model import Channel, Mesh, Model, flipped, plain_material, rgba
 
 NAME = "the trimesh object"
@@ -27,36 +27,36 @@ def read_object(given: Any) -> Model:
         raise UsageError(f"{type(given).__name__} is not a model; give a path, a trimesh.Trimesh or a trimesh.Scene")
     reading = _Reading()
     if isinstance(given, trimesh.Trimesh):
-        return model_of_graph(NAME, Node(meshes=[reading.mesh(given)]), reading.look)
+        return model_of_graph(NAME, SceneNode(meshes=[reading.mesh(given)]), reading.description)
     # The graph's own lookups would round nearly rigid transforms.
-    nodes: dict[Any, Node] = defaultdict(Node)
+    nodes: dict[Any, SceneNode] = defaultdict(SceneNode)
     mesh = cache(lambda key: reading.mesh(given.geometry[key]))
     for parent, child, edge in given.graph.to_edgelist():
         nodes[parent].children.append(node := nodes[child])
         node.transform = np.array(edge.get("matrix", np.eye(4)), float)
         is_mesh = isinstance(given.geometry.get(edge.get("geometry")), trimesh.Trimesh)
         node.meshes = [mesh(edge["geometry"])] if is_mesh else []
-    return model_of_graph(NAME, nodes[given.graph.base_frame], reading.look)
+    return model_of_graph(NAME, nodes[given.graph.base_frame], reading.description)
 
 
 class _Reading:
     def __init__(self) -> None:
-        self.look, self._bitmaps = Look(), dict[int, Bitmap]()
+        self.description, self._bitmaps = SceneDescription(), dict[int, Bitmap]()
 
     def mesh(self, given: Any) -> Mesh:
         vertices, faces, visual = np.asarray(given.vertices), np.asarray(given.faces).reshape(-1, 3), given.visual
         if faces.size and not 0 <= faces.min() <= faces.max() < len(vertices):
             raise KdrenderError(f"{NAME}: a face has an index out of range; there are {len(vertices):,} vertices")
-        mesh = Mesh(Channel(vertices, faces), materials=len(self.look.materials))
+        mesh = Mesh(Channel(vertices, faces), materials=len(self.description.materials))
         if visual.kind != "texture":
-            self.look.materials.append(plain_material(visual.kind is not None))
+            self.description.materials.append(plain_material(visual.kind is not None))
             if visual.kind == "face":
                 own_face = np.arange(len(faces)).repeat(3).reshape(-1, 3)
                 return replace(mesh, colors=Channel(np.asarray(visual.face_colors), own_face))
             return replace(mesh, colors=Channel(np.asarray(visual.vertex_colors), faces)) if visual.kind else mesh
 
         several = isinstance(visual.material, MultiMaterial)
-        self.look.materials += map(self._material, visual.material.materials if several else [visual.material])
+        self.description.materials += map(self._material, visual.material.materials if several else [visual.material])
         if several and visual.face_materials is not None:
             chosen = np.clip(visual.face_materials, 0, len(visual.material.materials) - 1).astype(np.int32)
             mesh = replace(mesh, materials=mesh.materials + chosen)
@@ -68,12 +68,12 @@ class _Reading:
             mesh = replace(mesh, uvs=Channel(np.asarray(visual.uv), faces, flipped))
         return mesh
 
-    def _maps(self, **images: tuple[Any, int]) -> dict[str, Map]:
+    def _maps(self, **images: tuple[Any, int]) -> dict[str, TextureRef]:
         for image, _ in images.values():
             if image is not None and id(image) not in self._bitmaps:
                 self._bitmaps[id(image)] = Bitmap.of(pixels_of(image))
         return {
-            name: Map(self._bitmaps[id(image)], channel)
+            name: TextureRef(self._bitmaps[id(image)], channel)
             for name, (image, channel) in images.items()
             if image is not None
         }

@@ -8,7 +8,7 @@ KINDS = ("diffuse", "pbr", "unlit", "glass", "rough_glass", "thin_glass")
 DIFFUSE, PBR, UNLIT, GLASS, ROUGH_GLASS, THIN_GLASS = range(len(KINDS))  # from GLASS on, light passes through
 
 
-class Surface(NamedTuple):
+class MaterialPoint(NamedTuple):
     """A material at one point, as one path sees it."""
 
     kind: Int
@@ -20,12 +20,12 @@ class Surface(NamedTuple):
     eta: Float  # the index of refraction beyond the surface, over that on this side
 
 
-class Response(NamedTuple):
+class BsdfEval(NamedTuple):
     value: Vec3
     pdf: Float  # with which `sample` picks the direction
 
 
-class Scatter(NamedTuple):
+class BsdfSample(NamedTuple):
     direction: Vec3
     weight: Vec3  # value / pdf
     pdf: Float  # infinite for a direction that no other technique can find

@@ -1,61 +1,61 @@
 """GGX microfacets with Smith's masking, and Fresnel's equations. Directions here are local, with z as the normal."""
 
-from kdrender.lanes import Float, Mask, Vec2, Vec3, clamp, dot, kernel, maximum, minimum, normalize, select, sqrt
-from kdrender.optics.warps import INV_PI, cap
+from kdrender.lanes import Float, Mask, Vec2, Vec3, clamp, dot, inline, maximum, minimum, normalize, select, sqrt
+from kdrender.optics.warps import INV_PI, uniform_cone
 
 _SMOOTHEST = 1e-3  # a narrower lobe is too fine for float32 directions
 
 
-@kernel
-def width(roughness: Float) -> Float:
+@inline
+def ggx_alpha(roughness: Float) -> Float:
     """GGX's alpha."""
     return clamp(roughness * roughness, _SMOOTHEST, 1)
 
 
-@kernel
-def distribution(facet: Vec3, alpha: Float) -> Float:
+@inline
+def ggx_d(facet: Vec3, alpha: Float) -> Float:
     """Written with x and y, since 1 - z * z would lose a narrow lobe to rounding."""
     spread = (facet.x * facet.x + facet.y * facet.y) / alpha + facet.z * facet.z * alpha
     return select(facet.z > 0, INV_PI / (spread * spread), 0)
 
 
-@kernel
-def masking_over_cosine(cosine: Float, alpha: Float) -> Float:
+@inline
+def smith_g1_over_cos(cosine: Float, alpha: Float) -> Float:
     return 2 / (cosine + sqrt(alpha * alpha + (1 - alpha * alpha) * cosine * cosine))
 
 
-@kernel
-def visible_facet(outgoing: Vec3, alpha: Float, random: Vec2) -> Vec3:
+@inline
+def sample_vndf(outgoing: Vec3, alpha: Float, random: Vec2) -> Vec3:
     """Dupuy and Benyoub, "Sampling Visible GGX Normals with Spherical Caps" (2023)."""
     stretched = normalize(Vec3(outgoing.x * alpha, outgoing.y * alpha, outgoing.z))
-    half = cap(random, 1 + stretched.z) + stretched
+    half = uniform_cone(random, 1 + stretched.z) + stretched
     return normalize(Vec3(half.x * alpha, half.y * alpha, maximum(half.z, 1e-7)))
 
 
-@kernel
+@inline
 def reflection_pdf(outgoing: Vec3, incoming: Vec3, alpha: Float) -> Float:
     """The density of mirroring `outgoing` in a visible facet."""
-    return distribution(normalize(outgoing + incoming), alpha) * masking_over_cosine(outgoing.z, alpha) * 0.25
+    return ggx_d(normalize(outgoing + incoming), alpha) * smith_g1_over_cos(outgoing.z, alpha) * 0.25
 
 
-@kernel
+@inline
 def reflect(outgoing: Vec3, normal: Vec3) -> Vec3:
     return normal * (2 * dot(outgoing, normal)) - outgoing
 
 
-@kernel
+@inline
 def _refracted_cosine(cosine: Float, eta: Float) -> Float:
     """0 beyond the critical angle."""
     return sqrt(maximum(1 - (1 - cosine * cosine) / (eta * eta), 0))
 
 
-@kernel
+@inline
 def refract(outgoing: Vec3, normal: Vec3, eta: Float) -> Vec3:
     cosine = dot(outgoing, normal)
     return normal * (cosine / eta - _refracted_cosine(cosine, eta)) - outgoing / eta
 
 
-@kernel
+@inline
 def fresnel(cosine: Float, eta: Float) -> Float:
     """The share of unpolarised light that a dielectric reflects."""
     beyond = _refracted_cosine(cosine, eta)
@@ -63,6 +63,6 @@ def fresnel(cosine: Float, eta: Float) -> Float:
     return minimum((s * s + p * p) / 2, 1)
 
 
-@kernel
+@inline
 def on_side(direction: Vec3, above: Mask) -> Vec3:
     return Vec3(direction.x, direction.y, select(above, abs(direction.z), -abs(direction.z)))

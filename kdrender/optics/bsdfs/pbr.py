@@ -19,20 +19,20 @@ from kdrender.lanes import (
     dot,
     entry,
     floor,
-    grey,
-    kernel,
+    inline,
     lane_numbers,
     largest_component,
     lerp,
     maximum,
     normalize,
+    reduce_sum,
     select,
+    splat3,
     sqrt,
-    total,
 )
 from kdrender.lanes.layout import FloatRows
-from kdrender.optics.bsdfs.interface import Response, Scatter, Surface
-from kdrender.optics.bsdfs.microfacet import masking_over_cosine, reflect, reflection_pdf, visible_facet, width
+from kdrender.optics.bsdfs.interface import BsdfEval, BsdfSample, MaterialPoint
+from kdrender.optics.bsdfs.microfacet import ggx_alpha, reflect, reflection_pdf, sample_vndf, smith_g1_over_cos
 from kdrender.optics.warps import ALMOST_ONE, INV_PI, basis_around, cosine_hemisphere, to_local, to_world
 
 GRID = 32
@@ -45,7 +45,7 @@ class Albedo(NamedTuple):
     bias: Float
 
 
-class Square(NamedTuple):
+class AlbedoCell(NamedTuple):
     """The corners of one cell in the grid of albedos, which runs over the cosine's root and then the roughness."""
 
     a: Albedo
@@ -62,7 +62,7 @@ class Lobes(NamedTuple):
     specular_chance: Float
 
 
-@kernel
+@inline
 def _schlick(cosine: Float) -> Float:
     rest = maximum(1 - cosine, 0)
     return rest * (rest * rest) * (rest * rest)
@@ -71,26 +71,26 @@ def _schlick(cosine: Float) -> Float:
 @entry
 def integrate_albedos(out: FloatRows) -> None:
     for cell in range(len(out)):
-        cosine, alpha = Float(max(cell % (GRID + 1) / GRID, 0.01) ** 2), width(Float(cell // (GRID + 1) / GRID))
+        cosine, alpha = Float(max(cell % (GRID + 1) / GRID, 0.01) ** 2), ggx_alpha(Float(cell // (GRID + 1) / GRID))
         outgoing, scale, bias = Vec3(sqrt(1 - cosine * cosine), Float(0), cosine), Float(0), Float(0)
         for row in range(64):
             random = Vec2((Float(lane_numbers()) + row * 0.618034 % 1) / LANES, Float((row + 0.5) / 64))
-            facet = visible_facet(outgoing, alpha, random)
+            facet = sample_vndf(outgoing, alpha, random)
             rise, grazing = maximum(reflect(outgoing, facet).z, 0), _schlick(dot(outgoing, facet))
-            weight = masking_over_cosine(rise, alpha) * rise / (64 * LANES)
+            weight = smith_g1_over_cos(rise, alpha) * rise / (64 * LANES)
             scale, bias = scale + weight * (1 - grazing), bias + weight * grazing
-        out[cell, 0], out[cell, 1] = total(scale), total(bias)
+        out[cell, 0], out[cell, 1] = reduce_sum(scale), reduce_sum(bias)
 
 
 @cache
-def albedo_table() -> Table[Square]:
+def albedo_table() -> Table[AlbedoCell]:
     grid = np.empty((GRID + 1, GRID + 1, 2), np.float32)
     integrate_albedos(grid.reshape(-1, 2))
-    return Table(Square, np.stack([grid[:-1, :-1], grid[:-1, 1:], grid[1:, :-1], grid[1:, 1:]], axis=2))
+    return Table(AlbedoCell, np.stack([grid[:-1, :-1], grid[:-1, 1:], grid[1:, :-1], grid[1:, 1:]], axis=2))
 
 
-@kernel
-def lobes_of(surface: Surface, albedos: Table[Square]) -> Lobes:
+@inline
+def lobes_of(surface: MaterialPoint, albedos: Table[AlbedoCell]) -> Lobes:
     x = clamp(sqrt(dot(surface.normal, surface.outgoing)), 0, ALMOST_ONE) * GRID
     y = clamp(surface.roughness, 0, ALMOST_ONE) * GRID
     a, b, c, d = albedos[Int(y) * GRID + Int(x)]
@@ -100,32 +100,32 @@ def lobes_of(surface: Surface, albedos: Table[Square]) -> Lobes:
 
     dielectric = (surface.eta - 1) / (surface.eta + 1)
     dielectric *= dielectric
-    f0 = lerp(grey(dielectric), surface.color, surface.metallic)
+    f0 = lerp(splat3(dielectric), surface.color, surface.metallic)
     diffuse = surface.color * ((1 - surface.metallic) * maximum(1 - dielectric * scale - bias, 0))
     specular, rest = largest_component(f0) * scale + bias, largest_component(diffuse)
     # A dim highlight is still a sharp one, so it gets more samples than its energy alone would earn.
     return Lobes(f0, diffuse, select(rest > 0, clamp(specular / (specular + rest), 0.15, 0.9), 1))
 
 
-@kernel
-def _response(lobes: Lobes, alpha: Float, outgoing: Vec3, incoming: Vec3) -> Response:
+@inline
+def _response(lobes: Lobes, alpha: Float, outgoing: Vec3, incoming: Vec3) -> BsdfEval:
     cosine, mirrored = maximum(incoming.z, 0), reflection_pdf(outgoing, incoming, alpha)
-    reflected = lerp(lobes.f0, grey(1), _schlick(dot(outgoing, normalize(outgoing + incoming))))
-    value = (reflected * (mirrored * masking_over_cosine(cosine, alpha)) + lobes.diffuse * INV_PI) * cosine
-    return Response(value, select(cosine > 0, lerp(cosine * INV_PI, mirrored, lobes.specular_chance), 0))
+    reflected = lerp(lobes.f0, splat3(1), _schlick(dot(outgoing, normalize(outgoing + incoming))))
+    value = (reflected * (mirrored * smith_g1_over_cos(cosine, alpha)) + lobes.diffuse * INV_PI) * cosine
+    return BsdfEval(value, select(cosine > 0, lerp(cosine * INV_PI, mirrored, lobes.specular_chance), 0))
 
 
-@kernel
-def evaluate(surface: Surface, lobes: Lobes, incoming: Vec3) -> Response:
+@inline
+def evaluate(surface: MaterialPoint, lobes: Lobes, incoming: Vec3) -> BsdfEval:
     basis = basis_around(surface.normal)
-    return _response(lobes, width(surface.roughness), to_local(basis, surface.outgoing), to_local(basis, incoming))
+    return _response(lobes, ggx_alpha(surface.roughness), to_local(basis, surface.outgoing), to_local(basis, incoming))
 
 
-@kernel
-def sample(surface: Surface, lobes: Lobes, random: Vec2, choice: Float) -> Scatter:
-    basis, alpha = basis_around(surface.normal), width(surface.roughness)
+@inline
+def sample(surface: MaterialPoint, lobes: Lobes, random: Vec2, choice: Float) -> BsdfSample:
+    basis, alpha = basis_around(surface.normal), ggx_alpha(surface.roughness)
     outgoing = to_local(basis, surface.outgoing)
-    mirrored = reflect(outgoing, visible_facet(outgoing, alpha, random))
+    mirrored = reflect(outgoing, sample_vndf(outgoing, alpha, random))
     incoming = select(choice < lobes.specular_chance, mirrored, cosine_hemisphere(random))
     value, pdf = _response(lobes, alpha, outgoing, incoming)
-    return Scatter(to_world(basis, incoming), value / pdf, pdf)
+    return BsdfSample(to_world(basis, incoming), value / pdf, pdf)

@@ -3,19 +3,19 @@
 Like rough glass, it folds back the rays that would be lost.
 """
 
-from kdrender.lanes import Float, Vec2, Vec3, dot, grey, kernel, maximum, normalize, select
-from kdrender.optics.bsdfs.interface import Response, Scatter, Surface
-from kdrender.optics.bsdfs.microfacet import fresnel, on_side, reflect, reflection_pdf, visible_facet, width
+from kdrender.lanes import Float, Vec2, Vec3, dot, inline, maximum, normalize, select, splat3
+from kdrender.optics.bsdfs.interface import BsdfEval, BsdfSample, MaterialPoint
+from kdrender.optics.bsdfs.microfacet import fresnel, ggx_alpha, on_side, reflect, reflection_pdf, sample_vndf
 from kdrender.optics.warps import basis_around, to_local, to_world
 
 
-@kernel
-def _index(surface: Surface) -> Float:
+@inline
+def _index(surface: MaterialPoint) -> Float:
     """Both sides face the air."""
     return maximum(surface.eta, 1 / surface.eta)
 
 
-@kernel
+@inline
 def _pdf(outgoing: Vec3, incoming: Vec3, alpha: Float, eta: Float) -> Float:
     reflects, pdf = incoming.z > 0, Float(0)
     for _ in range(2):
@@ -25,20 +25,20 @@ def _pdf(outgoing: Vec3, incoming: Vec3, alpha: Float, eta: Float) -> Float:
     return pdf
 
 
-@kernel
-def evaluate(surface: Surface, incoming: Vec3) -> Response:
+@inline
+def evaluate(surface: MaterialPoint, incoming: Vec3) -> BsdfEval:
     basis = basis_around(surface.normal)
     incoming = to_local(basis, incoming)
-    pdf = _pdf(to_local(basis, surface.outgoing), incoming, width(surface.roughness), _index(surface))
-    return Response(select(incoming.z > 0, grey(1), surface.color) * pdf, pdf)
+    pdf = _pdf(to_local(basis, surface.outgoing), incoming, ggx_alpha(surface.roughness), _index(surface))
+    return BsdfEval(select(incoming.z > 0, splat3(1), surface.color) * pdf, pdf)
 
 
-@kernel
-def sample(surface: Surface, random: Vec2, choice: Float) -> Scatter:
-    basis, alpha = basis_around(surface.normal), width(surface.roughness)
+@inline
+def sample(surface: MaterialPoint, random: Vec2, choice: Float) -> BsdfSample:
+    basis, alpha = basis_around(surface.normal), ggx_alpha(surface.roughness)
     outgoing = to_local(basis, surface.outgoing)
-    facet = visible_facet(outgoing, alpha, random)
+    facet = sample_vndf(outgoing, alpha, random)
     reflects = choice < fresnel(dot(outgoing, facet), _index(surface))
     incoming = on_side(reflect(outgoing, facet), reflects)
-    weight = select(reflects, grey(1), surface.color)
-    return Scatter(to_world(basis, incoming), weight, _pdf(outgoing, incoming, alpha, _index(surface)))
+    weight = select(reflects, splat3(1), surface.color)
+    return BsdfSample(to_world(basis, incoming), weight, _pdf(outgoing, incoming, alpha, _index(surface)))

@@ -11,16 +11,16 @@ from kdrender.lanes import (
     Vec3,
     clamp,
     dot,
+    face_forward,
     fma,
-    kernel,
+    inline,
     largest_component,
     maximum,
     select,
     sqrt,
-    towards,
 )
 from kdrender.optics import warps
-from kdrender.optics.lights.interface import Incident, Seen
+from kdrender.optics.lights.interface import LightEval, LightSample
 
 
 class Emitter(NamedTuple):
@@ -31,7 +31,7 @@ class Emitter(NamedTuple):
     share: Float
 
 
-class Glow(NamedTuple):
+class Emission(NamedTuple):
     """How a material emits."""
 
     radiance: Vec3
@@ -39,7 +39,7 @@ class Glow(NamedTuple):
     density: Float  # of the samples on it, by area
 
 
-@kernel
+@inline
 def choose(emitters: Table[Emitter], random: Vec2) -> tuple[Long, Vec2]:
     """A triangle, and the weights of a point on it."""
     first, count = Int(0), len(emitters)
@@ -50,20 +50,22 @@ def choose(emitters: Table[Emitter], random: Vec2) -> tuple[Long, Vec2]:
     return chosen.triangle, warps.triangle(Vec2(clamp((random.x - chosen.first) / chosen.share, 0, 1), random.y))
 
 
-@kernel
-def seen(glow: Glow, cosine: Float, distance: Float) -> Seen:
+@inline
+def evaluate(emission: Emission, cosine: Float, distance: Float) -> LightEval:
     """`cosine` is positive in front of the triangle."""
-    shines = (cosine > 0) | (glow.both_sides != 0)
-    return Seen(select(shines, glow.radiance, 0), glow.density * distance * distance / maximum(abs(cosine), 1e-9))
+    shines = (cosine > 0) | (emission.both_sides != 0)
+    return LightEval(
+        select(shines, emission.radiance, 0), emission.density * distance * distance / maximum(abs(cosine), 1e-9)
+    )
 
 
-@kernel
-def towards_point(glow: Glow, point: Vec3, front: Vec3, clearance: Float, origin: Vec3) -> Incident:
+@inline
+def towards_point(emission: Emission, point: Vec3, front: Vec3, clearance: Float, origin: Vec3) -> LightSample:
     """The shadow ray aims just off the triangle, by more than the rounding of its own direction."""
     offset = point - origin
     gap = fma(largest_component(abs(offset)), 2.0**-19, clearance)
-    offset += towards(front, -offset) * gap
+    offset += face_forward(front, -offset) * gap
     distance = sqrt(dot(offset, offset))
     direction = offset / distance
-    radiance, pdf = seen(glow, -dot(front, direction), distance)
-    return Incident(direction, distance, radiance / pdf, pdf)
+    radiance, pdf = evaluate(emission, -dot(front, direction), distance)
+    return LightSample(direction, distance, radiance / pdf, pdf)

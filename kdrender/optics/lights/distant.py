@@ -6,14 +6,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from kdrender.lanes import INFINITY, Float, Table, Vec2, Vec3, dot, grey, kernel, minimum, select
-from kdrender.optics.lights.interface import Incident, Seen, power
-from kdrender.optics.warps import ALMOST_ONE, basis_around, cap, to_world
+from kdrender.lanes import INFINITY, Float, Table, Vec2, Vec3, dot, inline, minimum, select, splat3
+from kdrender.optics.lights.interface import LightEval, LightSample, power
+from kdrender.optics.warps import ALMOST_ONE, basis_around, to_world, uniform_cone
 
 _NARROWEST = 1e-9  # a lower cap is too small for float32 directions to tell from a point
 
 
-class Sun(NamedTuple):
+class DistantLight(NamedTuple):
     towards: Vec3
     height: Float  # of its cap on the unit sphere
     weight: Vec3  # radiance times solid angle, over `share`
@@ -21,7 +21,7 @@ class Sun(NamedTuple):
     share: Float
 
 
-def table(towards: Sequence[Any], irradiances: Sequence[Any], diameters: Sequence[float]) -> Table[Sun]:
+def table(towards: Sequence[Any], irradiances: Sequence[Any], diameters: Sequence[float]) -> Table[DistantLight]:
     """Irradiance is on a surface that faces the sun."""
     shares, rows = power(irradiances) / power(irradiances).sum(), list[dict[str, Any]]()
     for axis, irradiance, diameter, share in zip(towards, irradiances, diameters, shares, strict=True):
@@ -36,25 +36,25 @@ def table(towards: Sequence[Any], irradiances: Sequence[Any], diameters: Sequenc
                 "share": share,
             }
         )
-    return Table.of(Sun, rows)
+    return Table.of(DistantLight, rows)
 
 
-@kernel
-def _pdf(sun: Sun) -> Float:
+@inline
+def _pdf(sun: DistantLight) -> Float:
     return sun.share / (sun.height * math.tau)
 
 
-@kernel
-def sample(suns: Table[Sun], random: Vec2) -> Incident:
+@inline
+def sample(suns: Table[DistantLight], random: Vec2) -> LightSample:
     sun = suns[0]
     for k in range(1, len(suns)):
         sun = select(random.x >= suns[k].first, suns[k], sun)
-    local = cap(Vec2(minimum((random.x - sun.first) / sun.share, ALMOST_ONE), random.y), sun.height)
-    return Incident(to_world(basis_around(sun.towards), local), Float(INFINITY), sun.weight, _pdf(sun))
+    local = uniform_cone(Vec2(minimum((random.x - sun.first) / sun.share, ALMOST_ONE), random.y), sun.height)
+    return LightSample(to_world(basis_around(sun.towards), local), Float(INFINITY), sun.weight, _pdf(sun))
 
 
-@kernel
-def seen(sun: Sun, direction: Vec3) -> Seen:
+@inline
+def evaluate(sun: DistantLight, direction: Vec3) -> LightEval:
     """Disks may overlap, so each is weighed as a light of its own."""
     chord = direction - sun.towards
-    return Seen(select(dot(chord, chord) < 2 * sun.height, sun.weight * _pdf(sun), grey(0)), _pdf(sun))
+    return LightEval(select(dot(chord, chord) < 2 * sun.height, sun.weight * _pdf(sun), splat3(0)), _pdf(sun))

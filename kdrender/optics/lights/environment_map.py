@@ -24,21 +24,21 @@ from kdrender.lanes import (
     clamp,
     floor,
     fma,
-    grey,
-    kernel,
+    inline,
     lerp,
     maximum,
     select,
+    splat3,
     sqrt,
 )
 from kdrender.lanes.elementary import atan2, on_circle
-from kdrender.optics.lights.interface import Incident, Seen
+from kdrender.optics.lights.interface import LightEval, LightSample
 from kdrender.optics.warps import ALMOST_ONE, Basis, to_local, to_world
 
 _FINEST = 1024
 
 
-class Quarters(NamedTuple):
+class MipQuad(NamedTuple):
     """The shares of a cell's four parts, the upper two first."""
 
     a: Float
@@ -52,11 +52,11 @@ class Pose(NamedTuple):
     strength: Float
 
 
-class Hdri(NamedTuple):
+class EnvironmentMap(NamedTuple):
     pixels: Table[Vec3]
     width: int
     height: int
-    pyramid: Table[Quarters]  # the coarsest level first
+    pyramid: Table[MipQuad]  # the coarsest level first
     side: int
     pose: Table[Pose]
 
@@ -70,7 +70,9 @@ def _resampled(values: NDArray[np.float32], side: int) -> NDArray[np.float64]:
     return np.asarray(np.maximum(np.diff(sums), 0))
 
 
-def prepare(pixels: NDArray[np.float32], upright: NDArray[np.float64], rotation: float, strength: float) -> Hdri:
+def prepare(
+    pixels: NDArray[np.float32], upright: NDArray[np.float64], rotation: float, strength: float
+) -> EnvironmentMap:
     height, width, _ = pixels.shape
     side = min(_FINEST, 1 << max(width - 1, 1).bit_length())
     # The means of the bilinear image: over each column, and between each row and the next.
@@ -92,27 +94,27 @@ def prepare(pixels: NDArray[np.float32], upright: NDArray[np.float64], rotation:
     cosine, sine = math.cos(math.radians(rotation)), math.sin(math.radians(rotation))
     basis = np.array([[cosine, 0, -sine], [0, 1, 0], [sine, 0, cosine]]) @ upright
     pose = Table.of(Pose, [{"basis": basis, "strength": strength}])
-    return Hdri(Table(Vec3, pixels), width, height, Table(Quarters, np.concatenate(levels)), side, pose)
+    return EnvironmentMap(Table(Vec3, pixels), width, height, Table(MipQuad, np.concatenate(levels)), side, pose)
 
 
-@kernel
-def _radiance(hdri: Hdri, u: Float, v: Float) -> Vec3:
+@inline
+def _radiance(hdri: EnvironmentMap, u: Float, v: Float) -> Vec3:
     x, y = u * hdri.width - 0.5, v * (hdri.height - 1)
     column, top = Int(floor(x)), Int(y) * hdri.width
     left, right = select(column < 0, Int(hdri.width - 1), column), select(column + 1 < hdri.width, column + 1, 0)
-    radiance, row, share = grey(0), top, 1 - (y - floor(y))
+    radiance, row, share = splat3(0), top, 1 - (y - floor(y))
     for _ in range(2):
         radiance = fma(lerp(hdri.pixels[row + left], hdri.pixels[row + right], x - floor(x)), share, radiance)
         row, share = row + hdri.width, 1 - share
     return radiance * hdri.pose[0].strength
 
 
-@kernel
-def _pdf(hdri: Hdri, share: Float, sine: Float) -> Float:
+@inline
+def _pdf(hdri: EnvironmentMap, share: Float, sine: Float) -> Float:
     return share * (hdri.side * hdri.side / (2 * math.pi**2)) / maximum(sine, 1e-7)
 
 
-@kernel
+@inline
 def _pick(first: Float, second: Float, random: Float) -> tuple[Mask, Float]:
     """Whether the second is picked, and a fresh random number."""
     scaled = random * (first + second)
@@ -120,8 +122,8 @@ def _pick(first: Float, second: Float, random: Float) -> tuple[Mask, Float]:
     return later, clamp(select(later, scaled - first, scaled) / select(later, second, first), 0, ALMOST_ONE)
 
 
-@kernel
-def sample(hdri: Hdri, random: Vec2) -> Incident:
+@inline
+def sample(hdri: EnvironmentMap, random: Vec2) -> LightSample:
     (u, v), column, row, share = random, Int(0), Int(0), Float(1)
     start, side = 0, 1
     while side < hdri.side:
@@ -135,15 +137,15 @@ def sample(hdri: Hdri, random: Vec2) -> Incident:
     around, down = on_circle(u - 0.5), on_circle(v / 2)
     direction = to_world(hdri.pose[0].basis, Vec3(down.y * around.y, down.x, -down.y * around.x))
     pdf = _pdf(hdri, share, down.y)
-    return Incident(direction, Float(INFINITY), _radiance(hdri, u, v) / pdf, pdf)
+    return LightSample(direction, Float(INFINITY), _radiance(hdri, u, v) / pdf, pdf)
 
 
-@kernel
-def seen(hdri: Hdri, direction: Vec3) -> Seen:
+@inline
+def evaluate(hdri: EnvironmentMap, direction: Vec3) -> LightEval:
     x, y, z = to_local(hdri.pose[0].basis, direction)
     sine = sqrt(x * x + z * z)
     u, v = clamp(atan2(x, -z) / math.tau + 0.5, 0, ALMOST_ONE), clamp(atan2(sine, y) / math.pi, 0, ALMOST_ONE)
     column, row, half = Int(u * hdri.side), Int(v * hdri.side), hdri.side >> 1
     a, b, c, d = hdri.pyramid[(row >> 1) * half + (column >> 1) + (half * half - 1) // 3]
     share = select(row & 1 == 0, select(column & 1 == 0, a, b), select(column & 1 == 0, c, d))
-    return Seen(_radiance(hdri, u, v), _pdf(hdri, share, sine))
+    return LightEval(_radiance(hdri, u, v), _pdf(hdri, share, sine))

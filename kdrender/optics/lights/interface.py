@@ -8,14 +8,14 @@ from numpy.typing import NDArray
 from kdrender.lanes import Float, Vec3
 
 
-class Incident(NamedTuple):
+class LightSample(NamedTuple):
     direction: Vec3
     distance: Float
     weight: Vec3  # radiance / pdf
     pdf: Float  # infinite for a light that no ray can hit
 
 
-class Seen(NamedTuple):
+class LightEval(NamedTuple):
     radiance: Vec3
     pdf: Float  # with which `sample` picks the direction
 

@@ -11,18 +11,18 @@ from kdrender.lanes import (
     Vec3,
     clamp,
     dot,
-    kernel,
+    inline,
     largest_component,
     maximum,
     minimum,
     select,
     sqrt,
 )
-from kdrender.optics.lights.interface import Incident
+from kdrender.optics.lights.interface import LightSample
 from kdrender.optics.warps import ALMOST_ONE
 
 
-class Lamp(NamedTuple):
+class PointLight(NamedTuple):
     position: Vec3
     intensity: Vec3
     axis: Vec3
@@ -35,18 +35,18 @@ def cone(angle: float, inner_angle: float) -> dict[str, float]:
     return {"edge": edge if angle < 180 else -2, "sharpness": 1 / max(inner - edge, 1e-7)}
 
 
-@kernel
-def _incident(lamp: Lamp, point: Vec3) -> Incident:
+@inline
+def _incident(lamp: PointLight, point: Vec3) -> LightSample:
     offset = lamp.position - point
     squared = maximum(dot(offset, offset), TINY)
     distance = sqrt(squared)
     direction = offset / distance
     fade = clamp((-dot(direction, lamp.axis) - lamp.edge) * lamp.sharpness, 0, 1)
-    return Incident(direction, distance, lamp.intensity * (fade * fade / squared), Float(INFINITY))
+    return LightSample(direction, distance, lamp.intensity * (fade * fade / squared), Float(INFINITY))
 
 
-@kernel
-def sample(lamps: Table[Lamp], point: Vec3, random: Float) -> Incident:
+@inline
+def sample(lamps: Table[PointLight], point: Vec3, random: Float) -> LightSample:
     """Choose one by how brightly it shines here, in a single pass: a reservoir that reuses its random number."""
     chosen = _incident(lamps[0], point)
     mine = seen = largest_component(chosen.weight)
@@ -58,4 +58,4 @@ def sample(lamps: Table[Lamp], point: Vec3, random: Float) -> Incident:
         wins = random < chance
         random = minimum(select(wins, random / chance, (random - chance) / (1 - chance)), ALMOST_ONE)
         chosen, mine = select(wins, rival, chosen), select(wins, brightness, mine)
-    return Incident(chosen.direction, chosen.distance, chosen.weight * (seen / maximum(mine, TINY)), chosen.pdf)
+    return LightSample(chosen.direction, chosen.distance, chosen.weight * (seen / maximum(mine, TINY)), chosen.pdf)

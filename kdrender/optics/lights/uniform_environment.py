@@ -2,18 +2,18 @@
 
 from typing import NamedTuple
 
-from kdrender.lanes import INFINITY, Float, Vec2, Vec3, kernel
-from kdrender.optics.lights.interface import Incident
+from kdrender.lanes import INFINITY, Float, Vec2, Vec3, inline
+from kdrender.optics.lights.interface import LightSample
 from kdrender.optics.warps import INV_PI, basis_around, cosine_hemisphere, to_world
 
 
-class Sky(NamedTuple):
+class UniformEnvironment(NamedTuple):
     radiance: Vec3
 
 
-@kernel
-def sample(sky: Sky, normal: Vec3, random: Vec2) -> Incident:
+@inline
+def sample(sky: UniformEnvironment, normal: Vec3, random: Vec2) -> LightSample:
     """With nothing to aim at, follow the receiver's cosine."""
     local = cosine_hemisphere(random)
     pdf = local.z * INV_PI
-    return Incident(to_world(basis_around(normal), local), Float(INFINITY), sky.radiance / pdf, pdf)
+    return LightSample(to_world(basis_around(normal), local), Float(INFINITY), sky.radiance / pdf, pdf)

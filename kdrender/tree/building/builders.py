@@ -15,8 +15,8 @@ from kdrender.lanes.device import Device
 from kdrender.tree.building import level_pack, levels, pack
 from kdrender.tree.building.level_pack import Packing, Roots, Spans
 from kdrender.tree.building.levels import LOW_HALF, OWNER_OFFSET, PLANES, Budgets, Nodes
-from kdrender.tree.building.pack import Laid
-from kdrender.tree.building.subtree import NUMBER_OFFSET, Outline, grow, root_boxes
+from kdrender.tree.building.pack import PackedTree
+from kdrender.tree.building.subtree import NUMBER_OFFSET, BuildTree, build_subtree, root_boxes
 from kdrender.tree.node import Node
 
 _REFERENCES, _NODES = 4, 1.5  # that a group has room for, for each triangle. Scans and buildings need about 3 and 1.2
@@ -35,14 +35,14 @@ class CpuBuilder:
     def __init__(self, offset_bits: int) -> None:
         self._offset_bits = offset_bits
 
-    def grow(self, subtrees: Sequence[Subtree]) -> list[Outline] | None:
-        return [grow(s.triangles, s.cell, depth=s.depth, most_references=s.most_references) for s in subtrees]
+    def build(self, subtrees: Sequence[Subtree]) -> list[BuildTree] | None:
+        return [build_subtree(s.triangles, s.cell, depth=s.depth, most_references=s.most_references) for s in subtrees]
 
-    def lay_out(self, outlines: Sequence[Outline], starts: Sequence[int]) -> list[Laid]:
-        return [pack.lay_out(*pair, self._offset_bits) for pair in zip(outlines, starts, strict=True)]
+    def pack_tree(self, build_trees: Sequence[BuildTree], starts: Sequence[int]) -> list[PackedTree]:
+        return [pack.pack_tree(*pair, self._offset_bits) for pair in zip(build_trees, starts, strict=True)]
 
 
-class _Workspace:
+class _GroupArrays:
     """The arrays of one group of subtrees. Any one of them would fit by itself, however its triangles multiply."""
 
     def __init__(self, arena: Arena, subtrees: Sequence[Subtree]) -> None:
@@ -64,31 +64,31 @@ class _Workspace:
             self.nodes: Any = Nodes(*bounds, array(nodes, "i8"), *(array(nodes, "i4") for _ in Nodes._fields[3:]))
             sizes, starts = (Spans(array(nodes, "i4"), array(nodes, "i4"), array(nodes, "i8")) for _ in range(2))
             self.packing: Any = Packing(sizes, starts, array(nodes, "i8"))
-            tag, second, depth, area = (array(nodes, kind) for kind in ("i4", "i4", "i4", "f4"))
-            self.outline: Any = Outline(tag, second, depth, area, array(references, "i4"))
+            tag, payload, depth, area = (array(nodes, kind) for kind in ("i4", "i4", "i4", "f4"))
+            self.build_tree: Any = BuildTree(tag, payload, depth, area, array(references, "i4"))
             self.out = array(pack.most_bytes(nodes, references), "u1")
 
         arena.carve(carve)
 
 
 class GpuBuilder:
-    _space: _Workspace
+    _space: _GroupArrays
 
     def __init__(self, gpu: Gpu, name: str, offset_bits: int) -> None:
         self._arena, self._reach = Arena(gpu, f"{name}: building it"), 1 << offset_bits - 1
         gpu.compile(entries_in(levels, level_pack, scan))
 
-    def grow(self, subtrees: Sequence[Subtree]) -> list[Outline] | None:
+    def build(self, subtrees: Sequence[Subtree]) -> list[BuildTree] | None:
         """None says that they are too much at once. One alone never is, though the card may be too small for it."""
         try:
-            self._space = _Workspace(self._arena, subtrees)
+            self._space = _GroupArrays(self._arena, subtrees)
         except DeviceFull:
             if len(subtrees) == 1:
                 raise
             return None
         held = self._start_roots(subtrees)
         grown = self._grow_levels(held, np.subtract([subtree.most_references for subtree in subtrees], held))
-        return self._outlines(grown) if grown else None
+        return self._build_trees(grown) if grown else None
 
     def _start_roots(self, subtrees: Sequence[Subtree]) -> NDArray[np.int64]:
         """Upload the triangles, the roots and their boxes. Returns each root's count of boxes."""
@@ -126,21 +126,21 @@ class GpuBuilder:
         while level:
             count = int(held.sum())
             levels.price_planes(nodes, 3 * PLANES * len(level), level.start, boxes, space.typical, budgets)
-            levels.count_pieces(nodes, count, boxes, space.triangles, space.sides.values)
+            levels.count_references(nodes, count, boxes, space.triangles, space.sides.values)
             scan.scan(space.sides, count)
             levels.split_nodes(nodes, len(level), level.start, space.sides, budgets, space.totals)
             listed, taken = space.totals.read().tolist()  # the level's one wait
             following = range(level.stop, level.stop + (taken >> 32))
             if following.stop > len(nodes.split) or listed + (taken & LOW_HALF) > len(boxes):
                 return None
-            held, spare = budgets.pieces.read(), spare - budgets.spent.read()
+            held, spare = budgets.references.read(), spare - budgets.spent.read()
             open_budgets()
             levels.move_boxes(nodes, count, boxes, space.triangles, space.sides, moved, space.listed)
             grown.append(level)
             level, boxes, moved = following, moved, boxes
         return grown
 
-    def _outlines(self, grown: list[range]) -> list[Outline]:
+    def _build_trees(self, grown: list[range]) -> list[BuildTree]:
         space = self._space
         for level in reversed(grown):
             level_pack.measure_level(space.nodes, len(level), level.start, space.packing, self._reach)
@@ -149,16 +149,20 @@ class GpuBuilder:
         for buffer, values in zip(space.packing.starts, starts, strict=True):
             buffer.write(values[:-1])
         for level in grown:
-            level_pack.outline_level(space.nodes, len(level), level.start, space.packing, space.listed, space.outline)
-        columns = [_shares(buffer, starts.nodes) for buffer in space.outline[:-1]]
-        references = map(np.subtract, _shares(space.outline.references, starts.references), space.first_rows.tolist())
-        return list(map(Outline, *columns, references))
+            level_pack.flatten_level(
+                space.nodes, len(level), level.start, space.packing, space.listed, space.build_tree
+            )
+        columns = [_shares(buffer, starts.nodes) for buffer in space.build_tree[:-1]]
+        references = map(
+            np.subtract, _shares(space.build_tree.references, starts.references), space.first_rows.tolist()
+        )
+        return list(map(BuildTree, *columns, references))
 
-    def lay_out(self, outlines: Sequence[Outline], starts: Sequence[int]) -> list[Laid]:
+    def pack_tree(self, build_trees: Sequence[BuildTree], starts: Sequence[int]) -> list[PackedTree]:
         """For the outlines that were grown last."""
         space = self._space
-        references, out, roots = space.outline.references, space.out[: space.byte_starts[-1]], space.roots
-        references.write(np.concatenate([outline.references for outline in outlines]))
+        references, out, roots = space.build_tree.references, space.out[: space.byte_starts[-1]], space.roots
+        references.write(np.concatenate([build_tree.references for build_tree in build_trees]))
         space.shifts.write(np.subtract(starts, space.byte_starts[:-1]))
         out.clear()  # for the padding
         roots.extensions.clear()
@@ -166,7 +170,7 @@ class GpuBuilder:
             space.nodes, space.node_count, space.packing, references, space.shifts, self._reach, out, roots
         )
         rows = zip(_shares(out, space.byte_starts), starts, *(column.read().tolist() for column in roots), strict=True)
-        return [Laid(data, Node(*root), start + len(data), extensions) for data, start, *root, extensions in rows]
+        return [PackedTree(data, Node(*root), start + len(data), extensions) for data, start, *root, extensions in rows]
 
 
 def _starts(sizes: Any) -> Any:

@@ -8,14 +8,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kdrender.lanes import as_int, each_one, gpu_entry, kernel
+from kdrender.lanes import as_int, each_one, gpu_entry, inline
 from kdrender.lanes.layout import Bytes, Ints, Longs
 from kdrender.lanes.memory import address_of, poke
 from kdrender.lanes.threads import atomic_add
 from kdrender.shapes.box import half_area, read_box
 from kdrender.shapes.triangle import TRIANGLE_BYTES
 from kdrender.tree.building.levels import Nodes, row_of, split_of
-from kdrender.tree.building.subtree import Outline
+from kdrender.tree.building.subtree import BuildTree
 from kdrender.tree.node import (
     EXTENSION_BYTES,
     INDEX_BYTES,
@@ -46,12 +46,12 @@ class Roots(NamedTuple):
     """Each subtree's root node, decoded, and its count of extensions."""
 
     tag: Longs
-    second: Longs
+    payload: Longs
     target: Longs
     extensions: Longs
 
 
-@kernel
+@inline
 def _plain_node(nodes: Nodes, node: int, target: int) -> Node:
     axis, plane = split_of(nodes, node)
     return Node(axis, np.int64(nodes.held[node] if axis == LEAF else as_int(plane)), target)
@@ -76,13 +76,13 @@ def measure_level(nodes: Nodes, count: int, start: int, packing: Packing, reach:
 
 
 @gpu_entry
-def outline_level(nodes: Nodes, count: int, start: int, packing: Packing, listed: Ints, out: Outline) -> None:
+def flatten_level(nodes: Nodes, count: int, start: int, packing: Packing, listed: Ints, out: BuildTree) -> None:
     """Write the level's part of the outlines, and give the next level its starts."""
     sizes, starts, _ = packing
     for k in each_one(count):
         node = start + k
         place, reference, target = starts.nodes[node], starts.references[node], nodes.target[node]
-        out.tag[place], out.second[place], _ = _plain_node(nodes, node, 0)
+        out.tag[place], out.payload[place], _ = _plain_node(nodes, node, 0)
         out.depth[place], out.area[place] = nodes.depth[node], half_area(read_box(row_of(nodes.cell, node)))
         if nodes.split[node] == 0:
             for entry in range(nodes.held[node]):
@@ -94,13 +94,13 @@ def outline_level(nodes: Nodes, count: int, start: int, packing: Packing, listed
         starts.bytes[lower], starts.bytes[upper] = starts.bytes[node] + sizes.bytes[upper], starts.bytes[node]
 
 
-@kernel
+@inline
 def _final_node(nodes: Nodes, packing: Packing, node: int) -> Node:
     plain, child = _plain_node(nodes, node, packing.starts.bytes[node] + packing.targets[node]), nodes.target[node]
     if plain.tag == LEAF:
         return plain
     lower, upper = _plain_node(nodes, child, 0), _plain_node(nodes, child + 1, 0)
-    return inner_node(plain.tag, plain.second, plain.target, lower, upper)
+    return inner_node(plain.tag, plain.payload, plain.target, lower, upper)
 
 
 @gpu_entry
@@ -109,11 +109,11 @@ def write_nodes(
 ) -> None:
     """A place in `out`, plus its subtree's shift, is a position in a region whose triangles lie from 0."""
     for node in each_one(count):
-        (tag, second, target), subtree = _final_node(nodes, packing, node), nodes.subtree[node]
+        (tag, payload, target), subtree = _final_node(nodes, packing, node), nodes.subtree[node]
         if node == subtree:
-            roots.tag[node], roots.second[node], roots.target[node] = tag, second, target + shifts[subtree]
+            roots.tag[node], roots.payload[node], roots.target[node] = tag, payload, target + shifts[subtree]
         if tag == LEAF:
-            for entry in range(second):
+            for entry in range(payload):
                 triangle, place = references[packing.starts.references[node] + entry], target + entry * INDEX_BYTES
                 index = (triangle * TRIANGLE_BYTES - place - shifts[subtree]) // INDEX_BYTES
                 poke(address_of(out) + place, np.int32(index))

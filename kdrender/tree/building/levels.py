@@ -8,15 +8,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from kdrender.lanes import INFINITY, Float, as_float, as_int, each_one, gpu_entry, kernel
+from kdrender.lanes import INFINITY, Float, as_float, as_int, each_one, gpu_entry, inline
 from kdrender.lanes.cuda.scan import Sums, sum_before
 from kdrender.lanes.layout import FloatRows, Floats, IntRows, Ints, Longs
 from kdrender.lanes.memory import address_of, peek, poke
 from kdrender.lanes.threads import atomic_add, atomic_max
 from kdrender.lanes.vectors import FloatX4
-from kdrender.shapes.box import BOX_BYTES, Box, cut, divide, exists, half_area, read_box, write_box
+from kdrender.shapes.box import BOX_BYTES, Box, clip, divide, half_area, not_empty, read_box, write_box
 from kdrender.tree.building.sah import leaf_cost, split_price
-from kdrender.tree.building.subtree import NUMBER_OFFSET, write_piece
+from kdrender.tree.building.subtree import NUMBER_OFFSET, write_reference
 from kdrender.tree.node import LEAF, MAX_DEPTH
 
 OWNER_OFFSET = 28  # where a box keeps its node's number
@@ -48,27 +48,27 @@ class Budgets(NamedTuple):
     spare: Longs
     held: Longs  # the boxes of this level
     spent: Longs  # by this level's splits
-    pieces: Longs  # the boxes of the next
+    references: Longs  # the boxes of the next
 
 
-@kernel
+@inline
 def row_of(boxes: FloatRows, row: int) -> int:
     return address_of(boxes) + row * BOX_BYTES
 
 
-@kernel
+@inline
 def split_of(nodes: Nodes, node: int) -> tuple[int, Any]:
     """The axis, or LEAF, and the plane."""
     return (nodes.split[node] >> 32 & 3 if nodes.split[node] else LEAF), as_float(nodes.split[node])
 
 
-@kernel
+@inline
 def ordered(word: Any) -> Any:
     """Turns a float's bits into an integer that sorts as the float does, and back."""
     return word ^ (word >> 31 & 0x7FFFFFFF)
 
 
-@kernel
+@inline
 def _candidate(nodes: Nodes, node: int, boxes: FloatRows, axis: int, lane: int) -> Any:
     """As on the CPU, half are the bounds of boxes picked evenly, and half are evenly spaced."""
     first, held, half = nodes.first[node], nodes.held[node], PLANES // 2
@@ -100,8 +100,8 @@ def price_planes(nodes: Nodes, count: int, start: int, boxes: FloatRows, typical
             atomic_max(nodes.split, node, (as_int(saving) & -4 | axis) << 32 | as_int(plane) & LOW_HALF)
 
 
-@kernel
-def _pieces(nodes: Nodes, address: int, triangles: FloatRows) -> tuple[Box, Box]:
+@inline
+def _clipped(nodes: Nodes, address: int, triangles: FloatRows) -> tuple[Box, Box]:
     """What of a box lies below its node's plane, and what above. Neither exists in a leaf."""
     box, nothing = read_box(address), Box(FloatX4(INFINITY), FloatX4(-INFINITY))
     axis, plane = split_of(nodes, peek(np.int32, address + OWNER_OFFSET))
@@ -111,18 +111,20 @@ def _pieces(nodes: Nodes, address: int, triangles: FloatRows) -> tuple[Box, Box]
         return box, nothing
     if not peek(np.float32, address + 4 * axis) < plane:
         return nothing, box
-    return cut(address_of(triangles) + peek(np.int32, address + NUMBER_OFFSET) * triangles.strides[0], box, axis, plane)
+    return clip(
+        address_of(triangles) + peek(np.int32, address + NUMBER_OFFSET) * triangles.strides[0], box, axis, plane
+    )
 
 
 @gpu_entry
-def count_pieces(nodes: Nodes, count: int, boxes: FloatRows, triangles: FloatRows, sides: Longs) -> None:
+def count_references(nodes: Nodes, count: int, boxes: FloatRows, triangles: FloatRows, sides: Longs) -> None:
     """The low half of a number counts lower pieces, and the high half upper ones."""
     for k in each_one(count):
-        lower, upper = _pieces(nodes, row_of(boxes, k), triangles)
-        sides[k] = np.int64(exists(lower)) | np.int64(exists(upper)) << 32
+        lower, upper = _clipped(nodes, row_of(boxes, k), triangles)
+        sides[k] = np.int64(not_empty(lower)) | np.int64(not_empty(upper)) << 32
 
 
-@kernel
+@inline
 def _start_node(nodes: Nodes, node: int, parent: int, cell: Box, first: int, held: int) -> None:
     write_box(row_of(nodes.cell, node), cell)
     for bound in range(6):
@@ -146,7 +148,7 @@ def split_nodes(nodes: Nodes, count: int, start: int, sides: Sums, budgets: Budg
         both = sum_before(sides, nodes.first[node] + nodes.held[node]) - sum_before(sides, nodes.first[node])
         lower, upper = both & LOW_HALF, both >> 32
         atomic_add(budgets.spent, nodes.subtree[node], lower + upper + 2 - nodes.held[node])
-        atomic_add(budgets.pieces, nodes.subtree[node], lower + upper)
+        atomic_add(budgets.references, nodes.subtree[node], lower + upper)
         taken = atomic_add(totals, 1, lower + upper | 2 << 32)
         child, first = start + count + (taken >> 32), taken & LOW_HALF
         if child + 2 <= len(nodes.split):
@@ -156,11 +158,11 @@ def split_nodes(nodes: Nodes, count: int, start: int, sides: Sums, budgets: Budg
             _start_node(nodes, child + 1, node, above, first + lower, upper)
 
 
-@kernel
-def _hand_down(nodes: Nodes, child: int, out: FloatRows, rank: int, piece: Box, number: int) -> None:
-    if exists(piece):
+@inline
+def _hand_down(nodes: Nodes, child: int, out: FloatRows, rank: int, reference: Box, number: int) -> None:
+    if not_empty(reference):
         row = nodes.first[child] + rank
-        write_piece(row_of(out, row), piece, number)
+        write_reference(row_of(out, row), reference, number)
         poke(row_of(out, row) + OWNER_OFFSET, np.int32(child))
         for axis in range(3):
             atomic_max(nodes.reach, 6 * child + axis, ordered(as_int(-out[row, axis])))
@@ -178,7 +180,7 @@ def move_boxes(
         if nodes.split[node] == 0:
             listed[nodes.target[node] + k - nodes.first[node]] = number
             continue
-        lower, upper = _pieces(nodes, box, triangles)
+        lower, upper = _clipped(nodes, box, triangles)
         ranks = sum_before(sides, k) - sum_before(sides, nodes.first[node])
         _hand_down(nodes, nodes.target[node], out, ranks & LOW_HALF, lower, number)
         _hand_down(nodes, nodes.target[node] + 1, out, ranks >> 32, upper, number)

@@ -13,11 +13,11 @@ from kdrender.lanes import entry
 from kdrender.lanes.layout import Bytes, Ints, Longs
 from kdrender.lanes.memory import address_of, poke
 from kdrender.shapes.triangle import TRIANGLE_BYTES
-from kdrender.tree.building.subtree import Outline
+from kdrender.tree.building.subtree import BuildTree
 from kdrender.tree.node import EXTENSION_BYTES, INDEX_BYTES, LEAF, MAX_DEPTH, NODE_BYTES, Node, inner_node, write_node
 
 
-class Laid(NamedTuple):
+class PackedTree(NamedTuple):
     data: Bytes
     root: Node
     root_position: int
@@ -37,21 +37,23 @@ def _renumber(references: Ints, rank: Ints, order: Ints) -> int:
     return used
 
 
-def renumber(outline: Outline, count: int) -> NDArray[np.int32]:
+def renumber(build_tree: BuildTree, count: int) -> NDArray[np.int32]:
     """Number the triangles as the leaves first name them, so that a leaf's lie together. Returns the old numbers."""
     order = np.empty(count + 1, np.int32)
-    return order[: _renumber(outline.references, np.full(count, -1, np.int32), order)]
+    return order[: _renumber(build_tree.references, np.full(count, -1, np.int32), order)]
 
 
 @entry
-def _write(outline: Outline, grafts: Longs, start: int, reach: int, out: Bytes, stack: Longs) -> tuple[int, int, int]:
+def _write(
+    build_tree: BuildTree, subtree_roots: Longs, start: int, reach: int, out: Bytes, stack: Longs
+) -> tuple[int, int, int]:
     """Returns the root's position, the end and the count of extensions, and leaves the decoded root in `stack`."""
     address = address_of(out) - start
     end: Any = start
-    second: Any
-    references, graft, top, extensions = len(outline.references), len(grafts), 0, 0
-    for k in range(len(outline.tag) - 1, -1, -1):
-        tag, second, target = np.int64(outline.tag[k]), np.int64(outline.second[k]), end
+    payload: Any
+    references, subtree_root, top, extensions = len(build_tree.references), len(subtree_roots), 0, 0
+    for k in range(len(build_tree.tag) - 1, -1, -1):
+        tag, payload, target = np.int64(build_tree.tag[k]), np.int64(build_tree.payload[k]), end
         if tag != LEAF:
             top -= 6
             upper = Node(stack[top], stack[top + 1], stack[top + 2])
@@ -59,20 +61,24 @@ def _write(outline: Outline, grafts: Longs, start: int, reach: int, out: Bytes, 
             end = write_node(address, target, lower, reach, target + 2 * NODE_BYTES)
             end = write_node(address, target + NODE_BYTES, upper, reach, end)
             extensions += (end - target - 2 * NODE_BYTES) // EXTENSION_BYTES
-            tag, second, target = inner_node(tag, second, target, lower, upper)
-        elif len(grafts):
-            graft -= 3
-            tag, second, target = grafts[graft], grafts[graft + 1], grafts[graft + 2]
+            tag, payload, target = inner_node(tag, payload, target, lower, upper)
+        elif len(subtree_roots):
+            subtree_root -= 3
+            tag, payload, target = (
+                subtree_roots[subtree_root],
+                subtree_roots[subtree_root + 1],
+                subtree_roots[subtree_root + 2],
+            )
         else:
-            references -= second
-            for triangle in outline.references[references : references + second]:
+            references -= payload
+            for triangle in build_tree.references[references : references + payload]:
                 poke(address + end, np.int32((triangle * TRIANGLE_BYTES - end) // INDEX_BYTES))
                 end += INDEX_BYTES
             end += end % NODE_BYTES
-        stack[top], stack[top + 1], stack[top + 2] = tag, second, target
+        stack[top], stack[top + 1], stack[top + 2] = tag, payload, target
         top += 3
     root = end
-    if len(grafts) == 0:
+    if len(subtree_roots) == 0:
         return root, end, extensions  # a region's root node is written by its parent, in the top
     end = write_node(address, root, Node(stack[0], stack[1], stack[2]), reach, root + NODE_BYTES)
     return root, end, extensions + (end > root + NODE_BYTES)
@@ -82,14 +88,16 @@ def most_bytes(nodes: int, references: int) -> int:
     return nodes * (NODE_BYTES + EXTENSION_BYTES + INDEX_BYTES) + references * INDEX_BYTES
 
 
-def lay_out(outline: Outline, start: int, offset_bits: int, grafts: NDArray[np.int64] | None = None) -> Laid:
+def pack_tree(
+    build_tree: BuildTree, start: int, offset_bits: int, subtree_roots: NDArray[np.int64] | None = None
+) -> PackedTree:
     """The bytes of a tree that will begin at position `start`.
 
     Its references number triangles that lie from position 0. The top of the tree has none: in place of each
-    leaf it takes a row of `grafts`, which is the root of a subtree that is already placed.
+    leaf it takes a row of `subtree_roots`, which is the root of a subtree that is already placed.
     """
-    room = most_bytes(len(outline.tag), len(outline.references))
+    room = most_bytes(len(build_tree.tag), len(build_tree.references))
     out, stack = np.zeros(room, np.uint8), np.empty(3 * (MAX_DEPTH + 2), np.int64)
-    rows = np.empty(0, np.int64) if grafts is None else grafts.ravel()
-    root, end, extensions = _write(outline, rows, start, 1 << offset_bits - 1, out, stack)
-    return Laid(out[: end - start], Node(*stack[:3].tolist()), root, extensions)
+    rows = np.empty(0, np.int64) if subtree_roots is None else subtree_roots.ravel()
+    root, end, extensions = _write(build_tree, rows, start, 1 << offset_bits - 1, out, stack)
+    return PackedTree(out[: end - start], Node(*stack[:3].tolist()), root, extensions)

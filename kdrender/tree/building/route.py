@@ -8,8 +8,8 @@ from numpy.typing import NDArray
 from kdrender.lanes import as_float, entry
 from kdrender.lanes.layout import FloatRows, IntRows, Ints
 from kdrender.lanes.memory import address_of
-from kdrender.shapes.box import BOX_BYTES, cut, exists, read_box, triangle_box, write_box
-from kdrender.tree.building.subtree import Outline
+from kdrender.shapes.box import BOX_BYTES, clip, not_empty, read_box, triangle_box, write_box
+from kdrender.tree.building.subtree import BuildTree
 from kdrender.tree.node import LEAF, MAX_DEPTH
 
 
@@ -17,7 +17,7 @@ from kdrender.tree.node import LEAF, MAX_DEPTH
 def _route(
     triangles: FloatRows,
     first: int,
-    outline: Outline,
+    build_tree: BuildTree,
     upper_child: Ints,
     pairs: IntRows,
     boxes: FloatRows,
@@ -26,24 +26,24 @@ def _route(
     """Fill `pairs` with leaves and triangles while it has room. Returns its length and the next triangle."""
     count = 0
     for number in range(first, len(triangles)):
-        if count + len(outline.tag) > pairs.shape[1]:
+        if count + len(build_tree.tag) > pairs.shape[1]:
             return count, number
         triangle = address_of(triangles) + number * triangles.strides[0]
         box, node, top = triangle_box(triangle), 0, 0
         while True:
-            axis = outline.tag[node]
-            if axis != LEAF and exists(box):
-                plane = as_float(outline.second[node])
+            axis = build_tree.tag[node]
+            if axis != LEAF and not_empty(box):
+                plane = as_float(build_tree.payload[node])
                 below, above = box.low[axis] < plane, box.high[axis] >= plane
                 if below and above:
-                    box, upper = cut(triangle, box, axis, plane)
+                    box, upper = clip(triangle, box, axis, plane)
                     write_box(address_of(boxes) + top * BOX_BYTES, upper)
                     pending[top] = upper_child[node]
                     top += 1
                 node = node + 1 if below else upper_child[node]
                 continue
             pairs[0, count], pairs[1, count] = node, number
-            count += exists(box)
+            count += not_empty(box)
             if top == 0:
                 break
             top -= 1
@@ -54,11 +54,11 @@ def _route(
 class Router:
     """Cells are half open, so each point lies in one, and that one gets every triangle with a corner there."""
 
-    def __init__(self, outline: Outline, cell: NDArray[np.float32]) -> None:
-        self._outline, self._upper_child = outline, np.zeros(len(outline.tag), np.int32)
+    def __init__(self, build_tree: BuildTree, cell: NDArray[np.float32]) -> None:
+        self._outline, self._upper_child = build_tree, np.zeros(len(build_tree.tag), np.int32)
         self.cells: dict[int, NDArray[np.float32]] = {}  # by each leaf's place in the outline
         pending = [(-1, cell)]
-        for node, (axis, plane) in enumerate(zip(outline.tag, outline.second.view(np.float32), strict=True)):
+        for node, (axis, plane) in enumerate(zip(build_tree.tag, build_tree.payload.view(np.float32), strict=True)):
             parent, cell = pending.pop()
             if parent >= 0:
                 self._upper_child[parent] = node

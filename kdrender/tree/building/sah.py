@@ -20,11 +20,11 @@ from kdrender.lanes import (
     broadcast,
     first_lane,
     fma,
-    kernel,
+    inline,
     lane_numbers,
     minimum,
+    reduce_min,
     select,
-    smallest,
 )
 from kdrender.lanes.memory import Memory, fetch
 from kdrender.shapes.box import BOX_BYTES, Box, half_area, read_box, union
@@ -53,7 +53,7 @@ class _Bounds(NamedTuple):
     unused: Int
 
 
-@kernel
+@inline
 def typical_area(first: int, count: int) -> Any:
     """About the geometric mean of the boxes' areas, since a float's bits grow as its logarithm."""
     words = 0
@@ -62,19 +62,19 @@ def typical_area(first: int, count: int) -> Any:
     return as_float(words // max(count, 1)) * np.float32(count / (count + _FEW_TRIANGLES))
 
 
-@kernel
+@inline
 def leaf_cost(count: Float) -> Float:
     """A leaf is tested by the block. A longer list will be split further, so it pays for its blocks on average."""
     return fma(select(count > BLOCK, (count + (BLOCK - 1) / 2) * (1 / BLOCK), minimum(count, 1)), _BLOCK_COST, count)
 
 
-@kernel
+@inline
 def split_price(typical: Any, area: Any) -> Any:
     """A split's bytes are the same anywhere, but it saves work in proportion to its cell's area."""
     return np.float32(_STEP_COST + minimum(_BYTES_COST * typical / area, _MOST_BYTES_COST))
 
 
-@kernel
+@inline
 def _planes(boxes: Memory, count: int, tight: Box, attempt: int) -> Vec3:
     lane, low, high = lane_numbers(), broadcast(tight.low), broadcast(tight.high)
     if attempt == 1:
@@ -88,14 +88,14 @@ def _planes(boxes: Memory, count: int, tight: Box, attempt: int) -> Vec3:
     return planes
 
 
-@kernel
+@inline
 def _tally(counts: Vec3, a: Vec3, b: Vec3) -> Vec3:
     """Count the lanes where a < b, axis by axis. Only for floats does LLVM keep that to a compare and a masked add."""
     x, y, z = counts
     return Vec3(select(a.x < b.x, x + 1, x), select(a.y < b.y, y + 1, y), select(a.z < b.z, z + 1, z))
 
 
-@kernel
+@inline
 def _best_on_axis(best: Split, axis: int, cell: Box, planes: Float, lower: Float, upper: Float, most: int) -> Split:
     size, scale = cell.high - cell.low, np.float32(1) / half_area(cell)
     width, depth = size[(axis + 1) % 3], size[(axis + 2) % 3]
@@ -103,13 +103,13 @@ def _best_on_axis(best: Split, axis: int, cell: Box, planes: Float, lower: Float
     below, above = planes - cell.low[axis], cell.high[axis] - planes
     cost = (below * rim + cap) * leaf_cost(lower) + (above * rim + cap) * leaf_cost(upper)
     cost = select((minimum(below, above) >= 0) & (lower + upper <= most), minimum(cost, INFINITY), INFINITY)
-    least = smallest(cost)
+    least = reduce_min(cost)
     lane = first_lane(cost == least)
     found = Split(least, np.int64(axis), planes[lane], np.int64(lower[lane]), np.int64(upper[lane]))
     return select(least < best.cost, found, best)
 
 
-@kernel
+@inline
 def best_split(first: int, count: int, cell: Box, most: int, typical: Any) -> Split:
     """The best split of the `count` boxes at address `first` that leaves at most `most` on its two sides."""
     boxes, tight = Memory(first, count * BOX_BYTES), read_box(first)

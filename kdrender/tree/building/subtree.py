@@ -5,37 +5,37 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from kdrender.lanes import as_int, entry, kernel, maximum, minimum
+from kdrender.lanes import as_int, entry, inline, maximum, minimum
 from kdrender.lanes.layout import FloatRows, Floats, IntRows, Ints
 from kdrender.lanes.memory import address_of, peek, poke
 from kdrender.lanes.vectors import FloatX8
-from kdrender.shapes.box import BOX_BYTES, Box, cut, divide, exists, half_area, read_box, triangle_box, write_box
+from kdrender.shapes.box import BOX_BYTES, Box, clip, divide, half_area, not_empty, read_box, triangle_box, write_box
 from kdrender.tree.building.sah import best_split, typical_area
 from kdrender.tree.node import LEAF, MAX_DEPTH
 
 NUMBER_OFFSET = 12  # where a box keeps its triangle's number
 
 
-class Outline(NamedTuple):
+class BuildTree(NamedTuple):
     """Nodes in depth-first order, the lower child first. Leaves take their triangles from `references` in turn."""
 
     tag: Ints
-    second: Ints  # the split position's bits, or the count of triangles
+    payload: Ints  # the split position's bits, or the count of triangles
     depth: Ints
     area: Floats  # half the surface of the node's cell
     references: Ints
 
 
-@kernel
-def write_piece(address: int, box: Box, number: int) -> int:
+@inline
+def write_reference(address: int, box: Box, number: int) -> int:
     """Returns the address for the next one. Every box gets some thickness, so a face in a plane needs no rule."""
     low = minimum(box.low, box.high - maximum(abs(box.high) * 2.0**-22, 2.0**-40))
     write_box(address, Box(low, box.high))
     poke(address + NUMBER_OFFSET, np.int32(number))
-    return address + BOX_BYTES * exists(box)
+    return address + BOX_BYTES * not_empty(box)
 
 
-@kernel
+@inline
 def _first_boxes(triangles: FloatRows, cell: Box, start: int) -> int:
     """Bound each triangle's part inside the cell. Returns the address after the last box."""
     end = start
@@ -45,11 +45,11 @@ def _first_boxes(triangles: FloatRows, cell: Box, start: int) -> int:
         for axis in range(3):
             if box.low[axis] < cell.low[axis]:
                 inside &= box.high[axis] > cell.low[axis]  # one that only touches belongs to the neighbour
-                box = cut(triangle, box, axis, cell.low[axis])[1]
+                box = clip(triangle, box, axis, cell.low[axis])[1]
             if box.high[axis] > cell.high[axis]:
-                box = cut(triangle, box, axis, cell.high[axis])[0]
+                box = clip(triangle, box, axis, cell.high[axis])[0]
         if inside:
-            end = write_piece(end, box, number)
+            end = write_reference(end, box, number)
     return end
 
 
@@ -61,13 +61,13 @@ def _bound(triangles: FloatRows, cell: FloatRows, boxes: FloatRows) -> tuple[int
 
 
 def root_boxes(triangles: NDArray[np.float32], cell: NDArray[np.float32]) -> tuple[NDArray[np.float32], float]:
-    """The boxes that `grow` starts from, and their typical area."""
+    """The boxes that `build_subtree` starts from, and their typical area."""
     boxes = np.empty((len(triangles), 8), np.float32)
     count, typical = _bound(triangles, np.pad(cell.astype(np.float32), ((0, 0), (0, 1))), boxes)
     return boxes[:count], typical
 
 
-@kernel
+@inline
 def _partition(triangles: FloatRows, start: int, end: int, axis: int, plane: Any, spare: int) -> tuple[int, int]:
     """Put the upper side's boxes from `start` to the first address returned, and the lower side's up to the second.
 
@@ -86,37 +86,37 @@ def _partition(triangles: FloatRows, start: int, end: int, axis: int, plane: Any
         across += BOX_BYTES * (below & above)
     for address in range(first_across, across, BOX_BYTES):
         number = peek(np.int32, address + NUMBER_OFFSET)
-        pieces = cut(address_of(triangles) + number * triangles.strides[0], read_box(address), axis, plane)
-        lower, upper = write_piece(lower, pieces[0], number), write_piece(upper, pieces[1], number)
+        parts = clip(address_of(triangles) + number * triangles.strides[0], read_box(address), axis, plane)
+        lower, upper = write_reference(lower, parts[0], number), write_reference(upper, parts[1], number)
     for offset in range(0, lower - spare, BOX_BYTES):
         poke(upper + offset, peek(FloatX8, spare + offset))
     return upper, upper + lower - spare
 
 
 @entry
-def _grow(
+def _build_subtree(
     triangles: FloatRows,
     cells: FloatRows,
     depth: int,
     enough: int,
-    outline: Outline,
+    build_tree: BuildTree,
     boxes: FloatRows,
     pending: IntRows,
 ) -> tuple[int, int]:
     """Returns the counts of nodes and references. The boxes of all pending nodes form one stack."""
     bottom, cell = address_of(boxes), read_box(address_of(cells))
-    spare = bottom + (len(outline.references) + 1) * BOX_BYTES
+    spare = bottom + (len(build_tree.references) + 1) * BOX_BYTES
     start, end = bottom, _first_boxes(triangles, cell, bottom)
     made = (end - start) // BOX_BYTES
-    allowed = len(outline.references)  # what `made` may reach by the end of this node's subtree
+    allowed = len(build_tree.references)  # what `made` may reach by the end of this node's subtree
     typical = typical_area(start, made)
     nodes = references = top = 0
     while True:
         count, axis, plane = (end - start) // BOX_BYTES, LEAF, np.float32(0)
-        if count > enough and depth < MAX_DEPTH and nodes + top + 3 <= len(outline.tag):
+        if count > enough and depth < MAX_DEPTH and nodes + top + 3 <= len(build_tree.tag):
             _, axis, plane, _, _ = best_split(start, count, cell, count + allowed - made, typical)
-        outline.tag[nodes], outline.depth[nodes], outline.area[nodes] = axis, depth, half_area(cell)
-        outline.second[nodes] = count if axis == LEAF else as_int(plane)
+        build_tree.tag[nodes], build_tree.depth[nodes], build_tree.area[nodes] = axis, depth, half_area(cell)
+        build_tree.payload[nodes] = count if axis == LEAF else as_int(plane)
         nodes += 1
 
         if axis != LEAF:
@@ -133,7 +133,7 @@ def _grow(
             continue
 
         for address in range(start, end, BOX_BYTES):
-            outline.references[references] = peek(np.int32, address + NUMBER_OFFSET)
+            build_tree.references[references] = peek(np.int32, address + NUMBER_OFFSET)
             references += 1
         if top == 0:
             return nodes, references
@@ -142,20 +142,20 @@ def _grow(
         depth, allowed = pending[top, 1], pending[top, 2]
 
 
-def grow(
+def build_subtree(
     triangles: NDArray[np.float32], cell: NDArray[np.float32], *, depth: int, most_references: int, enough: int = 0
-) -> Outline:
+) -> BuildTree:
     """Each row of `triangles` starts with three corners and has at least one more word. `cell` is (low, high).
 
     The subtree's root lies at `depth`, and a node with `enough` triangles or fewer is not split. The buffers are
     sized for the worst case, but only the pages that get used take memory.
     """
     most_nodes = most_references + 2 * MAX_DEPTH
-    tags, seconds, depths = (np.empty(most_nodes, np.int32) for _ in range(3))
+    tags, payloads, depths = (np.empty(most_nodes, np.int32) for _ in range(3))
     areas, listed = np.empty(most_nodes, np.float32), np.empty(most_references, np.int32)
-    outline = Outline(tags, seconds, depths, areas, listed)
+    build_tree = BuildTree(tags, payloads, depths, areas, listed)
     cells, pending = np.zeros((MAX_DEPTH, 8), np.float32), np.empty((MAX_DEPTH, 3), np.int32)
     cells[0].reshape(2, 4)[:, :3] = cell
     boxes = np.empty((most_references + 2 * len(triangles) + 4, 8), np.float32)
-    nodes, references = _grow(triangles, cells, depth, enough, outline, boxes, pending)
-    return Outline(tags[:nodes], seconds[:nodes], depths[:nodes], areas[:nodes], listed[:references])
+    nodes, references = _build_subtree(triangles, cells, depth, enough, build_tree, boxes, pending)
+    return BuildTree(tags[:nodes], payloads[:nodes], depths[:nodes], areas[:nodes], listed[:references])

@@ -19,7 +19,7 @@ from kdrender.lanes import (
     each,
     entry,
     gpu_entry,
-    kernel,
+    inline,
     largest_component,
     load,
     select,
@@ -31,7 +31,7 @@ from kdrender.shapes.ray import MISS, Hit, Ray
 from kdrender.shapes.triangle import Triangle, narrowed, normal, widened
 from kdrender.tree.node import Tree
 from kdrender.tree.tracing.single import from_the_start, walk
-from kdrender.tree.tracing.tracer import Rig, trace_batch
+from kdrender.tree.tracing.tracer import TraversalState, trace_batch
 
 _AHEAD = 3072  # bytes; the CPU does not prefetch across pages by itself
 _EXPONENT = 0x7F800000
@@ -42,26 +42,26 @@ class Points(NamedTuple):
     wide: bool  # float64 rather than float32
 
 
-class Given(NamedTuple):
+class RayArrays(NamedTuple):
     origins: Points
     directions: Points
-    least: Doubles
-    greatest: Doubles
+    t_min: Doubles
+    t_max: Doubles
     centre: tuple[float, float, float]  # and the scale, of the tree's own coordinates
     scale: float
 
 
-class Found(NamedTuple):
+class HitArrays(NamedTuple):
     """Each has a vector of room past its end."""
 
     distance: Floats
     face: Longs
     triangle: Longs  # 0 on a miss
-    second_weight: Floats
-    third_weight: Floats
+    u: Floats
+    v: Floats
 
 
-@kernel
+@inline
 def _read(points: Points, at: int, count: int) -> Vec3:
     ahead = address_of(points.data) + (12 << points.wide) * at + _AHEAD
     for line in range(3):
@@ -73,38 +73,38 @@ def _read(points: Points, at: int, count: int) -> Vec3:
     return read
 
 
-@kernel
+@inline
 def _limit(limits: Doubles, at: int) -> Double:
     """`limits` is one number, or one a ray with a vector of room past the end."""
     return Double(limits[0]) if len(limits) == 1 else peek(Double, address_of(limits) + 8 * at)
 
 
-@kernel
+@inline
 def _rounded_down(x: Double) -> Float:
     nearest = Float(x)
     word = as_int(nearest)
     return select(Double(nearest) > x, as_float(word + select(word < 0, Int(1), -1)), nearest)
 
 
-@kernel
-def _ray_at(given: Given, at: int, left: int) -> tuple[Ray, Double]:
+@inline
+def _ray_at(arrays: RayArrays, at: int, left: int) -> tuple[Ray, Double]:
     """The ray, and what turns its distances into the user's.
 
     Lengths change by powers of two alone, and limits round outwards, so users' comparisons stay exact.
     """
-    centre, scale = given.centre, given.scale
-    origin, direction = _read(given.origins, at, left), _read(given.directions, at, left)
+    centre, scale = arrays.centre, arrays.scale
+    origin, direction = _read(arrays.origins, at, left), _read(arrays.directions, at, left)
     origin = narrowed(Vec3(origin.x - centre[0], origin.y - centre[1], origin.z - centre[2]) * scale)
     length = as_float(as_int(Float(largest_component(abs(direction)))) & _EXPONENT)
     direction, factor = narrowed(direction * Double(1 / length)), Double(length) * scale  # type: ignore[operator]
     total = abs(origin) + abs(direction)
     sound = total.x + total.y + total.z < INFINITY
-    low = _rounded_down(_limit(given.least, at) * factor)
-    high = -_rounded_down(-_limit(given.greatest, at) * factor)
+    low = _rounded_down(_limit(arrays.t_min, at) * factor)
+    high = -_rounded_down(-_limit(arrays.t_max, at) * factor)
     return Ray(origin, direction, select(sound, low, np.nan), high), Double(1 / length) * (1 / scale)
 
 
-@kernel
+@inline
 def _write(column: Any, at: int, values: Any) -> None:
     address = address_of(column) + column.itemsize * at
     prefetch(address + _AHEAD)
@@ -112,39 +112,45 @@ def _write(column: Any, at: int, values: Any) -> None:
     poke(address, values)
 
 
-@kernel
-def _report(found: Found, at: int, hit: Hit, stretch: Double) -> None:
+@inline
+def _report(found: HitArrays, at: int, hit: Hit, stretch: Double) -> None:
     missed = hit.face == MISS
     _write(found.distance, at, select(missed, Float(INFINITY), Float(Double(hit.distance) * stretch)))
     _write(found.face, at, Long(hit.face))
     _write(found.triangle, at, select(missed, Long(0), hit.triangle))
-    _write(found.second_weight, at, select(missed, Float(0), hit.weights.x))
-    _write(found.third_weight, at, select(missed, Float(0), hit.weights.y))
+    _write(found.u, at, select(missed, Float(0), hit.barycentrics.x))
+    _write(found.v, at, select(missed, Float(0), hit.barycentrics.y))
 
 
 @entry
 def trace_arrays(
-    rig: Rig, given: Given, start: int, end: int, any_hit: bool, stretch: Queue[Double], found: Found
+    traversal: TraversalState,
+    arrays: RayArrays,
+    start: int,
+    end: int,
+    any_hit: bool,
+    stretch: Queue[Double],
+    found: HitArrays,
 ) -> bool:
     """Many batches in one call, since a return to Python between them costs coherent rays a tenth of their speed."""
     for first in range(start, end, BATCH):
         count = min(BATCH, end - first)
         for at in range(0, count, LANES):
-            ray, factor = _ray_at(given, first + at, count - at)
-            store(rig.flights.ray, at, ray)
+            ray, factor = _ray_at(arrays, first + at, count - at)
+            store(traversal.ray_states.ray, at, ray)
             store(stretch, at, factor)
-        if not trace_batch(rig, count, any_hit):
+        if not trace_batch(traversal, count, any_hit):
             return False
         for at in range(0, count, LANES):
-            _report(found, first + at, load(rig.flights.hit, at), load(stretch, at))
+            _report(found, first + at, load(traversal.ray_states.hit, at), load(stretch, at))
     return True
 
 
 @gpu_entry
-def walk_arrays(ledger: Longs, count: int, tree: Tree, given: Given, any_hit: bool, found: Found) -> None:
+def walk_arrays(counters: Longs, count: int, tree: Tree, arrays: RayArrays, any_hit: bool, found: HitArrays) -> None:
     for at in each(count):
-        ray, stretch = _ray_at(given, at, 1)
-        _report(found, at, walk(tree, ray, from_the_start(), any_hit, ledger).hit, stretch)
+        ray, stretch = _ray_at(arrays, at, 1)
+        _report(found, at, walk(tree, ray, from_the_start(), any_hit, counters).hit, stretch)
 
 
 @entry

@@ -13,22 +13,22 @@ from kdrender.lanes import (
     Int,
     Long,
     Queue,
+    active_lanes,
     as_float,
     broadcast,
-    confine,
+    clamp_index,
     each,
     each_one,
     entry,
-    in_use,
-    kernel,
+    inline,
     load,
     reserve,
     select,
     store,
 )
 from kdrender.lanes.memory import fetch, peek
-from kdrender.shapes.ray import MISS, Hit, Rank, Ray, precedes, turn
-from kdrender.shapes.triangle import Stored, intersect, turned_triangle
+from kdrender.shapes.ray import MISS, Hit, HitKey, Ray, precedes, shear_ray
+from kdrender.shapes.triangle import Stored, intersect, permuted_triangle
 from kdrender.tree.node import (
     INDEX_BYTES,
     LEAF,
@@ -42,74 +42,76 @@ from kdrender.tree.node import (
     read_extension,
     read_node,
 )
-from kdrender.tree.tracing.slabs import Course, crossing, plot_course
+from kdrender.tree.tracing.slabs import SlabRay, clip_to_bounds, crossing
 
 SLOTS = 2 * MAX_DEPTH  # that each ray has, for its triangles and for its stack
 
 
-class Deferred(NamedTuple):
+class ListEntry(NamedTuple):
     node: Long
-    near: Float
-    far: Float
+    t_near: Float
+    t_far: Float
     listed: Int  # of a leaf's triangles
 
 
-class Slot(NamedTuple):
+class ListSlot(NamedTuple):
     triangle: Long  # or 0
-    stack: Deferred
+    stack: ListEntry
     top: Int  # this and the next are used in a ray's first slot alone
     steps: Int
 
 
-@kernel
-def _course_of(tree: Tree, rays: Queue[Ray], number: int) -> Course:
-    origin, direction, least, greatest = rays[number]
-    return plot_course(tree, Ray(broadcast(origin), broadcast(direction), Float(least), Float(greatest)))
+@inline
+def _slab_ray_of(tree: Tree, rays: Queue[Ray], number: int) -> SlabRay:
+    origin, direction, t_min, t_max = rays[number]
+    return clip_to_bounds(tree, Ray(broadcast(origin), broadcast(direction), Float(t_min), Float(t_max)))
 
 
 @entry
-def start_lists(slots: Queue[Slot], count: int, first: int, tree: Tree, rays: Queue[Ray], nearest: Queue[Hit]) -> None:
+def start_lists(
+    slots: Queue[ListSlot], count: int, first: int, tree: Tree, rays: Queue[Ray], nearest: Queue[Hit]
+) -> None:
     """For `count` rays from `first` on."""
     for k in each_one(count):
-        course = _course_of(tree, rays, first + k)
-        slots.stack[k * SLOTS] = (tree.root & -NODE_BYTES, course.near[0], course.far[0], 0)
+        slab_ray = _slab_ray_of(tree, rays, first + k)
+        slots.stack[k * SLOTS] = (tree.root & -NODE_BYTES, slab_ray.t_near[0], slab_ray.t_far[0], 0)
         slots.top[k * SLOTS], slots.steps[k * SLOTS] = 1, 0
-        nearest[first + k] = (rays.greatest[first + k], MISS, 0, (0, 0))
+        nearest[first + k] = (rays.t_max[first + k], MISS, 0, (0, 0))
 
 
-@kernel
-def _fill(slots: Queue[Slot], base: int, tree: Tree, course: Course, limit: float) -> int:
+@inline
+def _fill(slots: Queue[ListSlot], base: int, tree: Tree, slab_ray: SlabRay, limit: float) -> int:
     """Returns how many triangles it listed."""
     top, steps, filled = int(slots.top[base]), int(slots.steps[base]), 0
     while top > 0 and filled < SLOTS and steps < most_steps(tree.file):
         top, steps = top - 1, steps + 1
-        position, near, far, listed = slots.stack[base + top]
-        if not near <= min(far, limit):
+        position, t_near, t_far, listed = slots.stack[base + top]
+        if not t_near <= min(t_far, limit):
             continue
         node = read_node(tree.file, position)
         if tree.visits:
             mark_visit(tree, position)
             mark_visit(tree, node.target)
-        if node.tag == LEAF and node.second < 0:
+        if node.tag == LEAF and node.payload < 0:
             node = read_extension(tree.file, node.target)
         if node.tag == LEAF:
-            taken = max(min(node.second - listed, SLOTS - filled), 0)
+            taken = max(min(node.payload - listed, SLOTS - filled), 0)
             for k in range(taken):
-                index = confine(node.target + INDEX_BYTES * (listed + k), last_position(tree.file))
+                index = clamp_index(node.target + INDEX_BYTES * (listed + k), last_position(tree.file))
                 triangle = index + INDEX_BYTES * peek(np.int32, tree.file.address + index)
-                slots.triangle[base + filled + k] = triangle = confine(triangle, last_position(tree.file))
+                slots.triangle[base + filled + k] = triangle = clamp_index(triangle, last_position(tree.file))
                 if tree.visits:
                     mark_visit(tree, index)
                     mark_visit(tree, triangle)
             slots.stack.listed[base + top] = listed + taken
-            top, filled, steps = top + (listed + taken < node.second), filled + taken, steps + taken
+            top, filled, steps = top + (listed + taken < node.payload), filled + taken, steps + taken
         elif top + 2 <= SLOTS:
-            axis, origin, inverse = axis_of(node.tag), course.origin, course.inverse
-            pace = select(axis == 0, inverse.x, select(axis == 1, inverse.y, inverse.z))[0]
+            axis, origin, inverse = axis_of(node.tag), slab_ray.origin, slab_ray.inverse
+            reciprocal = select(axis == 0, inverse.x, select(axis == 1, inverse.y, inverse.z))[0]
             start = select(axis == 0, origin.x, select(axis == 1, origin.y, origin.z))[0]
-            enters, exits = crossing(as_float(node.second), start, pace, course.margin[0])
-            slots.stack[base + top] = (node.target + NODE_BYTES * (pace >= 0), max(enters, near), far, 0)
-            slots.stack[base + top + 1] = (node.target + NODE_BYTES * (pace < 0), near, min(exits, far), 0)
+            enters, exits = crossing(as_float(node.payload), start, reciprocal, slab_ray.margin[0])
+            slots.stack[base + top] = (node.target + NODE_BYTES * (reciprocal >= 0), max(enters, t_near), t_far, 0)
+            slots.stack[base + top + 1] = (node.target + NODE_BYTES * (reciprocal < 0), t_near, min(exits, t_far), 0)
             top += 2
     slots.top[base], slots.steps[base] = top, steps
     return filled
@@ -117,37 +119,37 @@ def _fill(slots: Queue[Slot], base: int, tree: Tree, course: Course, limit: floa
 
 @entry
 def list_triangles(
-    slots: Queue[Slot], count: int, first: int, tree: Tree, rays: Queue[Ray], nearest: Queue[Hit]
+    slots: Queue[ListSlot], count: int, first: int, tree: Tree, rays: Queue[Ray], nearest: Queue[Hit]
 ) -> int:
     """The next few that may come before each ray's `nearest`. Returns how many rays have some."""
     busy = 0
     for k in each_one(count):
-        filled = _fill(slots, k * SLOTS, tree, _course_of(tree, rays, first + k), nearest.distance[first + k])
+        filled = _fill(slots, k * SLOTS, tree, _slab_ray_of(tree, rays, first + k), nearest.distance[first + k])
         for unused in range(filled, SLOTS):
             slots.triangle[k * SLOTS + unused] = 0
-        _, busy = reserve(busy, in_use(0, min(filled, 1)))
+        _, busy = reserve(busy, active_lanes(0, min(filled, 1)))
     return busy
 
 
 @entry
 def intersect_listed(
-    slots: Queue[Slot],
+    slots: Queue[ListSlot],
     count: int,
     first: int,
     tree: Tree,
     rays: Queue[Ray],
-    after: Queue[Rank],
+    after: Queue[HitKey],
     slot_rays: Queue[Ray],
     slot_hits: Queue[Hit],
 ) -> None:
     """Give each of `count` slots its ray, and its hit if it has one that follows the ray's `after`."""
     for at in each(count):
         store(slot_rays, at, rays[first + at // SLOTS])
-        (turned, axes), position = turn(load(slot_rays, at)), load(slots.triangle, at)
+        (sheared, axes), position = shear_ray(load(slot_rays, at)), load(slots.triangle, at)
         triangle, face = fetch(Stored, tree.file, position)
-        hit, distance, weights = intersect(turned_triangle(triangle, axes), turned, tree.fronts_first)
-        hit &= (position != 0) & precedes(after[first + at // SLOTS], Rank(distance, face))
-        store(slot_hits, at, Hit(distance, select(hit, face, MISS), position, weights))
+        hit, distance, barycentrics = intersect(permuted_triangle(triangle, axes), sheared, tree.fronts_first)
+        hit &= (position != 0) & precedes(after[first + at // SLOTS], HitKey(distance, face))
+        store(slot_hits, at, Hit(distance, select(hit, face, MISS), position, barycentrics))
 
 
 @entry

@@ -8,14 +8,14 @@ from kdrender.lanes import (
     Vec3,
     broadcast,
     fma,
-    kernel,
+    inline,
     largest_component,
     maximum,
     minimum,
     select,
     smallest_component,
 )
-from kdrender.shapes.ray import Hit, Rank, Ray
+from kdrender.shapes.ray import Hit, HitKey, Ray
 from kdrender.tree.node import Tree
 
 # The triangle test and the plane distances together err by under 8 roundings of the largest coordinate in play.
@@ -23,17 +23,17 @@ _MARGIN = 2.0**-21
 _SHALLOWEST = 1e-20  # a direction's component is kept from zero, so that no distance is a NaN
 
 
-class Course(NamedTuple):
+class SlabRay(NamedTuple):
     """A ray as the split planes see it."""
 
     origin: Vec3
     inverse: Vec3
     margin: Float  # how thick every plane is taken to be, so that rounding lets no ray slip between cells
-    near: Float
-    far: Float
+    t_near: Float
+    t_far: Float
 
 
-class Pace(NamedTuple):
+class AxisSlab(NamedTuple):
     """Along one axis, a ray enters a thick plane at plane * inverse + enters, and likewise leaves it."""
 
     inverse: Float
@@ -41,42 +41,42 @@ class Pace(NamedTuple):
     exits: Float
 
 
-class Flight(NamedTuple):
+class RayState(NamedTuple):
     """One ray's entry in a batch."""
 
     ray: Ray
     hit: Hit
-    after: Rank  # which its hit must follow
-    course: Course
+    after: HitKey  # which its hit must follow
+    slab_ray: SlabRay
     waiting: Int  # a list of the rays that are left for the stream
 
 
-@kernel
+@inline
 def crossing(split: Any, origin: Any, inverse: Any, margin: Any) -> tuple[Any, Any]:
     """The distances at which a ray enters and leaves a thick plane."""
-    middle, pace = (split - origin) * inverse, abs(inverse)
-    return fma(-margin, pace, middle), fma(margin, pace, middle)
+    middle, speed = (split - origin) * inverse, abs(inverse)
+    return fma(-margin, speed, middle), fma(margin, speed, middle)
 
 
-@kernel
-def pace_of(origin: Float, inverse: Float, margin: Float) -> Pace:
+@inline
+def axis_slab(origin: Float, inverse: Float, margin: Float) -> AxisSlab:
     slack = margin * abs(inverse)
-    return Pace(inverse, fma(-origin, inverse, -slack), fma(-origin, inverse, slack))
+    return AxisSlab(inverse, fma(-origin, inverse, -slack), fma(-origin, inverse, slack))
 
 
-@kernel
+@inline
 def _inverse(component: Float) -> Float:
     return 1 / select(abs(component) > _SHALLOWEST, component, _SHALLOWEST)
 
 
-@kernel
-def plot_course(tree: Tree, ray: Ray) -> Course:
+@inline
+def clip_to_bounds(tree: Tree, ray: Ray) -> SlabRay:
     """The course is empty, with not near <= far, for a ray that misses the tree's box or has a NaN for a limit."""
     low = broadcast(tree.low)
     high = broadcast(tree.high)
     inverse = Vec3(_inverse(ray.direction.x), _inverse(ray.direction.y), _inverse(ray.direction.z))
     margin = (largest_component(maximum(-low, high)) + largest_component(abs(ray.origin))) * _MARGIN
     to_low, to_high = (low - ray.origin - margin) * inverse, (high - ray.origin + margin) * inverse
-    near = maximum(largest_component(minimum(to_low, to_high)), ray.least)
-    far = minimum(smallest_component(maximum(to_low, to_high)), ray.greatest)
-    return Course(ray.origin, inverse, margin, near, far)
+    t_near = maximum(largest_component(minimum(to_low, to_high)), ray.t_min)
+    t_far = minimum(smallest_component(maximum(to_low, to_high)), ray.t_max)
+    return SlabRay(ray.origin, inverse, margin, t_near, t_far)

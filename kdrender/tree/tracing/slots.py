@@ -5,30 +5,30 @@ from typing import Annotated, NamedTuple
 from kdrender.lanes import LANES, Float, Int, Long, Queue, allocate
 from kdrender.lanes.rows import Rows
 from kdrender.lanes.vectors import LongX8
-from kdrender.shapes.ray import Aim, Hit
+from kdrender.shapes.ray import Hit, WatertightRay
 from kdrender.tree.node import BLOCK, MAX_DEPTH
-from kdrender.tree.tracing.slabs import Course
+from kdrender.tree.tracing.slabs import SlabRay
 
 SLOTS = 256
-CELLS = 2 * MAX_DEPTH * SLOTS  # a power of two. The stack wraps around, so no damaged tree can overrun it
+STACK_ENTRIES = 2 * MAX_DEPTH * SLOTS  # a power of two. The stack wraps around, so no damaged tree can overrun it
 
 
-class Cell(NamedTuple):
+class StackEntry(NamedTuple):
     """A node still to be visited. Its stretch of the ray starts at the `onward` of the cell above it."""
 
     node: Long
-    far: Float
+    t_far: Float
     onward: Float
 
 
 class Sibling(NamedTuple):
     """The child that this round's step did not take."""
 
-    far: Float
+    t_far: Float
     enters: Float
 
 
-class Held(NamedTuple):
+class Deferred(NamedTuple):
     """A slot whose next node is given instead of fetched."""
 
     slot: Int
@@ -40,7 +40,7 @@ class Walk(NamedTuple):
     """How far a ray has come."""
 
     ray: Int
-    course: Course
+    slab_ray: SlabRay
     nearest: Float  # the distance of its best hit so far, or NaN in an idle slot
     onward: Float  # where the nearest cell on its stack starts, or NaN if there is none
     node: Long
@@ -55,10 +55,10 @@ class Slot(NamedTuple):
     pushes: Int  # each with the sibling's offset in its upper half
     stops: Int  # each with a count of triangles in its upper half, or -1 if its ray is done
     leaves: Int
-    unusual: Int
+    deferred: Int
     pops: Int
     done: Int
-    held: Held
+    deferred_nodes: Deferred
     counts: Int  # for each of `leaves`, its count of triangles, and what `edge_sides` found
     left: Int
     right: Int
@@ -78,26 +78,28 @@ class Candidate(NamedTuple):
     triangle: Long
 
 
-class Verdict(NamedTuple):
+class CandidateHit(NamedTuple):
     hit: Hit
     hits: Int  # a list of the lanes that have one
 
 
 Slots = Annotated[Queue[Slot], SLOTS]
-Stack = Annotated[Rows[Cell], CELLS]
+Stack = Annotated[Rows[StackEntry], STACK_ENTRIES]
 Blocks = Annotated[Queue[BlockLane], SLOTS * BLOCK]
 Candidates = Annotated[Queue[Candidate], SLOTS * BLOCK + LANES]
-Verdicts = Annotated[Queue[Verdict], LANES]
+CandidateHits = Annotated[Queue[CandidateHit], LANES]
 
 
-class Workspace(NamedTuple):
-    aims: Rows[Aim]  # by ray
+class StreamScratch(NamedTuple):
+    watertight_rays: Rows[WatertightRay]  # by ray
     stack: Stack
     slots: Slots
     blocks: Blocks
     candidates: Candidates
-    verdicts: Verdicts
+    candidate_hits: CandidateHits
 
 
-def new_workspace() -> Workspace:
-    return Workspace(Rows(Rows[Aim]), Rows(Stack), *map(allocate, (Slots, Blocks, Candidates, Verdicts)))
+def new_stream_scratch() -> StreamScratch:
+    return StreamScratch(
+        Rows(Rows[WatertightRay]), Rows(Stack), *map(allocate, (Slots, Blocks, Candidates, CandidateHits))
+    )

@@ -10,13 +10,13 @@ from kdrender.lanes import (
     LANES,
     Int,
     Queue,
+    active_lanes,
     allocate,
     any_lane,
     append,
     entry,
     first_lane,
-    in_use,
-    kernel,
+    inline,
     lane_numbers,
     load,
     select,
@@ -25,11 +25,11 @@ from kdrender.lanes import (
 from kdrender.lanes.layout import IntRows, Longs
 from kdrender.lanes.queue import load_wide
 from kdrender.lanes.rows import Rows, store_rows
-from kdrender.shapes.ray import MISS, Aim, Hit, Rank, Ray, turn
+from kdrender.shapes.ray import MISS, Hit, HitKey, Ray, WatertightRay, shear_ray
 from kdrender.tree.node import Tree, looping
-from kdrender.tree.tracing.packet import PACKET, Notebook, trace_packet
-from kdrender.tree.tracing.slabs import Flight, plot_course
-from kdrender.tree.tracing.slots import Workspace, new_workspace
+from kdrender.tree.tracing.packet import PACKET, PacketScratch, trace_packet
+from kdrender.tree.tracing.slabs import RayState, clip_to_bounds
+from kdrender.tree.tracing.slots import StreamScratch, new_stream_scratch
 from kdrender.tree.tracing.stream import trace_stream
 
 _BREAK_EVEN = 2  # a packet beats the stream while its leaves serve this many lanes on average
@@ -37,31 +37,42 @@ _LONGEST_PAUSE = 16
 _PROBED = 8  # rays of a batch, whose walks are counted
 
 
-class Rig(NamedTuple):
+class TraversalState(NamedTuple):
     tree: Tree
-    flights: Queue[Flight]
-    notes: Notebook
-    workspace: Workspace
+    ray_states: Queue[RayState]
+    scratch: PacketScratch
+    stream_scratch: StreamScratch
 
 
-@kernel
-def _prepare(tree: Tree, flights: Queue[Flight], at: int, count: int, notes: Notebook) -> None:
-    ray = load(flights.ray, at)
-    course = plot_course(tree, ray)
-    aimed = in_use(at, count) & (course.near <= course.far)
-    store(flights.hit.distance, at, ray.greatest)
-    store(flights.hit.face, at, Int(MISS))
+@inline
+def _prepare(tree: Tree, ray_states: Queue[RayState], at: int, count: int, scratch: PacketScratch) -> None:
+    ray = load(ray_states.ray, at)
+    slab_ray = clip_to_bounds(tree, ray)
+    active = active_lanes(at, count) & (slab_ray.t_near <= slab_ray.t_far)
+    store(ray_states.hit.distance, at, ray.t_max)
+    store(ray_states.hit.face, at, Int(MISS))
     lane = at % PACKET
-    store(notes.heading, lane, Int(-1))
-    if any_lane(aimed):
-        aim, (x, y, z) = turn(ray), course.inverse
-        store(notes.course, lane, course)
-        store(notes.aim, lane, aim)
-        store(notes.heading, lane, select(aimed, aim.axes.z << 3 | Int(z < 0) << 2 | Int(y < 0) << 1 | Int(x < 0), -1))
+    store(scratch.octant, lane, Int(-1))
+    if any_lane(active):
+        watertight, (x, y, z) = shear_ray(ray), slab_ray.inverse
+        store(scratch.slab_ray, lane, slab_ray)
+        store(scratch.watertight, lane, watertight)
+        store(
+            scratch.octant,
+            lane,
+            select(active, watertight.axes.z << 3 | Int(z < 0) << 2 | Int(y < 0) << 1 | Int(x < 0), -1),
+        )
 
 
-@kernel
-def _launch(tree: Tree, flights: Queue[Flight], count: int, any_hit: bool, notes: Notebook, aims: Rows[Aim]) -> int:
+@inline
+def _launch(
+    tree: Tree,
+    ray_states: Queue[RayState],
+    count: int,
+    any_hit: bool,
+    scratch: PacketScratch,
+    watertight_rays: Rows[WatertightRay],
+) -> int:
     """Prepare every ray and trace those that form packets. Returns how many wait for the stream, or -1 for damage.
 
     Whether rays travel together is learnt by trying: after a packet that fell apart, ever more are passed over.
@@ -69,91 +80,103 @@ def _launch(tree: Tree, flights: Queue[Flight], count: int, any_hit: bool, notes
     waiting = pause = passed_over = 0
     for first in range(0, count, PACKET):
         for at in range(first, first + PACKET, LANES):
-            _prepare(tree, flights, at, count, notes)
-        headings = load_wide(notes.heading, 0)
-        if not any_lane(headings >= 0):
+            _prepare(tree, ray_states, at, count, scratch)
+        octants = load_wide(scratch.octant, 0)
+        if not any_lane(octants >= 0):
             continue
-        leader = first_lane(headings >= 0)
-        others = (headings >= 0) & (headings != notes.heading[leader])
+        leader = first_lane(octants >= 0)
+        others = (octants >= 0) & (octants != scratch.octant[leader])
         second = first_lane(others)
-        if passed_over < pause or any_lane(others & (headings != notes.heading[second])):
+        if passed_over < pause or any_lane(others & (octants != scratch.octant[second])):
             for lane in range(0, PACKET, LANES):
-                store(flights.course, first + lane, load(notes.course, lane))
-                store_rows(aims, first + lane, load(notes.aim, lane))
-                aimed = load(notes.heading, lane) >= 0
-                waiting = append(flights.waiting, waiting, lane_numbers() + first + lane, aimed)
+                store(ray_states.slab_ray, first + lane, load(scratch.slab_ray, lane))
+                store_rows(watertight_rays, first + lane, load(scratch.watertight, lane))
+                active = load(scratch.octant, lane) >= 0
+                waiting = append(ray_states.waiting, waiting, lane_numbers() + first + lane, active)
             passed_over += 1
             continue
         for group in range(1 + any_lane(others)):
-            effort = trace_packet(tree, flights, first, second if group else leader, any_hit, notes)
-            if effort.nodes < 0:
+            cost = trace_packet(tree, ray_states, first, second if group else leader, any_hit, scratch)
+            if cost.nodes < 0:
                 return -1
-        fell_apart = effort.leaf_lanes < _BREAK_EVEN * effort.leaves and not any_lane(others)
+        fell_apart = cost.leaf_lanes < _BREAK_EVEN * cost.leaves and not any_lane(others)
         pause, passed_over = min(2 * pause + 1, _LONGEST_PAUSE) if fell_apart else 0, 0
     return waiting
 
 
-@kernel
-def trace_batch(rig: Rig, count: int, any_hit: bool) -> bool:
+@inline
+def trace_batch(traversal: TraversalState, count: int, any_hit: bool) -> bool:
     """False for a damaged tree."""
-    waiting = _launch(rig.tree, rig.flights, count, any_hit, rig.notes, rig.workspace.aims)
-    return waiting >= 0 and trace_stream(rig.tree, rig.flights, waiting, any_hit, rig.workspace)
+    waiting = _launch(
+        traversal.tree,
+        traversal.ray_states,
+        count,
+        any_hit,
+        traversal.scratch,
+        traversal.stream_scratch.watertight_rays,
+    )
+    return waiting >= 0 and trace_stream(
+        traversal.tree, traversal.ray_states, waiting, any_hit, traversal.stream_scratch
+    )
 
 
 @entry
-def trace_rays(rig: Rig, count: int, any_hit: bool) -> bool:
-    return trace_batch(rig, count, any_hit)
+def trace_rays(traversal: TraversalState, count: int, any_hit: bool) -> bool:
+    return trace_batch(traversal, count, any_hit)
 
 
 @entry
-def measure_efforts(rig: Rig, rays: Longs, any_hit: bool, out: IntRows) -> None:
+def measure_costs(traversal: TraversalState, rays: Longs, any_hit: bool, out: IntRows) -> None:
     """Walk each listed ray as a packet of one. This overwrites hits."""
-    tree, flights, notes, _ = rig
+    tree, ray_states, scratch, _ = traversal
     for k in range(len(rays)):
         first, lane = rays[k] & -PACKET, rays[k] % PACKET
         for at in range(first, first + PACKET, LANES):
-            _prepare(tree, flights, at, BATCH, notes)
+            _prepare(tree, ray_states, at, BATCH, scratch)
             listed = lane_numbers() + at == rays[k]
-            store(notes.heading, at - first, select(listed, load(notes.heading, at - first), -1))
-        if notes.heading[lane] >= 0:
-            out[0, k], out[1, k], _, _ = trace_packet(tree, flights, first, lane, any_hit, notes)
+            store(scratch.octant, at - first, select(listed, load(scratch.octant, at - first), -1))
+        if scratch.octant[lane] >= 0:
+            out[0, k], out[1, k], _, _ = trace_packet(tree, ray_states, first, lane, any_hit, scratch)
 
 
 class Tracer:
     """Fill `rays`, and `after` if they go on from hits. Call `trace`, read `hits`. One tracer serves one thread."""
 
     def __init__(self, tree: Tree, name: str) -> None:
-        self.rig, self._name = Rig(tree, allocate(Queue[Flight]), allocate(Notebook), new_workspace()), name
-        self.rays: Queue[Ray] = self.rig.flights.ray
-        self.hits: Queue[Hit] = self.rig.flights.hit
-        self.after: Queue[Rank] = self.rig.flights.after
+        self.traversal, self._name = (
+            TraversalState(tree, allocate(Queue[RayState]), allocate(PacketScratch), new_stream_scratch()),
+            name,
+        )
+        self.rays: Queue[Ray] = self.traversal.ray_states.ray
+        self.hits: Queue[Hit] = self.traversal.ray_states.hit
+        self.after: Queue[HitKey] = self.traversal.ray_states.after
         self.after.distance.to_numpy()[:] = -np.inf
         self._counted = Counter[str]()
 
-    def entries(self, efforts: bool, counting: bool) -> list[Any]:
-        return [trace_rays] + [measure_efforts] * (efforts or counting)
+    def entries(self, costs: bool, counting: bool) -> list[Any]:
+        return [trace_rays] + [measure_costs] * (costs or counting)
 
     def trace(self, count: int, any_hit: bool = False) -> None:
         """With `any_hit`, a ray stops at the first triangle it finds, and only `face != MISS` has meaning."""
-        self.check(trace_rays(self.rig, count, any_hit))
+        self.check(trace_rays(self.traversal, count, any_hit))
 
     def check(self, ended: bool) -> None:
         if not ended:
             raise looping(self._name)
 
-    def efforts(self, count: int) -> IntRows:
+    def costs(self, count: int) -> IntRows:
         """A row for the nodes that each ray visits, and one for the triangles in its leaves."""
-        return self._efforts_of(np.arange(count), False)
+        return self._costs_of(np.arange(count), False)
 
-    def count_efforts(self, count: int, any_hit: bool) -> None:
+    def count_costs(self, count: int, any_hit: bool) -> None:
         """Estimate those of the rays that are about to be traced, from a few of them."""
         probed = np.linspace(0, count - 1, _PROBED).astype(np.int64)
-        nodes, triangles = self._efforts_of(probed, any_hit).mean(1) * count
+        nodes, triangles = self._costs_of(probed, any_hit).mean(1) * count
         self._counted.update(rays=count, nodes=int(nodes), triangles=int(triangles))
 
-    def _efforts_of(self, rays: Longs, any_hit: bool) -> IntRows:
+    def _costs_of(self, rays: Longs, any_hit: bool) -> IntRows:
         out = np.zeros((2, len(rays)), np.int32)
-        measure_efforts(self.rig, rays, any_hit, out)
+        measure_costs(self.traversal, rays, any_hit, out)
         return out
 
     def finish(self) -> Counter[str]:

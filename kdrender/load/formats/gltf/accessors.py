@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from trimesh.exchange.gltf import load_gltf
 
 from kdrender.errors import KdrenderError
-from kdrender.load.finder import Lost
+from kdrender.load.finder import MissingAsset
 from kdrender.load.source import Source
 from kdrender.load.text import decoded
 
@@ -33,13 +33,13 @@ class Document:
         try:
             self.json: dict[str, Any] = dict(json.loads(decoded(data)))
         except json.JSONDecodeError as error:
-            raise source.fault(f"the file is truncated, or is not glTF's JSON ({error})") from None
+            raise source.error(f"the file is truncated, or is not glTF's JSON ({error})") from None
         if not str(self.json.get("asset", {}).get("version", "1")).startswith("2"):
             raise self._old_version()
         self._binary, self.buffer, self._accessors = binary, cache(self._buffer), dict[int, NDArray[Any]]()
 
     def _old_version(self) -> KdrenderError:
-        return self._source.fault("it is not glTF version 2", "convert it, with gltf-pipeline for example")
+        return self._source.error("it is not glTF version 2", "convert it, with gltf-pipeline for example")
 
     def _chunks(self, data: memoryview) -> tuple[bytes, memoryview]:
         version, size, length = struct.unpack_from("<III", data, 4) if len(data) >= 20 else (2, 20, 0)
@@ -52,7 +52,7 @@ class Document:
     def item(self, kind: str, index: int) -> Any:
         items = self.json.get(kind, [])
         if not 0 <= index < len(items):
-            raise self._source.fault(f"it refers to index {index} of {kind}, and has {len(items)}")
+            raise self._source.error(f"it refers to index {index} of {kind}, and has {len(items)}")
         return items[index]
 
     def _buffer(self, index: int) -> memoryview:
@@ -64,7 +64,7 @@ class Document:
                 return memoryview(embedded(uri))
             self._source.check_fits(self._source.assets.find(uri).stat().st_size * _GROWTH)
             return memoryview(self._source.assets.read(uri))
-        except Lost as loss:
+        except MissingAsset as loss:
             raise KdrenderError(f"{self._source.path}: the buffer {loss}") from None
 
     def view(self, index: int) -> memoryview:
@@ -108,7 +108,7 @@ class Document:
             shape = accessor["type"]
             width = 1 if shape == "SCALAR" else int(shape[-1]) ** (2 if shape.startswith("MAT") else 1)
             if accessor["count"] > _MOST_IMPLIED:
-                raise self._source.fault(
+                raise self._source.error(
                     f"an accessor with no data has {accessor['count']:,} elements, past the limit of {_MOST_IMPLIED:,}"
                 )
             self._source.check_fits(accessor["count"] * (width * _IMPLIED_BYTES + 16))
@@ -132,7 +132,7 @@ class Document:
             try:
                 mesh = DracoPy.decode(bytes(self.view(draco["bufferView"])))
             except (DracoPy.FileTypeException, DracoPy.EncodingFailedException, ValueError):
-                raise self._source.fault("its Draco data is damaged") from None
+                raise self._source.error("its Draco data is damaged") from None
             packed = {
                 name: np.asarray(mesh.get_attribute_by_unique_id(key)["data"])
                 for name, key in draco["attributes"].items()

@@ -6,7 +6,7 @@ from typing import Any
 
 from kdrender.checks import LARGEST, Triple, one_of, triple
 from kdrender.description.light import Light
-from kdrender.description.material import BLACK, RGB, WHITE, Bitmap, Map, Material
+from kdrender.description.material import BLACK, RGB, WHITE, Bitmap, Material, TextureRef
 from kdrender.description.scene import FileCamera
 from kdrender.load.formats.gltf.accessors import Document, embedded, extension
 from kdrender.load.source import Source
@@ -75,7 +75,7 @@ def _type(source: Source, given: dict[str, Any]) -> str:
     return "pbr" if share < 0.5 else "glass" if volume.get("thicknessFactor") else "thin_glass"
 
 
-def _map(source: Source, document: Document, info: dict[str, Any], channel: int, sets: list[int]) -> Map | None:
+def _map(source: Source, document: Document, info: dict[str, Any], channel: int, sets: list[int]) -> TextureRef | None:
     texture, placing = document.item("textures", info["index"]), extension(info, "KHR_texture_transform")
     index = extension(texture, "EXT_texture_webp").get("source", texture.get("source"))
     if index is None or not (bitmap := _bitmap(source, document, index)):
@@ -91,7 +91,7 @@ def _map(source: Source, document: Document, info: dict[str, Any], channel: int,
     cosine, sine = math.cos(turn), math.sin(turn)
     transform = cosine * across, sine * down, float(left), -sine * across, cosine * down, float(top)
     wrap = _WRAPS.get(sampler.get("wrapS", 0), "repeat"), _WRAPS.get(sampler.get("wrapT", 0), "repeat")
-    return Map(bitmap, channel, sets.index(uv_set), transform, wrap, sampler.get("magFilter") == _NEAREST)
+    return TextureRef(bitmap, channel, sets.index(uv_set), transform, wrap, sampler.get("magFilter") == _NEAREST)
 
 
 def _bitmap(source: Source, document: Document, index: int) -> Bitmap | None:

@@ -9,12 +9,12 @@ import numpy as np
 from numpy.typing import NDArray
 from trimesh.transformations import quaternion_matrix
 
-from kdrender.description.scene import Look
+from kdrender.description.scene import SceneDescription
 from kdrender.image.tonemap import srgb
 from kdrender.load.assembly import placed_camera, placed_light
 from kdrender.load.formats.gltf.accessors import Document, extension
 from kdrender.load.formats.gltf.materials import camera_of, light_of, material_of
-from kdrender.load.graph import Node, census, check_placements, model_of_graph, places
+from kdrender.load.graph import SceneNode, check_placements, count_instanced, model_of_graph, places
 from kdrender.load.model import Channel, Mesh, Model, plain_material, rgba
 from kdrender.load.polygons import unstrip
 from kdrender.load.source import Source
@@ -42,7 +42,7 @@ _TRIANGLES, _STRIP, _FAN = 4, 5, 6
 def read(source: Source) -> Model:
     document = Document(source)
     if lacking := sorted(set(document.json.get("extensionsRequired", ())) - _SUPPORTED):
-        raise source.fault(f"it requires {' and '.join(lacking)}, which kdrender lacks", "export it again without that")
+        raise source.error(f"it requires {' and '.join(lacking)}, which kdrender lacks", "export it again without that")
     for name in document.json.get("extensionsUsed", ()):
         if name not in _SUPPORTED and not _UNSEEN.search(name):
             source.warn_once(f"the extension {name} is ignored, so the picture may differ from what was meant")
@@ -64,7 +64,7 @@ def _transform(translation: Any, rotation: Any, scale: Any) -> NDArray[np.float6
 
 class _Reading:
     def __init__(self, source: Source, document: Document) -> None:
-        self._source, self._document, self._look = source, document, Look()
+        self._source, self._document, self._description = source, document, SceneDescription()
         self._material, self._meshes = cache(self._new_material), cache(self._new_meshes)
         self._others = False  # points or lines were met
         self._drawn: dict[int, list[dict[str, Any]]] = {}  # each mesh's primitives that have triangles
@@ -72,9 +72,9 @@ class _Reading:
     def model(self) -> Model:
         document, name = self._document, str(self._source.path)
         given = document.json.get("nodes", [])
-        nodes = [Node(self._local(node)) for node in given]
+        nodes = [SceneNode(self._local(node)) for node in given]
 
-        def existing(indices: Iterable[int]) -> list[Node]:
+        def existing(indices: Iterable[int]) -> list[SceneNode]:
             return [nodes[index] for index in indices if document.item("nodes", index) is not None]
 
         for node, fields in zip(nodes, given, strict=True):
@@ -83,9 +83,9 @@ class _Reading:
         tops = orphans
         if document.json.get("scenes"):
             tops = document.item("scenes", document.json.get("scene", 0)).get("nodes", ())
-        root = Node(children=existing(tops))
-        everything = Node(children=[nodes[top] for top in orphans if "skins" in document.json] + root.children)
-        census(name, everything)
+        root = SceneNode(children=existing(tops))
+        everything = SceneNode(children=[nodes[top] for top in orphans if "skins" in document.json] + root.children)
+        count_instanced(name, everything)
         shown, world = places(root), places(everything)  # a joint may lie outside the scene
 
         cameras = []
@@ -99,11 +99,11 @@ class _Reading:
                 cameras.append((fields["camera"], placed_camera(camera, shown[node])))
             if light := extension(fields, "KHR_lights_punctual"):
                 lights = extension(document.json, "KHR_lights_punctual")["lights"]
-                self._look.file_lights.append(placed_light(light_of(lights[light["light"]]), shown[node]))
-        self._look.file_cameras = [camera for _, camera in sorted(cameras, key=lambda entry: entry[0])]
-        model = model_of_graph(name, root, self._look)
+                self._description.file_lights.append(placed_light(light_of(lights[light["light"]]), shown[node]))
+        self._description.file_cameras = [camera for _, camera in sorted(cameras, key=lambda entry: entry[0])]
+        model = model_of_graph(name, root, self._description)
         if self._others and not model.triangles:
-            raise self._source.fault("it is a point cloud or a line drawing, with no triangles", "export it as a mesh")
+            raise self._source.error("it is a point cloud or a line drawing, with no triangles", "export it as a mesh")
         if self._others:
             self._source.warn_once("its points and lines are left out")
         return model
@@ -117,7 +117,7 @@ class _Reading:
 
     def _fill(
         self,
-        node: Node,
+        node: SceneNode,
         fields: dict[str, Any],
         place: NDArray[np.float64],
         world_of: Callable[[int], NDArray[np.float64]],
@@ -150,8 +150,8 @@ class _Reading:
         material, sets = plain_material(colored), [0]
         if given is not None:
             material, sets = material_of(self._source, self._document, given)
-        self._look.materials.append(material)
-        return len(self._look.materials) - 1, sets
+        self._description.materials.append(material)
+        return len(self._description.materials) - 1, sets
 
     def _new_meshes(
         self, index: int, weights: tuple[float, ...], joints: NDArray[np.float64] | None = None
@@ -196,7 +196,7 @@ class _Reading:
         for name, channel in channels.items():
             self._source.check_indices(faces, len(channel.values))
             if channel.values.shape[1] != {"positions": 3, "normals": 3, "colors": 4}.get(name, 2):
-                raise self._source.fault(f"an accessor has the wrong type for {name}")
+                raise self._source.error(f"an accessor has the wrong type for {name}")
         return Mesh(**channels, materials=material)
 
     def _skinned(

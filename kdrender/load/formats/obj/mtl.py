@@ -10,9 +10,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kdrender.checks import LARGEST, Triple, triple
-from kdrender.description.material import BLACK, RGB, WHITE, Bitmap, Map, Material
+from kdrender.description.material import BLACK, RGB, WHITE, Bitmap, Material, TextureRef
 from kdrender.image.film import bands
-from kdrender.load.finder import Lost
+from kdrender.load.finder import MissingAsset
 from kdrender.load.model import plain_material, rgba
 from kdrender.load.source import Source
 from kdrender.load.text import decoded
@@ -45,7 +45,7 @@ def materials_named(source: Source, libraries: list[str], names: list[str], colo
             source.check_fits((path := source.assets.find(library)).stat().st_size * _GROWTH)
             for name, entry in _entries(source, path, decoded(source.assets.read(library))).items():
                 known.setdefault(name, entry)
-        except Lost as loss:
+        except MissingAsset as loss:
             source.warn_once(f"the material library {loss}")
             whole = False
     found = [known.get(name) or known.get(name.partition(" #")[0].strip()) for name in names]
@@ -58,7 +58,7 @@ def materials_named(source: Source, libraries: list[str], names: list[str], colo
 
 def _library_names(source: Source, line: str) -> list[str]:
     """A space may lie inside a name, or between two."""
-    with suppress(Lost):
+    with suppress(MissingAsset):
         source.assets.find(line)
         return [line]
     return [name.strip("\"' ") for name in re.split(r"(?i)(?<=\.mtl)[\"']?\s+", line) if name]
@@ -88,7 +88,7 @@ class _Entry:
         if all(re.fullmatch(_NUMBER, word) for word in words):
             return [min(max(float(word), 0), LARGEST) for word in words]
         if "," in rest:
-            raise self.source.fault(
+            raise self.source.error(
                 f"line {number} of {self.path.name} has a decimal comma", "export it again with decimal points"
             )
         self.source.warn_once(f"line {number} of {self.path.name} is ignored, since it does not hold numbers")
@@ -134,7 +134,7 @@ class _Entry:
         root = math.sqrt(0.08 * max(specular))  # Blender's scale, on which 0.5 is a plastic's 4%
         return replace(material, type="pbr", ior=(1 + root) / (1 - root)) if root and model >= 2 else material
 
-    def _map(self, key: str, name: str) -> Map | None:
+    def _map(self, key: str, name: str) -> TextureRef | None:
         rest, options = self.lines[key][1].partition(" #")[0], {}
         if trailing := re.search(r"\s(-bm\s+\S+)\s*$", rest):
             rest = f"{trailing[1]} {rest[: trailing.start()]}"
@@ -152,7 +152,7 @@ class _Entry:
         if name == "normal" and key != "norm":
             bitmap = _as_normals(bitmap, float(options.get("bm", [1])[0]), self.source.assets.textures)
         wrap = "clamp" if options.get("clamp") == ["on"] else "repeat"
-        return Map(bitmap, channel, transform=(across, 0, left, 0, down, 1 - down - up), wrap=(wrap, wrap))
+        return TextureRef(bitmap, channel, transform=(across, 0, left, 0, down, 1 - down - up), wrap=(wrap, wrap))
 
 
 def _as_normals(bitmap: Bitmap, strength: float, textures: TextureStore) -> Bitmap:

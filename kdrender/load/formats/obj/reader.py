@@ -8,7 +8,7 @@ from itertools import pairwise
 import numpy as np
 from trimesh.exchange.obj import load_obj
 
-from kdrender.description.scene import Look
+from kdrender.description.scene import SceneDescription
 from kdrender.load.formats.obj.mtl import materials_named
 from kdrender.load.model import Channel, Mesh, Model, flipped, rgba, white_level
 from kdrender.load.polygons import triangulate
@@ -42,7 +42,7 @@ class _Respelling:
                 source.check_commas(line, number := text.count("\n", 0, position) + 1)
                 if not line.endswith("\n"):
                     raise source.truncated(f"line {number} stops short") from None
-                raise source.fault(f"line {number} is malformed: {line.strip()[:40]}") from None
+                raise source.error(f"line {number} is malformed: {line.strip()[:40]}") from None
             position += len(line)
 
     def _statement_at(self, text: str, position: int) -> tuple[str, int, str]:
@@ -107,7 +107,7 @@ class _Respelling:
             index + count + 1 if index < 0 else index for index, count in zip(given, self.counts.values(), strict=True)
         ]
         if indices[0] < 1:
-            raise self._source.fault(f"a face has an index out of range ({given[0]})")
+            raise self._source.error(f"a face has an index out of range ({given[0]})")
         return self._corner.format(*(index if index > 0 else -1 for index in indices))
 
     def take_text(self) -> io.BytesIO:
@@ -119,7 +119,7 @@ class _Respelling:
 def read(source: Source) -> Model:
     spelt = _Respelling(source, decoded(source.whole(_GROWTH)))
     if not spelt.sizes:
-        raise source.point_cloud() if spelt.counts["v"] else source.fault("it has no triangles", "export it as a mesh")
+        raise source.point_cloud() if spelt.counts["v"] else source.error("it has no triangles", "export it as a mesh")
     try:
         (found,) = load_obj(spelt.take_text(), skip_materials=True)["geometry"].values() if spelt.counts["v"] else [{}]
         vertices, faces, uvs = found["vertices"], found["faces"], found["visual"].uv if spelt.textured else None
@@ -127,7 +127,7 @@ def read(source: Source) -> Model:
         if spelt.textured and uvs is None:
             raise IndexError
     except (IndexError, KeyError, AttributeError):
-        raise source.fault("a face has an index out of range") from None
+        raise source.error("a face has an index out of range") from None
 
     sizes = np.array(spelt.sizes)
     firsts = np.concatenate([[0], np.cumsum(sizes - 2)])
@@ -149,4 +149,4 @@ def read(source: Source) -> Model:
         materials=np.repeat(np.array([numbers.get(name, 0) for name in spelt.uses.values()], np.int32), spans),
     )
     materials = materials_named(source, spelt.libraries, list(used), spelt.colored)
-    return Model.of(str(source.path), [mesh], Look("+Y", materials))
+    return Model.of(str(source.path), [mesh], SceneDescription("+Y", materials))

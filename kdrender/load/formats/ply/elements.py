@@ -74,7 +74,7 @@ def read_elements(source: Source) -> Ply:
 
 def _header(source: Source, text: str) -> Ply:
     if not text.lstrip().lower().startswith("ply"):
-        raise source.fault("it does not start as a PLY file does", "check that its ending suits its format")
+        raise source.error("it does not start as a PLY file does", "check that its ending suits its format")
     ply, order, element = Ply({}, []), "=", Element(0)
     for number, line in enumerate(text.split("\n"), 1):
         try:
@@ -94,7 +94,7 @@ def _header(source: Source, text: str) -> Ply:
                 case ["end_header"]:
                     return ply
         except (KeyError, ValueError):
-            raise source.fault(f"line {number} of its header is malformed: {line.strip()[:40]}") from None
+            raise source.error(f"line {number} of its header is malformed: {line.strip()[:40]}") from None
     raise source.truncated("its header has no end")
 
 

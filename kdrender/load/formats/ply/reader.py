@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from kdrender.description.material import WHITE, Map, Material
-from kdrender.description.scene import Look
+from kdrender.description.material import WHITE, Material, TextureRef
+from kdrender.description.scene import SceneDescription
 from kdrender.load.formats.ply.elements import Column, Element, Ply, read_elements
 from kdrender.load.model import Channel, Mesh, Model, flipped, plain_material, rgba, white_level
 from kdrender.load.polygons import triangulate, unstrip
@@ -52,9 +52,9 @@ def model_of_ply(source: Source, ply: Ply) -> Model:
     strips = not ply.elements.get("face", absent).count
     face = ply.elements.get("tristrips" if strips else "face", absent)
     if not vertex.count or not _spelling(vertex, _POSITIONS):
-        raise source.fault("it has no vertices with x, y and z, and so no triangles", "export it as a mesh")
+        raise source.error("it has no vertices with x, y and z, and so no triangles", "export it as a mesh")
     if not face.count or not (indices := _spelling(face, _INDICES)):
-        raise source.point_cloud() if not face.count else source.fault("its faces have no vertex_indices")
+        raise source.point_cloud() if not face.count else source.error("its faces have no vertex_indices")
 
     records = _records(vertex)
     spellings: dict[str, Any] = {"positions": _POSITIONS, "normals": _NORMALS, "uvs": _UVS, "colors": _COLORS}
@@ -99,7 +99,9 @@ def model_of_ply(source: Source, ply: Ply) -> Model:
             parts["materials"] = columns["texnumber"].values[polygons].astype(np.int32).clip(0, len(bitmaps) - 1)
         return Mesh(**parts)
 
-    materials = [Material(color=WHITE, maps={"color": Map(bitmap)} if bitmap else {}) for bitmap in bitmaps]
-    look = Look("+Y", materials or [plain_material("colors" in converters or bool(face_colors))])
+    materials = [Material(color=WHITE, maps={"color": TextureRef(bitmap)} if bitmap else {}) for bitmap in bitmaps]
+    description = SceneDescription("+Y", materials or [plain_material("colors" in converters or bool(face_colors))])
     triangles = sum(int(np.maximum(chunk[indices[0]].sizes - 2, 0).sum()) for chunk in face.chunks(indices))
-    return Model(str(source.path), lambda: map(mesh, face.chunks([*indices, *face_colors, *extras])), triangles, look)
+    return Model(
+        str(source.path), lambda: map(mesh, face.chunks([*indices, *face_colors, *extras])), triangles, description
+    )
