@@ -6,11 +6,13 @@ import numbers
 import os
 import re
 from collections.abc import Callable, Iterable, Mapping
+from dataclasses import field, fields
 from typing import Any
 
 from kdrender.errors import UsageError
 
 Triple = tuple[float, float, float]
+Check = Callable[[Any], Any]
 
 
 LONGEST_SIDE = 32768
@@ -129,7 +131,7 @@ def _shown(value: Any) -> str:
     return f'the text "{text}"' if looks_right else text
 
 
-def checked(given: Mapping[str, Any], checks: Mapping[str, Callable[[Any], Any]], where: str = "") -> dict[str, Any]:
+def checked(given: Mapping[str, Any], checks: Mapping[str, Check], where: str = "") -> dict[str, Any]:
     """The values that were given, each in its one proper form. `where` leads every complaint."""
     values = {}
     for name, value in given.items():
@@ -141,12 +143,16 @@ def checked(given: Mapping[str, Any], checks: Mapping[str, Callable[[Any], Any]]
                 values[name] = checks[name](value)
         except (ValueError, TypeError, OverflowError) as error:
             raise UsageError(f"{where}{name} {error}, not {_shown(value)}") from None
-    if "eye" in values and values.keys() & {"azimuth", "elevation"}:
-        raise UsageError(f"{where}eye already fixes the direction; leave out either it, or azimuth and elevation")
-    if "eye" in values and values["eye"] == values.get("target"):
-        raise UsageError(f"{where}eye lies on its target; move one of them")
     return values
 
 
-def check_one(name: str, value: Any, check: Callable[[Any], Any]) -> Any:
+def check_one(name: str, value: Any, check: Check) -> Any:
     return checked({name: value}, {name: check}).get(name)
+
+
+def checked_field(default: Any, check: Check, **metadata: Any) -> Any:
+    return field(default=default, metadata={"check": check, **metadata})
+
+
+def checks_of(record: type) -> dict[str, Check]:
+    return {member.name: member.metadata["check"] for member in fields(record) if "check" in member.metadata}

@@ -3,19 +3,31 @@
 import os
 import subprocess
 import sys
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
+from pathlib import Path
+from subprocess import PIPE
 
 
-def run_module(module: str, arguments: Sequence[str], options: Sequence[str] = ()) -> bytes:
+def start_module(
+    module: str, arguments: Sequence[str], options: Sequence[str] = (), without: Collection[str] = ()
+) -> "subprocess.Popen[bytes]":
+    """Its three streams are pipes. `without` names variables of the environment."""
+    home = str(Path(__file__).parents[1])  # perhaps found through the current folder, which is otherwise left out
+    search = [folder or home for folder in sys.path if folder or home not in sys.path]
+    environment = {name: value for name, value in os.environ.items() if name not in without}
+    environment |= {"PYTHONPATH": os.pathsep.join(search), "OPENBLAS_NUM_THREADS": "1"}
+    command = [sys.executable, "-P", "-W", "ignore", *options, "-m", module, *arguments]
+    return subprocess.Popen(command, env=environment, stdin=PIPE, stdout=PIPE, stderr=PIPE)
+
+
+def run_module(module: str, arguments: Sequence[str]) -> bytes:
     """Returns its output, or raises ChildProcessError with the last line of its errors."""
-    search = os.pathsep.join(filter(None, sys.path))
-    command = [sys.executable, "-P", *options, "-m", module, *arguments]
-    run = subprocess.run(
-        command, env=os.environ | {"PYTHONPATH": search}, stdin=subprocess.DEVNULL, capture_output=True
-    )
-    if run.returncode:
-        errors = run.stderr.decode(errors="replace").strip()
-        error = ChildProcessError(errors.rpartition("\n")[2] or f"status {run.returncode}")
-        error.add_note(errors)
-        raise error
-    return run.stdout
+    with start_module(module, arguments) as process:
+        try:
+            output, errors = process.communicate()
+        finally:
+            process.kill()
+    if process.returncode:
+        last = errors.decode(errors="replace").strip().rpartition("\n")[2]
+        raise ChildProcessError(last or f"status {process.returncode}")
+    return output

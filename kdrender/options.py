@@ -1,59 +1,69 @@
-"""Every option, with its default and its check. Flags, keywords and scene files all come through here."""
+"""Every option, once. Its flag, its key in a scene file and its place in a checkpoint all follow from its field."""
 
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field, fields
-from typing import Any
+import os
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, fields
+from typing import Any, NamedTuple
 
+from kdrender import checks
 from kdrender.checks import (
+    Check,
     Triple,
+    checked,
+    checked_field,
+    checks_of,
     color,
-    device,
     duration,
     number,
     one_of,
     path_text,
     positive,
     reflectance,
-    resolution,
     size,
     switch,
     triple,
     whole,
 )
-from kdrender.description.axes import up_axis
+from kdrender.description.axes import UP_AXES, up_axis
+from kdrender.description.presets import MATERIAL_PRESETS
+from kdrender.description.scene import SceneDescription
+from kdrender.errors import UsageError
+from kdrender.image.aovs import AOV_FORMATS, AOVS
+from kdrender.image.tonemap import TONE_MAPS
+from kdrender.optics.camera import Camera
+from kdrender.optics.lens import FILTERS
 
 SHADINGS = ("auto", "flat", "smooth")
-PRESET_NAMES = ("clay", "plastic", "metal", "gold", "glass")
-AOVS = ("albedo", "normal", "depth", "distance", "mask", "face", "steps", "tests")
-AOV_FORMATS = ("exr", "npy", "png")
-
-# The options that a scene file has in [render] and [camera]. A `.kdt` can set no others.
-RENDER_KEYS = (
-    "resolution",
-    "spp",
-    "bounces",
-    "seed",
-    "filter",
-    "clamp",
-    "background",
-    "ground",
-    "exposure",
-    "tonemap",
-    "denoise",
-)
-CAMERA_KEYS = ("eye", "target", "fov", "azimuth", "elevation", "zoom", "ortho", "aperture", "focus")
-
-MESH_SUFFIXES = (".obj", ".ply", ".stl", ".off", ".gltf", ".glb", ".3mf", ".dae")
-
 MOST_SAMPLES = 1 << 24
 MOST_FRAMES = 1_000_000
 
-# The studio's view and colours.
+# The studio's view and backdrop.
 AZIMUTH, ELEVATION, FOV = 30.0, 20.0, 30.0
 BACKDROP = "#f4f4f5"
 
 
-def background(value: Any) -> Triple | str:
+class Option(NamedTuple):
+    help: str  # an option without any has no flag
+    metavar: str | tuple[str, ...] = ""  # a tuple lists the choices. A switch has none
+    table: str | None = None  # of a scene file. A `.kdt` can set no other options
+    changes_film: bool = True  # so that a checkpoint is refused if it differs
+    is_text: bool = False  # its flag's value stays text, even if it looks like a number
+    spelling: str = ""  # of its flag, where that is more than its name
+
+
+def option(default: Any, check: Check, metavar: str | tuple[str, ...], help: str, **details: Any) -> Any:
+    return checked_field(default, check, option=Option(help, metavar, **details))
+
+
+def choice(default: str | None, names: Iterable[str], help: str, **details: Any) -> Any:
+    return option(default, one_of(*names), tuple(names), help, **details)
+
+
+def toggle(help: str, **details: Any) -> Any:
+    return option(False, switch, "", help, **details)
+
+
+def _background(value: Any) -> Triple | str:
     if isinstance(value, str) and not value.startswith("#"):
         if value not in ("transparent", "sky"):
             raise ValueError("must be transparent, sky, three linear numbers, or sRGB as #rrggbb")
@@ -61,82 +71,156 @@ def background(value: Any) -> Triple | str:
     return color(value)
 
 
-def ortho(value: Any) -> float | str:
+def _ortho(value: Any) -> float | str:
     return one_of("auto")(value) if isinstance(value, str) else positive(value)
 
 
-def aov_names(value: Any) -> tuple[str, ...]:
+def _aov_names(value: Any) -> tuple[str, ...]:
     names = value.split(",") if isinstance(value, str) else value if isinstance(value, Iterable) else [value]
     return tuple(dict.fromkeys(map(one_of(*AOVS), names)))
 
 
-def _option(default: Any, check: Callable[[Any], Any]) -> Any:
-    return field(default=default, metadata={"check": check})
-
-
-def camera_name(value: Any) -> str | int:
+def _camera_name(value: Any) -> str | int:
     return value if isinstance(value, str) else whole(0, 1 << 31)(value)
+
+
+def _camera(value: Any) -> Camera:
+    if not isinstance(value, Camera):
+        raise ValueError("must be a kdrender.Camera")
+    return value
+
+
+def _cameras(value: Any) -> tuple[Camera, ...] | str:
+    if isinstance(value, str | os.PathLike):
+        return path_text(value)
+    if not isinstance(value, Iterable) or not (cameras := tuple(map(_camera, value))):
+        raise ValueError("must be a camera file, or one or more kdrender.Camera")
+    return cameras
+
+
+def _cluster(value: Any) -> Any:
+    if not (value and isinstance(value, str)) and not hasattr(value, "scheduler_info"):
+        raise ValueError("must be a scheduler's address, or a distributed.Client")
+    return value
 
 
 @dataclass(frozen=True)
 class CommonOptions:
-    workers: int | None = _option(None, whole(1, 4096))
-    device: str = _option("cpu", device)
-    up: str | None = _option(None, up_axis)
-    asset_root: str | None = _option(None, path_text)
-    max_memory: float | None = _option(None, size)
-    tmp_dir: str | None = _option(None, path_text)
+    workers: int | None = option(
+        None,
+        whole(1, 4096),
+        "N",
+        "Processes to use. [default: every core]",
+        changes_film=False,
+        spelling="-j --workers",
+    )
+    device: str = option(
+        "cpu", checks.device, "cpu|cuda|cuda:N", "Work on the CPU, or on an NVIDIA GPU.", changes_film=False
+    )
+    up: str | None = option(None, up_axis, UP_AXES, "The axis that points up. [default: +Z for STL and 3MF, else +Y]")
+    asset_root: str | None = option(
+        None,
+        path_text,
+        "DIR",
+        "Let a model read textures anywhere in this folder, as well as in its own.",
+        changes_film=False,
+    )
+    max_memory: float | None = option(
+        None,
+        size,
+        "SIZE",
+        "For a build's processes together, such as 2G. [default: half of what is free]",
+        changes_film=False,
+    )
+    tmp_dir: str | None = option(
+        None, path_text, "DIR", "Where scratch data goes. [default: beside the output]", changes_film=False
+    )
 
 
 @dataclass(frozen=True)
 class BuildOptions(CommonOptions):
-    offset_bits: int = _option(32, whole(12, 32))
+    offset_bits: int = option(
+        32, whole(12, 32), "N", "Narrow the offsets' reach (12 to 32), so that small trees get extensions."
+    )
 
 
 @dataclass(frozen=True)
 class RenderOptions(CommonOptions):
-    """None leaves the choice to the scene, or to the studio."""
+    """None leaves the choice to the scene, or to the studio. Each also has its line in `api/keywords.py`."""
 
-    resolution: tuple[int, int] = _option((800, 600), resolution)
-    spp: int = _option(64, whole(0, MOST_SAMPLES))
-    bounces: int = _option(12, whole(0, 1024))
-    seed: int = _option(0, whole(0, (1 << 64) - 1))
-    filter: str = _option("gaussian", one_of("box", "gaussian"))
-    clamp: float | None = _option(None, positive)
-    time_limit: float | None = _option(None, duration)
-    stats: bool = _option(False, switch)
+    resolution: tuple[int, int] = option(
+        (800, 600), checks.resolution, "N|WxH", "Width and height in pixels.", table="render"
+    )
+    spp: int = option(64, whole(0, MOST_SAMPLES), "N", "Samples a pixel.", table="render", changes_film=False)
+    bounces: int = option(12, whole(0, 1024), "N", "Scattering events; 1 is direct light only.", table="render")
+    seed: int = option(0, whole(0, (1 << 64) - 1), "N", "Another seed gives other noise.", table="render")
+    filter: str = choice("gaussian", FILTERS, "The pixel filter.", table="render")
+    clamp: float | None = option(
+        None, positive, "LIMIT", "Dim samples above this radiance: less noise, some bias.", table="render"
+    )
+    time_limit: float | None = option(
+        None, duration, "TIME", "Stop sampling an image after this long, such as 30s or 2h.", changes_film=False
+    )
+    stats: bool = toggle("Print rays a second, nodes and triangles a ray, and time by stage.", changes_film=False)
 
-    eye: Triple | None = _option(None, triple)
-    target: Triple | None = _option(None, triple)
-    fov: float = _option(FOV, number(1e-6, 180, exclusive=True))
-    azimuth: float | None = _option(None, number())
-    elevation: float | None = _option(None, number(-90, 90))
-    zoom: float = _option(1.0, number(1e-6, 1e6))
-    ortho: float | str | None = _option(None, ortho)
-    aperture: float = _option(0.0, number(0))
-    focus: float | None = _option(None, positive)
-    file_camera: str | int | None = _option(None, camera_name)
+    eye: Triple | None = option(None, triple, "X,Y,Z", "Where the camera stands.", table="camera")
+    target: Triple | None = option(None, triple, "X,Y,Z", "What it looks at. [default: the model]", table="camera")
+    fov: float = option(
+        FOV, number(1e-6, 180, exclusive=True), "DEGREES", "The vertical field of view.", table="camera"
+    )
+    azimuth: float | None = option(
+        None, number(), "DEGREES", f"Around the model; 0 is its front. [default: {AZIMUTH:g}]", table="camera"
+    )
+    elevation: float | None = option(
+        None, number(-90, 90), "DEGREES", f"Above the horizon. [default: {ELEVATION:g}]", table="camera"
+    )
+    zoom: float = option(1.0, number(1e-6, 1e6), "FACTOR", "Magnify without moving the eye.", table="camera")
+    ortho: float | str | None = option(
+        None, _ortho, "HEIGHT|auto", "An orthographic view, this high in model units.", table="camera"
+    )
+    aperture: float = option(
+        0.0, number(0), "RADIUS", "The lens's radius in model units, for depth of field.", table="camera"
+    )
+    focus: float | None = option(
+        None, positive, "DISTANCE", "The distance that is sharp. [default: the target's]", table="camera"
+    )
+    file_camera: str | int | None = option(
+        None, _camera_name, "NAME|INDEX", "Look through one of the mesh file's own cameras.", is_text=True
+    )
 
-    hdri: str | None = _option(None, path_text)
-    hdri_rotation: float | None = _option(None, number())
-    hdri_strength: float | None = _option(None, number(0))
-    file_lights: bool = _option(False, switch)
-    background: Triple | str | None = _option(None, background)
-    ground: bool | None = _option(None, switch)
-    material: str | None = _option(None, one_of(*PRESET_NAMES))
-    color: Triple | None = _option(None, reflectance)
-    shading: str = _option("auto", one_of(*SHADINGS))
-    wireframe: bool = _option(False, switch)
-    exposure: float = _option(0.0, number(-60, 60))
-    tonemap: str = _option("neutral", one_of("neutral", "agx", "none"))
-    denoise: bool = _option(False, switch)
+    hdri: str | None = option(None, path_text, "FILE", "Light the scene with a .hdr or .exr environment map.")
+    hdri_rotation: float | None = option(None, number(), "DEGREES", "Turn the map about the up axis.")
+    hdri_strength: float | None = option(None, number(0), "FACTOR", "Scale its light.")
+    file_lights: bool = toggle("Use the mesh file's own lights.")
+    background: Triple | str | None = option(
+        None, _background, "COLOR|transparent|sky", "A colour is '#rrggbb' or linear R,G,B.", table="render"
+    )
+    ground: bool | None = option(
+        None, switch, "", "A ground that only catches shadows.", table="render", spelling="--ground/--no-ground"
+    )
+    material: str | None = choice(None, MATERIAL_PRESETS, "Replace the materials.")
+    color: Triple | None = option(None, reflectance, "COLOR", "Replace the base colours.")
+    shading: str = choice("auto", SHADINGS, "auto is smooth on curves and sharp at creases.")
+    wireframe: bool = toggle("Draw the triangles' edges.")
+    denoise: bool = toggle("Remove noise with Intel Open Image Denoise.", table="render")
+    exposure: float = option(
+        0.0, number(-60, 60), "STOPS", "Brighten or darken the picture.", table="render", changes_film=False
+    )
+    tonemap: str = choice(
+        "neutral", TONE_MAPS, "How bright light is fitted to the display.", table="render", changes_film=False
+    )
 
-    aov: tuple[str, ...] = _option((), aov_names)
-    turntable: int | None = _option(None, whole(1, MOST_FRAMES))
-    views: int | None = _option(None, whole(1, MOST_FRAMES))
-    normalize: bool = _option(False, switch)
-
-    checkpoint: str | None = _option(None, path_text)
+    aov: tuple[str, ...] = option(
+        (), _aov_names, "LIST", f"Also write these, named as out.depth.exr: {','.join(AOVS)}.", changes_film=False
+    )
+    turntable: int | None = option(
+        None, whole(1, MOST_FRAMES), "N", "Frames of one turn around the model.", changes_film=False
+    )
+    views: int | None = option(None, whole(1, MOST_FRAMES), "N", "Cameras spread over the whole sphere.")
+    normalize: bool = toggle("Give cameras and depths as if the model were centred, with a longest side of 1.")
+    checkpoint: str | None = option(
+        None, path_text, "FILE", "Save progress here, and resume from it.", changes_film=False
+    )
 
     @property
     def building(self) -> BuildOptions:
@@ -144,18 +228,53 @@ class RenderOptions(CommonOptions):
 
 
 @dataclass(frozen=True)
+class RequestOptions:
+    """Those that are used up in making a `Request`."""
+
+    samples: int | None = option(None, whole(0, MOST_SAMPLES), "N", "Another name for --spp.")
+    camera: Camera | None = option(None, _camera, "", "")
+    cameras: tuple[Camera, ...] | str | None = option(None, _cameras, "FILE", "Render each frame of a transforms.json.")
+    cluster: Any = option(None, _cluster, "ADDRESS", "Render on this Dask scheduler's workers.", is_text=True)
+
+
+@dataclass(frozen=True)
 class FileOptions:
     """Those of `kdrender render` that have no keyword in Python."""
 
-    output: str | None = _option(None, path_text)
-    aov_format: str = _option("exr", one_of(*AOV_FORMATS))
-    fps: float = _option(25.0, number(0.01, 240))
-    export_cameras: str | None = _option(None, path_text)
-    timeout: float | None = _option(None, duration)
-    skip_existing: bool = _option(False, switch)
-    keep_going: bool = _option(False, switch)
-    report: str | None = _option(None, path_text)
+    output: str | None = option(
+        None, path_text, "FILE", "PNG, JPEG, WebP, EXR, GIF or MP4. [default: NAME.png here]", spelling="-o --output"
+    )
+    aov_format: str = choice("exr", AOV_FORMATS, "The AOVs' kind of file.")
+    fps: float = option(25.0, number(0.01, 240), "RATE", "Frames a second of a GIF, WebP or MP4.")
+    export_cameras: str | None = option(None, path_text, "FILE", "Write the cameras as a transforms.json.")
+    skip_existing: bool = toggle("Skip a model, or a numbered frame, whose outputs all exist.")
+    keep_going: bool = toggle("Carry on past a model that fails.")
+    timeout: float | None = option(
+        None, duration, "TIME", "Fail a model whose work takes longer than this in all, such as 90s."
+    )
+    report: str | None = option(None, path_text, "FILE", "Write a line of JSON as each input ends.")
 
 
-def checks_of(options: type) -> dict[str, Callable[[Any], Any]]:
-    return {option.name: option.metadata["check"] for option in fields(options)}
+def options_of(record: type) -> dict[str, Option]:
+    return {member.name: member.metadata["option"] for member in fields(record)}
+
+
+def checks_in(*tables: str) -> dict[str, Check]:
+    """Of the options in these tables of a scene file."""
+    options = options_of(RenderOptions)
+    return {name: check for name, check in checks_of(RenderOptions).items() if options[name].table in tables}
+
+
+def check_camera(values: Mapping[str, Any]) -> None:
+    if "eye" in values and values.keys() & {"azimuth", "elevation"}:
+        raise UsageError("eye already fixes the direction; leave out either it, or azimuth and elevation")
+    if "eye" in values and values["eye"] == values.get("target"):
+        raise UsageError("eye lies on its target; move one of them")
+
+
+def stored_options(description: SceneDescription) -> dict[str, Any]:
+    """A file is data: it says how the picture looks, and never what is read, written or run."""
+    allowed = checks_in("render", "camera")
+    values = checked({name: value for name, value in description.options.items() if name in allowed}, allowed)
+    check_camera(values)
+    return values

@@ -2,18 +2,19 @@
 
 import os
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack
 
+from kdrender.api.keywords import BuildKeywords
 from kdrender.api.scene import Scene
 from kdrender.builder.files import build_scene
-from kdrender.checks import check_one, checked, path_text
+from kdrender.checks import check_one, checked, checks_of, path_text
 from kdrender.errors import UsageError
 from kdrender.files import check_spared, check_writable
-from kdrender.options import MESH_SUFFIXES, BuildOptions, checks_of
-from kdrender.progress import phase
+from kdrender.load.formats import MESH_SUFFIXES
+from kdrender.options import BuildOptions
 
 
-def build(source: Any, target: str | os.PathLike[str] | None = None, **options: Any) -> Scene:
+def build(source: Any, target: str | os.PathLike[str] | None = None, **options: Unpack[BuildKeywords]) -> Scene:
     """Build the tree for a mesh file, a `trimesh.Trimesh` or a `trimesh.Scene`, and write it to `target`.
 
     With no target, no file is left behind. The options are listed in `docs/python.md`.
@@ -28,14 +29,3 @@ def build(source: Any, target: str | os.PathLike[str] | None = None, **options: 
         if path.suffix.lower() in (*MESH_SUFFIXES, ".toml"):
             raise UsageError(f"{path}: this is a model's name, and a tree is to be written; end it in .kdt")
     return Scene(build_scene(source, path, chosen))
-
-
-def warm_up() -> None:
-    """Compile every kernel into the cache."""
-    from kdrender.lanes.compile import cpu_entries
-
-    entries = cpu_entries()
-    with phase("compiling", len(entries), "kernels") as advance:
-        for kernel in entries:
-            kernel.compile()
-            advance(1)

@@ -2,26 +2,32 @@
 
 from collections.abc import Iterator
 from contextlib import closing
-from typing import Any
+from typing import Any, Unpack
 
 from kdrender.api.frame import Frame
+from kdrender.api.keywords import RenderKeywords
+from kdrender.api.scene import Scene
 from kdrender.errors import UsageError, warn
 from kdrender.session.request import Request
 from kdrender.session.session import Session
 
 
-def render(source: Any, **options: Any) -> Frame:
+def render(source: Any, **options: Unpack[RenderKeywords]) -> Frame:
     """Path-trace a `Scene`, a `.kdt`, or anything that `build` takes. The options are listed in `docs/python.md`."""
     request = Request.of(options)
     if request.frames > 1:
         raise UsageError("these options ask for several frames; call render_views")
-    (frame,) = _frames(Session(source, request))
+    (frame,) = _frames(_session(source, request))
     return frame
 
 
-def render_views(source: Any, **options: Any) -> Iterator[Frame]:
+def render_views(source: Any, **options: Unpack[RenderKeywords]) -> Iterator[Frame]:
     """As `render`, with `views=`, `turntable=` or `cameras=`. Frames come in order, each as soon as it is finished."""
-    return _frames(Session(source, Request.of(options)))
+    return _frames(_session(source, Request.of(options)))
+
+
+def _session(source: Any, request: Request) -> Session:
+    return Session(source._mapped if isinstance(source, Scene) else source, request)
 
 
 def _frames(session: Session) -> Iterator[Frame]:
@@ -31,8 +37,8 @@ def _frames(session: Session) -> Iterator[Frame]:
         while session.failures:
             warn(str(session.failures.pop(0)))
 
-    with closing(session.frames()) as frames:
-        for frame in frames:
+    with closing(session.images()) as images:
+        for image in images:
             tell()
-            yield frame
+            yield Frame(*image, session.finish)
     tell()

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from kdrender.batch.paths import FrameFiles
 from kdrender.files import real, replacing
+from kdrender.image.aovs import AOVS
 from kdrender.integrator.config import View
 from kdrender.load.camera_file import OPENGL, ORTHOGRAPHIC
 from kdrender.optics.camera import Camera
@@ -27,7 +28,7 @@ def write_transforms(
         matrix = np.eye(4)
         matrix[:3] = np.column_stack([np.eye(3), np.negative(first.centre)]) / first.unit
         top["normalization"] = {"center": first.centre, "scale": 1 / first.unit, "matrix": matrix.tolist()}
-    if any(files.aovs[name].suffix == ".png" for name in files.aovs.keys() & {"depth", "distance"}):
+    if any(path.suffix == ".png" and AOVS[name].is_length for name, path in files.aovs.items()):
         top["integer_depth_scale"] = depth_scale
     top["frames"] = [
         _paths(files, path.parent) | lens | _matrices(view.camera)

@@ -13,7 +13,8 @@ from kdrender.errors import DeviceError, KdrenderError, printable
 from kdrender.files import check_spared, check_writable, make_folders, nearest_folder, sparing_inputs
 from kdrender.image.animation import AnimationWriter, check_animation
 from kdrender.image.aovs import depth_scale_for, write_aov
-from kdrender.image.write import check_format
+from kdrender.image.formats import check_format, format_of
+from kdrender.image.write import write_image
 from kdrender.session.request import Request
 
 if TYPE_CHECKING:
@@ -38,8 +39,9 @@ class JobResult:
 def check_kind(path: Path, output_paths: OutputPaths, resolutions: set[tuple[int, int]], transparent: bool) -> None:
     if output_paths.animated:
         check_animation(path, resolutions, transparent)
-    for resolution in resolutions if output_paths.lit and not output_paths.animated else ():
-        check_format(path, resolution, transparent)
+    elif output_paths.lit:
+        for resolution in resolutions:
+            check_format(path, resolution, transparent)
 
 
 def render_files(
@@ -54,7 +56,7 @@ def render_files(
     from kdrender.session.session import Session
 
     defaults: dict[str, Any] = {"tmp_dir": str(nearest_folder(image))}
-    if image.suffix.lower() == ".gif" and request.given.get("background") == "transparent":
+    if (kind := format_of(image)) and kind.alpha_levels == 2 and request.given.get("background") == "transparent":
         defaults["ground"] = False  # a GIF would turn its shadow into a black blot
     with sparing_inputs(outputs):
         session = Session(source.path, replace(request, given=defaults | request.given))
@@ -84,16 +86,18 @@ def _write_frames(
     with ExitStack() as stack:
         animation = stack.enter_context(closing(AnimationWriter(nearest_folder(movie)))) if movie else None
         try:
-            for frame in stack.enter_context(closing(session.frames(list(wanted)))):
+            for frame in stack.enter_context(closing(session.images(list(wanted)))):
                 if animation is not None:
                     animation.add(session.finish.picture(frame.color, frame.alpha))
                 elif output_paths.lit:
-                    frame.save(make_folders(waiting[0].image))
+                    write_image(make_folders(waiting[0].image), frame.color, frame.alpha, session.finish)
                     started = time.monotonic()
                 for name, path in waiting[0].aovs.items():
                     write_aov(make_folders(path), name, frame.aovs[name], depth_scale)
-                result.reached += [frame.spp] if session.options.time_limit else []
-                result.stats += [frame.stats] if frame.stats else []
+                if session.options.time_limit:
+                    result.reached.append(frame.spp)
+                if frame.stats:
+                    result.stats.append(frame.stats)
                 frame = None
                 result.outputs += waiting.popleft().own
             if movie and animation:
@@ -107,7 +111,7 @@ def _write_frames(
                 animation.write(make_folders(unfinished(movie)), output_paths.fps)
                 _say_kept(unfinished(movie), f"{len(animation)} frames")
             elif not movie and waiting and (frame := frame or session.unfinished()):
-                frame.save(make_folders(unfinished(waiting[0].image)))
+                write_image(make_folders(unfinished(waiting[0].image)), frame.color, frame.alpha, session.finish)
                 _say_kept(unfinished(waiting[0].image), f"{frame.spp} samples a pixel or more")
             raise
 

@@ -8,8 +8,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from kdrender.errors import KdrenderError, UsageError, warn
-from kdrender.image.animation import ANIMATED
-from kdrender.options import MESH_SUFFIXES, FileOptions
+from kdrender.image.formats import format_of
+from kdrender.load.formats import MESH_SUFFIXES
+from kdrender.options import FileOptions
 from kdrender.session.request import Request
 
 _FIELD = re.compile(r"\{(model|ext|frame)\}")
@@ -93,8 +94,12 @@ class OutputPaths:
 
     @property
     def animated(self) -> bool:
-        suffix = Path(self.image).suffix.lower()
-        return suffix in ANIMATED and (suffix != ".webp" or (self.frames > 1 and "{frame}" not in self.image))
+        kind = format_of(Path(self.image))
+        return bool(kind and kind.animated and (not kind.still or self._frames_share_a_name))
+
+    @property
+    def _frames_share_a_name(self) -> bool:
+        return self.frames > 1 and "{frame}" not in self.image
 
     @property
     def makes_folders(self) -> bool:
@@ -107,10 +112,11 @@ class OutputPaths:
 
     def files(self, source: Input, frame: int) -> FrameFiles:
         image = self._filled(self.image, source, frame)
-        stem = image.stem + f".{frame:04}" * (self.frames > 1 and "{frame}" not in self.image)
+        stem = f"{image.stem}.{frame:04}" if self._frames_share_a_name else image.stem
         aovs = {name: image.parent / f"{stem}.{name}.{self.aov_format}" for name in self.aovs}
         cameras = self._filled(self.cameras, source, frame) if self.cameras else None
-        return FrameFiles(image, aovs, cameras, [image] * (self.lit and not self.animated) + [*aovs.values()])
+        own = [image, *aovs.values()] if self.lit and not self.animated else [*aovs.values()]
+        return FrameFiles(image, aovs, cameras, own)
 
     def outputs(self, source: Input, frames: int | None = None) -> list[Path]:
         """Of all frames, or of the first few."""
@@ -127,9 +133,11 @@ class OutputPaths:
 
     def _outputs(self, source: Input, frames: int) -> Iterator[Path]:
         for files in (self.files(source, frame) for frame in range(frames)):
-            yield from [files.image] * self.lit
+            if self.lit:
+                yield files.image
             yield from files.aovs.values()
-            yield from [files.cameras] if files.cameras else []
+            if files.cameras:
+                yield files.cameras
 
 
 def all_exist(paths: Iterable[Path]) -> bool:

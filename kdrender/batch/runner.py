@@ -22,6 +22,7 @@ from kdrender.errors import (
     warnings_to,
 )
 from kdrender.files import check_writable, content_mark, identity, nearest_folder, open_regular, part_file, sweep
+from kdrender.lanes.device import CPU
 from kdrender.load.mentions import files_in, images_named
 from kdrender.options import FileOptions
 from kdrender.pool.executor import Executor, TaskLost, Work
@@ -186,10 +187,10 @@ class _ModelJob:
 
     def start(self, file: BinaryIO | None) -> Work:
         import kdrender.session.session  # noqa: F401 (so that importing it counts against no model's time)
-        from kdrender.builder.region import compile_builder
+        from kdrender.builder.region import builder_kernels
 
         if not self.alone:
-            compile_builder()
+            CPU.compile(builder_kernels())
         self.open_device()
         if self.folder:
             os.chdir(self.folder)
@@ -255,7 +256,7 @@ def _on_cluster(job: _ModelJob, sources: list[Input]) -> Generator[JobResult, No
     given |= {name: str(Path(job.request.given[name]).absolute()) for name in given.keys() & {"hdri", "asset_root"}}
     given.pop("tmp_dir", None)
     folder, here = nearest_folder(job.output_paths.files(sources[0], 0).image), Path.cwd()
-    output_paths, request = replace(job.output_paths, root=here), Request(given, job.request.cameras)
+    output_paths, request = replace(job.output_paths, root=here), replace(job.request, given=given, cluster=None)
     with ExitStack() as stack:
         with explaining(folder, "write there", "choose another folder"):
             witness = Path(stack.enter_context(part_file(folder)).name)

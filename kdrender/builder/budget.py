@@ -53,7 +53,10 @@ class BuildBudget:
 def check_disk(name: str, triangles: int, width: int, limit: float, output: Path, scratch: Path) -> None:
     """`output` and `scratch` are folders."""
     bucketed, same = 4 * width * triangles * 1.1, output.stat().st_dev == scratch.stat().st_dev
-    tree, spilled = triangles * (_FILE_BYTES + 4 * (width - _PLAIN_WIDTH)), bucketed * (bucketed > limit * _FOR_BUCKETS)
+    tree, spilled = (
+        triangles * (_FILE_BYTES + 4 * (width - _PLAIN_WIDTH)),
+        bucketed if bucketed > limit * _FOR_BUCKETS else 0,
+    )
     for folder, size in [(output, tree + spilled)] if same else [(output, tree), (scratch, spilled)]:
         if size > (free := shutil.disk_usage(folder).free):
             raise KdrenderError(

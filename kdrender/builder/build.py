@@ -18,12 +18,13 @@ from kdrender.builder.emitters import emitter_table
 from kdrender.builder.hull import directions_for, farthest
 from kdrender.builder.measure import ModelStats, attributes_of, measure_model, useful_attributes
 from kdrender.builder.records import TriangleRows, columns_for, records, width_of
-from kdrender.builder.region import BuildJob, RegionTask, SeamTask, compile_builder
+from kdrender.builder.region import BuildJob, RegionTask, SeamTask, builder_kernels
 from kdrender.builder.seams import SeamNormals
 from kdrender.builder.stats import TreeStats
 from kdrender.builder.top import Top, TopLeaf
 from kdrender.description.material import Bitmap
 from kdrender.kdt.container import Writer
+from kdrender.lanes.device import CPU
 from kdrender.load.model import Model, check_count
 from kdrender.memory import Budget
 from kdrender.options import BuildOptions
@@ -32,6 +33,7 @@ from kdrender.pool.processes import running, worker_count
 from kdrender.progress import phase
 from kdrender.scene import integrity
 from kdrender.scene.regions import REGION_ROW
+from kdrender.shapes import triangle
 from kdrender.tree.building.pack import pack_tree
 from kdrender.tree.node import LEAF
 
@@ -45,11 +47,11 @@ def write_scene(model: Model, file: BinaryIO, folder: Path, options: BuildOption
     for chunk in islice(model.chunks(), 1):
         width = width_of(columns_for(attributes_of(chunk, useful_attributes(model.description))))
         check_disk(model.name, model.triangles, width, budget.limit, folder, scratch)
+    CPU.compile(builder_kernels())
     measured = measure_model(model)
     powers = np.array([material.power for material in model.description.materials])
     columns, on_gpu = columns_for(measured.attributes), options.device != "cpu"
     job = BuildJob(model.name, columns, directions_for(measured.cell), options.offset_bits, powers, options.device)
-    compile_builder()
     build_budget, writer = (
         BuildBudget(budget, model.name, measured.triangles, measured.emitting, width_of(job.columns)),
         Writer(file),
@@ -167,7 +169,7 @@ def _write_tree(
             del region  # before the next one is built
 
     build_tree = top.build_tree
-    packed = pack_tree(build_tree, writer.position, job.offset_bits, np.array(subtree_roots, np.int64))
+    packed = pack_tree(triangle.SHAPE, build_tree, writer.position, job.offset_bits, np.array(subtree_roots, np.int64))
     writer.add("top", packed.data)
     writer.add("regions", np.array(table, REGION_ROW))
     if writer.position > integrity.CHECKED_WHOLE:

@@ -93,7 +93,6 @@ def measure_model(model: Model) -> ModelStats:
     emits = np.array([material.power > 0 for material in model.description.materials])
     faces = kept = emitting = 0
     mirrored, worth_keeping = list[int](), useful_attributes(model.description)
-    measure.compile()
     with phase("measuring", model.triangles, "triangles") as advance:
         for chunk in model.chunks():
             corners, finite = corners_of(chunk).reshape(-1, 9), np.empty(len(chunk), bool)

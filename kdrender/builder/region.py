@@ -7,16 +7,17 @@ from typing import Any, BinaryIO, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from kdrender.builder import hull, normals
+from kdrender.builder import hull, measure, normals
 from kdrender.builder.emitters import emitters_in
 from kdrender.builder.records import FACE, NORMALS, TriangleRows
 from kdrender.builder.stats import TreeStats
-from kdrender.lanes import entries_in, entry
-from kdrender.lanes.device import open_device
+from kdrender.lanes import Kernel, entry, kernels_in
+from kdrender.lanes.device import CPU, open_device
 from kdrender.lanes.layout import Bytes, FloatRows, IntRows, Ints
 from kdrender.pool.executor import Work
 from kdrender.scene.integrity import piece_checksums
 from kdrender.scene.regions import REGION_ROW, WHITE
+from kdrender.shapes import triangle
 from kdrender.tree.building import pack, route, subtree
 from kdrender.tree.building.builders import CpuBuilder, GpuBuilder, Subtree, builder_on
 from kdrender.tree.building.pack import PackedTree
@@ -100,9 +101,8 @@ def _store_triangles(words: IntRows, order: Ints, out: IntRows) -> None:
         out[place, FACE] = words[row, FACE]
 
 
-def compile_builder() -> None:
-    for stage in entries_in(sys.modules[__name__], subtree, pack, normals, hull, route):
-        stage.compile()
+def builder_kernels() -> list[Kernel]:
+    return kernels_in(subtree, normals, route, pack, hull, measure, sys.modules[__name__])
 
 
 @dataclass(frozen=True)
@@ -116,10 +116,10 @@ class BuildJob:
 
     def start(self, file: BinaryIO | None) -> Work:
         """A task is a `SeamTask`, or a list of `RegionTask`, whose trees are grown in one go."""
-        compile_builder()
+        CPU.compile(builder_kernels())
         device = open_device(self.device)
         with device.held():
-            trees = builder_on(device, self.name, self.offset_bits)
+            trees = builder_on(device, self.name, triangle.SHAPE, self.offset_bits)
 
         def work(task: SeamTask | list[RegionTask]) -> Seam | list[BuiltRegion]:
             if isinstance(task, SeamTask):

@@ -11,7 +11,8 @@ from kdrender.tree.node import BLOCK, EXTENSION_BYTES, LEAF, NODE_BYTES
 
 _WIDE_NODE_BYTES = 16  # a 64-bit offset and a second word, padded to the offset's alignment
 
-_BLOCK_COST, _TRIANGLE_COST = 8, 0.25  # in steps through an inner node, as the stream pays them
+# In steps through an inner node, as the stream pays them. This is the work alone, while `sah.py` prices bytes too.
+_BLOCK_COST, _TRIANGLE_COST = 8, 0.25
 
 
 @dataclass

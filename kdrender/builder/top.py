@@ -10,6 +10,7 @@ from kdrender.builder.buckets import Bucket, BucketStore
 from kdrender.builder.measure import sampled
 from kdrender.builder.records import FACE, TriangleRows
 from kdrender.progress import Advance
+from kdrender.shapes import triangle
 from kdrender.tree.building.route import Router
 from kdrender.tree.building.subtree import BuildTree, build_subtree
 from kdrender.tree.node import LEAF
@@ -56,7 +57,7 @@ class Top:
         """
         plan = _plan(parent, np.concatenate(sample), count, copies)
         sample.clear()
-        router = Router(plan, parent.cell)
+        router = Router(triangle.SHAPE, plan, parent.cell)
         leaves = {node: TopLeaf(cell, int(plan.depth[node])) for node, cell in router.cells.items()}
         for rows in chunks:
             for node, taken in router.route(rows):
@@ -69,7 +70,8 @@ class Top:
                 self._divide_again(leaves[node], copies)
             else:
                 self._nodes.append(entry)
-                self.leaves += [leaves[node]] if entry[0] == LEAF else []
+                if entry[0] == LEAF:
+                    self.leaves.append(leaves[node])
 
     def _divide_again(self, parent: TopLeaf, copies: float) -> None:
         count = parent.bucket.count
@@ -84,6 +86,11 @@ class Top:
 def _plan(parent: TopLeaf, sample: TriangleRows, count: int, copies: float) -> BuildTree:
     enough = max(len(sample) * REGION // count, _FEWEST_SAMPLES) if count > 2 * REGION else len(sample)
     plan = build_subtree(
-        sample, parent.cell, depth=parent.depth, most_references=int(len(sample) * max(copies, 1)), enough=enough
+        triangle.SHAPE,
+        sample,
+        parent.cell,
+        depth=parent.depth,
+        most_references=int(len(sample) * max(copies, 1)),
+        enough=enough,
     )
     return BuildTree(plan.tag.copy(), plan.payload.copy(), plan.depth.copy(), plan.area.copy(), np.empty(0, np.int32))

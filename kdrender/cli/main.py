@@ -9,6 +9,7 @@ import click
 import kdrender
 from kdrender.cli import flags
 from kdrender.cli.terminal import reporting
+from kdrender.options import BuildOptions, FileOptions, RenderOptions, RequestOptions
 
 _PATH = click.Path(path_type=Path, readable=False)
 
@@ -22,8 +23,8 @@ def main() -> None:
 @main.command()
 @click.argument("source", metavar="INPUT", type=_PATH)
 @click.option("-o", "--output", type=_PATH, metavar="OUT.kdt", help="[default: INPUT, ending in .kdt]")
-@flags.flag("--offset-bits", "N", "Narrow the offsets' reach (12 to 32), so that small trees get extensions.")
-@flags.shared
+@flags.flags_for(BuildOptions)
+@flags.quiet
 def build(source: Path, output: Path | None, quiet: bool, **options: Any) -> None:
     """Build the k-d tree of a mesh or a scene file, and write it to a .kdt file."""
     with reporting(quiet):
@@ -32,13 +33,8 @@ def build(source: Path, output: Path | None, quiet: bool, **options: Any) -> Non
 
 @main.command()
 @click.argument("sources", metavar="INPUT...", type=_PATH, nargs=-1, required=True)
-@flags.flag("-o --output", "FILE", "PNG, JPEG, WebP, EXR, GIF or MP4. [default: NAME.png here]")
-@flags.work
-@flags.camera
-@flags.description
-@flags.views
-@flags.jobs
-@flags.shared
+@flags.flags_for(FileOptions, RenderOptions, RequestOptions)
+@flags.quiet
 def render(sources: tuple[Path, ...], quiet: bool, **options: Any) -> None:
     """Render .kdt files, scene files, meshes, or folders of meshes.
 
@@ -56,7 +52,7 @@ def render(sources: tuple[Path, ...], quiet: bool, **options: Any) -> None:
 @click.option("--json", "as_json", is_flag=True, help="Print JSON instead of a report.")
 @click.option("--verify", is_flag=True, help="Check every checksum, whatever the file's size.")
 @click.option("--dump", type=click.IntRange(0, 1 << 31), metavar="N", help="Decode the first N nodes, breadth first.")
-@flags.flag("--ray", "OX,OY,OZ,DX,DY,DZ", "List the nodes that one ray visits.")
+@click.option("--ray", type=flags.numbers, metavar="OX,OY,OZ,DX,DY,DZ", help="List the nodes that one ray visits.")
 @click.option("--cells", type=_PATH, metavar="OUT.ply", help="Write the leaves' cells as a mesh.")
 @flags.quiet
 def inspect(path: Path, as_json: bool, quiet: bool, **options: Any) -> None:
@@ -74,6 +70,6 @@ def inspect(path: Path, as_json: bool, quiet: bool, **options: Any) -> None:
 def warmup(quiet: bool) -> None:
     """Compile everything for this CPU now, so that no later run has to."""
     with reporting(quiet):
-        from kdrender.api.building import warm_up
+        from kdrender.session.warmup import warm_up
 
         warm_up()

@@ -12,13 +12,13 @@ from kdrender import progress
 from kdrender.batch.outputs import JobResult
 from kdrender.batch.paths import OutputPaths, all_exist, find_inputs
 from kdrender.batch.runner import Batch
-from kdrender.checks import checked
+from kdrender.checks import checked, checks_of
 from kdrender.cli.report import stats_report
 from kdrender.cli.report_file import ReportFile
 from kdrender.cli.terminal import say
 from kdrender.errors import KdrenderError, UsageError, printable
 from kdrender.files import check_spared, check_writable, identity, make_folders
-from kdrender.options import FileOptions, checks_of
+from kdrender.options import FileOptions
 from kdrender.session.request import Request
 
 
@@ -54,7 +54,8 @@ def render_inputs(sources: Iterable[Path], options: dict[str, Any]) -> None:
             advance(1)
             if result.error and not (files.keep_going and len(inputs) > 1):
                 raise result.error
-            failures += [result] if result.error else []
+            if result.error:
+                failures.append(result)
     for result in failures:
         say(f"error: {result.error}")
     if failures:

@@ -13,10 +13,14 @@ _BINS = [(0, 0), *((size, size) for size in range(1, 9)), (9, 16), (17, 64), (65
 def report(path: Path, facts: dict[str, Any]) -> str:
     title = [f"{printable(str(path))}: format version {facts['format_version']}, {size_text(facts['bytes'])}"]
     parts = [title, _model(facts), _sizes(facts), _tree(facts), _histogram(facts["leaf_sizes"])]
-    parts += [["Nodes, breadth first", *map(_node, facts["dump"])]] if "dump" in facts else []
-    parts += [_ray(facts["ray"])] if "ray" in facts else []
-    parts += [[_cells(facts["cells"])]] if "cells" in facts else []
-    parts += [["Verified: every checksum is right."]] if "verified" in facts else []
+    if "dump" in facts:
+        parts.append(["Nodes, breadth first", *map(_node, facts["dump"])])
+    if "ray" in facts:
+        parts.append(_ray(facts["ray"]))
+    if "cells" in facts:
+        parts.append([_cells(facts["cells"])])
+    if "verified" in facts:
+        parts.append(["Verified: every checksum is right."])
     return "\n\n".join("\n".join(part) for part in parts)
 
 

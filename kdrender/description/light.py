@@ -5,8 +5,6 @@ from dataclasses import dataclass
 from kdrender.checks import Triple
 from kdrender.description.material import BLACK, Bitmap
 
-LIGHT_TYPES = ("point", "spot", "sun")
-
 
 @dataclass(frozen=True)
 class Light:

@@ -2,20 +2,35 @@
 
 import zlib
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from kdrender.checks import Triple
+from kdrender import checks
+from kdrender.checks import Triple, checked_field, number, reflectance
 
 BASE_COLOR = (0.6, 0.6, 0.6)
 
 
 BLACK, WHITE = (0.0, 0.0, 0.0), (1.0, 1.0, 1.0)
-TEXTURE_SLOTS = ("color", "opacity", "metallic", "roughness", "emission", "normal")
+
+
+class TextureSlot(NamedTuple):
+    is_color: bool = False  # three channels of sRGB, rather than linear numbers
+    is_parameter: bool = False  # it multiplies the field of `MaterialPoint` that has its name
+
+
+TEXTURE_SLOTS = {
+    "color": TextureSlot(is_color=True, is_parameter=True),
+    "opacity": TextureSlot(),
+    "metallic": TextureSlot(is_parameter=True),
+    "roughness": TextureSlot(is_parameter=True),
+    "emission": TextureSlot(is_color=True),
+    "normal": TextureSlot(),
+}
 WRAPS = ("repeat", "clamp", "mirror")
-MATERIAL_TYPES, ALPHA_MODES = ("diffuse", "pbr", "glass", "thin_glass", "unlit"), ("opaque", "mask", "blend")
+ALPHA_MODES = ("opaque", "mask", "blend")
 RGB = -1  # in place of one channel
 
 
@@ -43,14 +58,8 @@ class TextureRef:
     bitmap: Bitmap
     channel: int = RGB
     uv_set: int = 0
-    transform: tuple[float, float, float, float, float, float] = (
-        1,
-        0,
-        0,
-        0,
-        1,
-        0,
-    )  # two rows that take (u, v, 1) to the bitmap's unit square
+    # Two rows that take (u, v, 1) to the bitmap's unit square.
+    transform: tuple[float, float, float, float, float, float] = (1, 0, 0, 0, 1, 0)
     wrap: tuple[str, str] = ("repeat", "repeat")
     nearest: bool = False
 
@@ -61,12 +70,14 @@ class TextureRef:
 
 @dataclass(frozen=True)
 class Material:
+    """A field that has a check is a key of a scene file's materials."""
+
     type: str = "diffuse"
-    color: Triple = BASE_COLOR
-    metallic: float = 0.0
-    roughness: float = 0.5
-    ior: float = 1.5
-    emission: Triple = BLACK
+    color: Triple = checked_field(BASE_COLOR, reflectance)
+    metallic: float = checked_field(0.0, number(0, 1))
+    roughness: float = checked_field(0.5, number(0, 1))
+    ior: float = checked_field(1.5, number(1, 10))
+    emission: Triple = checked_field(BLACK, checks.color)
     both_sides: bool = False  # emit
     alpha: str = "opaque"
     opacity: float = 1.0

@@ -1,17 +1,15 @@
 """Everything about a scene except its triangles: materials, lights, cameras and preferred options."""
 
 import json
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, field, fields, is_dataclass, replace
 from functools import cache
 from types import UnionType
 from typing import Any, get_args, get_origin
 
-from kdrender.checks import Triple, checked
-from kdrender.description.axes import UP_AXES
-from kdrender.description.light import LIGHT_TYPES, Environment, Light
-from kdrender.description.material import ALPHA_MODES, MATERIAL_TYPES, TEXTURE_SLOTS, WRAPS, Bitmap, Material
-from kdrender.options import CAMERA_KEYS, RENDER_KEYS, RenderOptions, checks_of
+from kdrender.checks import Triple
+from kdrender.description.light import Environment, Light
+from kdrender.description.material import Bitmap, Material
 
 
 @dataclass(frozen=True)
@@ -45,21 +43,6 @@ class SceneDescription:
         if environment and environment.hdri:
             environment = replace(environment, hdri=once(environment.hdri, "hdri"))
         return replace(self, materials=materials, environment=environment)
-
-    def stored_options(self) -> dict[str, Any]:
-        """A file is data: it says how the picture looks, and never what is read, written or run."""
-        allowed = {name: value for name, value in self.options.items() if name in (*RENDER_KEYS, *CAMERA_KEYS)}
-        return checked(allowed, checks_of(RenderOptions))
-
-    def unknown_names(self) -> Iterator[str]:
-        """What a later release may have written, and this one would draw wrongly."""
-        named: list[tuple[str, str, tuple[str, ...]]] = [("up axis", self.up, UP_AXES)]
-        named += [("light type", light.type, LIGHT_TYPES) for light in (*self.lights, *self.file_lights)]
-        for material in self.materials:
-            named += [("material type", material.type, MATERIAL_TYPES), ("alpha mode", material.alpha, ALPHA_MODES)]
-            named += [("map", name, TEXTURE_SLOTS) for name in material.maps]
-            named += [("wrap mode", wrap, WRAPS) for use in material.maps.values() for wrap in use.wrap]
-        return (f'{kind} "{name[:60]}"' for kind, name, known in named if name not in known)
 
     def to_json(self) -> bytes:
         return json.dumps(self, separators=(",", ":"), default=_unusual_fields).encode()

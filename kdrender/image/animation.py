@@ -14,9 +14,9 @@ from numpy.typing import NDArray
 
 from kdrender.errors import KdrenderError, explaining, require
 from kdrender.files import replacing
-from kdrender.image.write import check_format, encoded
+from kdrender.image.formats import check_format
+from kdrender.image.write import encoded
 
-ANIMATED = (".gif", ".webp", ".mp4")
 _H264 = (
     "-vf pad=ceil(iw/2)*2:ceil(ih/2)*2,fillborders=right={}:bottom={}:mode=smear,scale=out_color_matrix=bt709 "
     "-c:v libx264 -crf 16 -pix_fmt yuv420p -colorspace bt709 -color_primaries bt709 -color_trc iec61966-2-1 "
@@ -27,12 +27,9 @@ _H264 = (
 def check_animation(path: Path, resolutions: set[tuple[int, int]], transparent: bool) -> None:
     if len(resolutions) > 1:
         raise KdrenderError(f"{path}: the frames differ in size; give --resolution, or put {{frame}} in the name")
-    if path.suffix.lower() == ".webp":
-        check_format(path, max(resolutions))
     if path.suffix.lower() == ".mp4":
         require("imageio_ffmpeg", "video", f"{path}: MP4")
-        if transparent:
-            raise KdrenderError(f"{path}: MP4 has no transparency; write a WebP, or give the background a colour")
+    check_format(path, max(resolutions), transparent, animated=True)
 
 
 class AnimationWriter:

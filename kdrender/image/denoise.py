@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from kdrender.image.film import ALBEDO, COVERAGE, NORMAL, SHADOWED, SKY, Film
+from kdrender.image.film import Film
 
 _FAINT = 1 / 255
 _filtering = threading.Lock()  # the library keeps one filter for each size of image
@@ -39,21 +39,22 @@ def _spread_outwards(image: NDArray[np.float32], known: NDArray[np.bool_]) -> No
 
 
 def denoised(film: Film) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
-    """As `Film.develop`."""
+    """As `Film.resolve`."""
     color, alpha = film.resolve()
     albedo, normal, covered = np.empty_like(color), np.empty_like(color), np.empty_like(alpha)
     for rows, mean in film.means():
-        albedo[rows], normal[rows] = np.moveaxis(mean[ALBEDO].clip(0, 1), 0, -1), np.moveaxis(mean[NORMAL], 0, -1)
-        covered[rows] = mean[COVERAGE]
-    if SKY.start in film.channels:
-        albedo += (1 - covered[..., None]) * color.clip(0, 1) * (SHADOWED not in film.channels)  # keeps the sky sharp
+        albedo[rows], normal[rows] = np.moveaxis(mean["albedo"].clip(0, 1), 0, -1), np.moveaxis(mean["normal"], 0, -1)
+        covered[rows] = mean["coverage"][0]
+    if film.has("environment"):
+        if not film.has("shadowed"):
+            albedo += (1 - covered[..., None]) * color.clip(0, 1)  # keeps it sharp
         return _filtered(color, albedo, normal, hdr=True), alpha
 
     for image in (color, albedo, normal):  # or an edge's colour would be smoothed, and its alpha not
         image /= np.maximum(covered, 1e-9)[..., None]
         _spread_outwards(image, covered > 0)
     color = _filtered(color, albedo, normal, hdr=True) * covered[..., None]
-    if SHADOWED in film.channels:  # the ground's shadow has its noise in the alpha
+    if film.has("shadowed"):  # the ground's shadow has its noise in the alpha
         shadow = _filtered(*(np.dstack([grey] * 3) for grey in (alpha, covered)), hdr=False).mean(2).clip(0, 1)
         shadow[(covered > 0) | ((alpha == 0) & (shadow < _FAINT))] = 0
         _spread_outwards(shadow, covered == 0)  # an outline's own pixels have few samples of the ground

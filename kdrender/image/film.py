@@ -6,24 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-LIGHT, COVERAGE, SKY, UNSHADOWED, SHADOWED, ALBEDO, NORMAL = (
-    slice(0, 3),
-    3,
-    slice(4, 7),
-    7,
-    8,
-    slice(9, 12),
-    slice(12, 15),
-)
-_CHANNELS = 15
+from kdrender.image.channels import CHANNELS, COLUMNS
+
 _BRIGHTEST = np.finfo(np.float32).max
-
-
-def channels_for(*, sky: bool, ground: bool, features: bool) -> tuple[int, ...]:
-    """A film keeps only the channels that its render fills."""
-    return (
-        (0, 1, 2, COVERAGE) + (4, 5, 6) * sky + (UNSHADOWED, SHADOWED) * ground + tuple(range(9, _CHANNELS)) * features
-    )
 
 
 @dataclass
@@ -41,32 +26,36 @@ class Film:
 
     @property
     def sees_model(self) -> bool:
-        return bool(self.sums[COVERAGE].any())
+        return bool(self.sums[self.channels.index(CHANNELS["coverage"].start)].any())
+
+    def has(self, channel: str) -> bool:
+        return CHANNELS[channel].start in self.channels
 
     def pixels_without_a_number(self) -> int:
         return sum(int(np.isnan(self.sums[:, rows]).any(0).sum()) for rows in bands(*self.sums.shape[1:]))
 
-    def means(self) -> Iterator[tuple[slice, NDArray[np.float64]]]:
-        """Band by band, with every channel in its usual place."""
+    def means(self) -> Iterator[tuple[slice, dict[str, NDArray[np.float64]]]]:
+        """Band by band. Each channel has its columns first, and one that is not kept is 0."""
         _, height, width = self.sums.shape
         for rows in bands(height, width):
             counts = self.samples[np.arange(height)[rows] // self.side].repeat(self.side, axis=1)[:, :width]
-            mean = np.zeros((_CHANNELS, *counts.shape))
+            mean = np.zeros((COLUMNS, *counts.shape))
             mean[list(self.channels)] = self.sums[:, rows] / np.maximum(counts, 1)
-            yield rows, mean
+            yield rows, {name: mean[numbers.start : numbers.stop] for name, numbers in CHANNELS.items()}
 
     def resolve(self) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
-        """Premultiplied colour, and alpha. The ground's shadow is black with an alpha, or else darkens the sky."""
+        """Premultiplied colour, and alpha. The ground's shadow is black with an alpha, or darkens the environment."""
         _, height, width = self.sums.shape
         color, alpha = np.empty((height, width, 3), np.float32), np.ones((height, width), np.float32)
         for rows, mean in self.means():
-            shadow = np.divide(
-                mean[SHADOWED], mean[UNSHADOWED], out=np.zeros_like(mean[SHADOWED]), where=mean[UNSHADOWED] > 0
-            )
+            (shadowed,), (unshadowed,), (coverage,) = mean["shadowed"], mean["unshadowed"], mean["coverage"]
+            shadow = np.divide(shadowed, unshadowed, out=np.zeros_like(shadowed), where=unshadowed > 0)
             shadow = np.minimum(shadow, 1)
-            color[rows] = np.moveaxis(np.minimum(mean[LIGHT] + mean[SKY] * (1 - shadow), _BRIGHTEST), 0, -1)
-            if SKY.start not in self.channels:
-                alpha[rows] = mean[COVERAGE] + (1 - mean[COVERAGE]) * shadow
+            color[rows] = np.moveaxis(
+                np.minimum(mean["radiance"] + mean["environment"] * (1 - shadow), _BRIGHTEST), 0, -1
+            )
+            if not self.has("environment"):
+                alpha[rows] = coverage + (1 - coverage) * shadow
         return color, alpha
 
 

@@ -24,7 +24,9 @@ def heat_map(counts: NDArray[Any], caption: str) -> NDArray[np.uint8]:
     bar = legend[margin:][: size - margin // 2, margin:-margin]
     bar[:] = heat_colors(np.linspace(0, 1, bar.shape[1]))
     draw = ImageDraw.Draw(image := Image.fromarray(legend))
-    labels = [(margin, "0", "l"), (width - margin, f"{top}{'+' * bool(counts.max() > top)}", "r")]
-    for x, text, side in labels + [(width // 2, caption, "m")] * (width > 16 * size):
+    labels = [(margin, "0", "l"), (width - margin, f"{top}+" if counts.max() > top else str(top), "r")]
+    if width > 16 * size:
+        labels.append((width // 2, caption, "m"))
+    for x, text, side in labels:
         draw.text((x, 3 * size - margin), text, "white", font, anchor=f"{side}s")
     return np.concatenate([heat_colors(counts / top), np.asarray(image)])

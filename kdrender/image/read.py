@@ -10,13 +10,13 @@ from typing import Any, BinaryIO
 import numpy as np
 from numpy.typing import NDArray
 
+from kdrender.checks import LONGEST_SIDE
 from kdrender.errors import KdrenderError, explaining
 from kdrender.files import note_input, open_regular
 from kdrender.image.film import bands
 from kdrender.image.radiance import decode_radiance
 from kdrender.interpreter import run_module
 
-LONGEST_SIDE = 32768
 MOST_TEXELS = 1 << 29
 MOST_HDRI_PIXELS = 1 << 27
 # The bytes that decoding takes for a texel. Some decoders keep a copy, or the whole image's coefficients.

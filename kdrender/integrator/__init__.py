@@ -1,1 +1,1 @@
-"""A wavefront path tracer. Each stage is a loop over a queue, compiled when a scene first needs it."""
+"""A wavefront path tracer. Each stage is the body of a loop over a queue, and `pathtracer.py` has their order."""

@@ -5,35 +5,51 @@ from dataclasses import dataclass
 from kdrender.checks import Triple
 from kdrender.description.light import Environment, Light
 from kdrender.description.material import Material
-from kdrender.image.film import channels_for
+from kdrender.image.channels import numbers_of
 from kdrender.optics.camera import Camera
+from kdrender.options import RenderOptions
 
 
 @dataclass(frozen=True)
 class RenderConfig:
-    """All that the images of one render share. Positions are in the user's coordinates."""
+    """All that the images of one render share: the options, and what they and the scene come to together."""
 
+    options: RenderOptions
     up: str
     materials: tuple[Material, ...]
     environment: Environment
-    lights: tuple[Light, ...]
-    shows_sky: bool
-    ground: bool
-    smooth: bool
-    bounces: int
-    seed: int
-    filter: str
-    clamp: float | None
-    own_materials: bool = True  # those of the file, whose emitters it lists
-    vertex_colors: bool = True
-    wireframe: bool = False
-    features: bool = False  # for the denoiser
-    stats: bool = False
-    favour: float = 1.0  # scales the BSDFs' densities in the weights; tests use it to try one technique alone
+    lights: tuple[Light, ...]  # in the user's coordinates
+    shows_environment: bool
+
+    @property
+    def ground(self) -> bool:
+        return self.options.ground is not False
+
+    @property
+    def features(self) -> bool:
+        """For a denoiser."""
+        return self.options.denoise
+
+    @property
+    def own_materials(self) -> bool:
+        """Those of the file, whose emitters it lists."""
+        return self.options.material is None
+
+    @property
+    def vertex_colors(self) -> bool:
+        return self.own_materials and self.options.color is None
 
     @property
     def channels(self) -> tuple[int, ...]:
-        return channels_for(sky=self.shows_sky, ground=self.ground, features=self.features)
+        """A film keeps only those that its render fills."""
+        names = ["radiance", "coverage"]
+        if self.shows_environment:
+            names += ["environment"]
+        if self.ground:
+            names += ["unshadowed", "shadowed"]
+        if self.features:
+            names += ["albedo", "normal"]
+        return numbers_of(names)
 
 
 @dataclass(frozen=True)

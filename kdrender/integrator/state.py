@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+from kdrender.image.channels import Channels
 from kdrender.lanes import (
     INFINITY,
     Float,
@@ -11,88 +12,74 @@ from kdrender.lanes import (
     Queue,
     Vec2,
     Vec3,
-    append,
-    first_slot,
     inline,
+    load,
+    scatter_add,
     select,
     smallest_component,
 )
 from kdrender.optics.bsdfs.interface import BsdfEval, BsdfSample, MaterialPoint
-from kdrender.optics.bsdfs.pbr import Lobes
-from kdrender.optics.lights.interface import LightSample
+from kdrender.optics.lights.interface import LightSample, LightSampleContext
 from kdrender.optics.sampler import Sampler
-from kdrender.shapes.ray import Hit, Ray
+from kdrender.shapes.ray import MISS, Hit, Ray
 
 
 class PathRay(NamedTuple):
-    """What goes with a ray in flight."""
+    """What goes with a ray of a path."""
 
-    sample: Int  # its place in the wave's samples
+    sample: Int  # its place among the wave's samples
     sampler: Sampler
     throughput: Vec3
     pdf: Float  # of its direction; infinite if light sampling could not have found it
 
 
-class LightSampleContext(NamedTuple):
-    """A point that gathers light."""
+class Receiver(NamedTuple):
+    """A path at a point that gathers light."""
 
     sample: Int
     sampler: Sampler
-    origin: Vec3  # of rays that leave on the near side
-    normal: Vec3
+    context: LightSampleContext
 
 
 class SurfacePoint(NamedTuple):
-    """A point of the model."""
-
     triangle: Long
     barycentrics: Vec2
     material: Int
 
 
 class SurfaceInteraction(NamedTuple):
-    site: LightSampleContext
-    surface: MaterialPoint
+    receiver: Receiver
+    material: MaterialPoint
     throughput: Vec3
-    beneath: Vec3  # the origin of rays that pass through
-    spot: SurfacePoint
-    facing: Vec3  # the geometric normal, on the ray's side
-    front: Float  # 1 if that is the counter-clockwise side, else -1
+    origin_below: Vec3  # of rays that pass through
+    point: SurfacePoint
+    geometric_normal: Vec3  # on the ray's side
+    side: Float  # 1 if that is the counter-clockwise side, else -1
     distance: Float  # along the ray that found it
     pdf: Float  # of that ray
 
 
 class Contribution(NamedTuple):
+    """What a shadow ray brings, if it gets through."""
+
     sample: Int
-    light: Vec3
-
-
-class Sample(NamedTuple):
-    """The film's channels, in the film's order."""
-
-    light: Vec3
-    covered: Float
-    sky: Vec3  # seen directly
-    ground: Vec2  # the light that falls on the ground, and the part of it that the model blocks
-    albedo: Vec3  # the denoiser's guides
-    normal: Vec3
+    radiance: Vec3
 
 
 class PathRecord(NamedTuple):
-    """One column of each queue. Each fills from the start, and has a count of its own."""
+    """Each field is a queue that fills from the start, and has a count of its own."""
 
     path: PathRay
-    vertex: SurfaceInteraction
-    lobes: Lobes
-    ground: LightSampleContext
-    spot: SurfacePoint  # on an emitter, or where a ray may pass through
+    interaction: SurfaceInteraction
+    ground: Receiver
+    point: SurfacePoint  # on an emitter, or where a ray may pass through
     texel: Vec3
     opacity: Float
-    incident: LightSample
-    response: BsdfEval
-    scatter: BsdfSample
-    deposit: Contribution
-    sample: Sample
+    light_sample: LightSample
+    bsdf_eval: BsdfEval
+    bsdf_sample: BsdfSample
+    contribution: Contribution
+    channels: Channels  # by sample
 
 
 PathState = Queue[PathRecord]
@@ -106,28 +93,26 @@ class RayQueues(NamedTuple):
 
 
 @inline
-def power_heuristic(pdf: Float, rival: Float) -> Float:
+def missed(queues: RayQueues, at: int) -> Mask:
+    face: Int = load(queues.hits.face, at)
+    return face == MISS
+
+
+@inline
+def power_heuristic(pdf: Float, other_pdf: Float) -> Float:
     """Veach's weight for the technique with density `pdf`, written so that either may be infinite."""
-    ratio = rival / pdf
+    ratio = other_pdf / pdf
     return select(pdf < INFINITY, 1 / (1 + ratio * ratio), 1)
 
 
 @inline
-def is_light(light: Vec3) -> Mask:
+def is_light(radiance: Vec3) -> Mask:
     """Some light, and nothing that would spoil the film: no NaN and no infinity."""
-    total = light.x + light.y + light.z
-    return (total > 0) & (total < INFINITY) & (smallest_component(light) >= 0)
+    total = radiance.x + radiance.y + radiance.z
+    return (total > 0) & (total < INFINITY) & (smallest_component(radiance) >= 0)
 
 
 @inline
-def deposit(state: PathState, end: int, sample: Int, light: Vec3, keep: Mask) -> int:
-    """The caller's deposits lie from its `first_slot` to `end`. Returns the new end."""
-    return append(state.deposit, end, Contribution(sample, light), keep & is_light(light))
-
-
-@inline
-def pour(state: PathState, end: int, channel: Queue[Vec3]) -> None:
-    """Add the deposits to their samples. No two paths of a wave have the same one."""
-    for k in range(first_slot(), end):
-        sample, light = state.deposit[k]
-        channel[sample] += light
+def add_radiance(channel: Queue[Vec3], sample: Int, radiance: Vec3, keep: Mask) -> None:
+    """No two paths of a wave have the same sample."""
+    scatter_add(channel, sample, radiance, keep & is_light(radiance))

@@ -8,23 +8,20 @@ import os
 import re
 import secrets
 import sys
-from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
-from typing import Any
 
 import llvmlite
-import numba
 import platformdirs
 
 _IMPORT = re.compile(rb"^from (kdrender[\w.]*) import (\([^)]*\)|.*)", re.MULTILINE)
-_TOOLS = f"{sys.implementation.cache_tag} {numba.__version__} {llvmlite.__version__}"
+_ROOT = f"{Path(__file__).parents[2]}{os.sep}"
 _DIGEST_BYTES = hashlib.sha256().digest_size
 
 
 def cache_folder() -> Path:
-    return Path(numba.config.CACHE_DIR or platformdirs.user_cache_dir("kdrender"))
+    return Path(os.environ.get("NUMBA_CACHE_DIR") or platformdirs.user_cache_dir("kdrender"))
 
 
 def can_keep() -> bool:
@@ -34,14 +31,12 @@ def can_keep() -> bool:
 
 
 class Cached:
-    """The place of one function's code for one target."""
+    """The place of one kernel's code for one target."""
 
-    def __init__(self, function: Callable[..., Any], sources: str, target: str) -> None:
+    def __init__(self, name: str, sources: str, target: str) -> None:
         """`sources` is a fingerprint. An empty one says that they are unknown, and then nothing is kept."""
-        tools = hashlib.sha256(f"{_TOOLS} {target}".encode()).hexdigest()[:12]
-        self._file = (
-            cache_folder() / tools / sources / f"{function.__module__}.{function.__name__}" if sources else None
-        )
+        tools = hashlib.sha256(f"{sys.implementation.cache_tag} {llvmlite.__version__} {target}".encode())
+        self._file = cache_folder() / tools.hexdigest()[:12] / sources / name if sources else None
 
     def read(self) -> bytes | None:
         with suppress(OSError):
@@ -63,6 +58,7 @@ class Cached:
                     draft.unlink(missing_ok=True)
 
 
+@cache
 def fingerprint(module: str) -> str:
     """A hash of a module and all of ours that it imports, or nothing if its source is not there.
 
@@ -78,13 +74,14 @@ def fingerprint(module: str) -> str:
 
 @cache
 def _source(module: str) -> bytes:
-    stem = Path(__file__).parents[2].joinpath(*module.split("."))
-    return b"".join(path.read_bytes() for path in (stem.with_suffix(".py"), stem / "__init__.py") if path.is_file())
+    """Empty for a name that is no module."""
+    stem = _ROOT + module.replace(".", os.sep)
+    return b"".join(Path(path).read_bytes() for path in (f"{stem}.py", f"{stem}/__init__.py") if os.path.isfile(path))
 
 
 @cache
 def _imports(module: str) -> list[str]:
-    """Any imported name may be a submodule; one that is not has an empty source."""
+    """By a pattern, since parsing every module would take longer than all the rest of a start."""
     statements = [(package.decode(), names.decode()) for package, names in _IMPORT.findall(_source(module))]
-    submodules = [f"{package}.{name}" for package, names in statements for name in re.findall(r"\w+", names)]
-    return [package for package, _ in statements] + submodules
+    members = {f"{package}.{name}" for package, names in statements for name in re.findall(r"\w+", names)}
+    return [package for package, _ in statements] + list(filter(_source, members))

@@ -10,12 +10,13 @@ from typing import Any
 
 from numpy.typing import NDArray
 
-from kdrender.lanes.compile import Entry
+from kdrender.lanes.cpu import load_kernels
+from kdrender.lanes.entries import Kernel
 from kdrender.lanes.queue import BATCH, Queue, allocate
 
 
 class Device:
-    """This class is the CPU, where most of these steps are nothing. `gpu.py` has the other."""
+    """This class is the CPU, where most of these steps are nothing. `cuda/gpu.py` has the other."""
 
     capacity = BATCH  # of its queues
     launches = waits = 0  # so far
@@ -24,9 +25,9 @@ class Device:
         """Surrounds each piece of work. A GPU does one thread's at a time."""
         return nullcontext()
 
-    def compile(self, entries: Iterable[Entry[..., Any]]) -> None:
-        for entry in entries:
-            entry.compile()
+    def compile(self, kernels: Iterable[Kernel]) -> None:
+        """Each would be compiled when it is first called, but together is quicker."""
+        load_kernels(kernels)
 
     def queue(self, annotation: Any, purpose: str) -> Queue[Any]:
         """A GPU has one for each purpose, so its entries last only while the device is held."""

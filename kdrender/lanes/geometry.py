@@ -2,7 +2,7 @@
 
 from typing import Any, TypeVar
 
-from kdrender.lanes.compile import inline
+from kdrender.lanes.entries import inline
 from kdrender.lanes.functions import fma, lane_numbers, maximum, minimum, select, sqrt
 from kdrender.lanes.vectors import Float, Mask, Vec2, Vec3
 

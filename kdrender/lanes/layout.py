@@ -1,16 +1,14 @@
-"""From annotations to Numba types. A record is a `NamedTuple` of vectors, or of other records."""
+"""What annotations say of memory. A record is a `NamedTuple` of vectors, or of other records."""
 
-from functools import cache
-from typing import Annotated, Any, get_args, get_origin, get_type_hints
+import struct
+import zlib
+from dataclasses import dataclass
+from functools import cache, cached_property
+from typing import Annotated, Any, NamedTuple, get_args, get_origin, get_type_hints
 
 import numpy as np
-from numba import from_dtype, types
-
-from kdrender.lanes.codegen.primitive import fields
-from kdrender.lanes.vectors import Vector
 
 _CACHE_LINE = 64
-_PLAIN = {int: types.int64, float: types.float64, bool: types.boolean}
 
 # A kernel's arrays are C-contiguous, and their annotation gives the number of dimensions.
 Bytes = Annotated[np.ndarray[Any, np.dtype[np.uint8]], 1]
@@ -23,49 +21,61 @@ FloatRows = Annotated[np.ndarray[Any, np.dtype[np.float32]], 2]
 DoubleRows = Annotated[np.ndarray[Any, np.dtype[np.float64]], 2]
 
 
-@cache
-def numba_type(annotation: Any) -> Any:
-    details: list[Any] = []
-    if get_origin(annotation) is Annotated:
-        annotation, *details = get_args(annotation)
-    origin, arguments = get_origin(annotation), get_args(annotation)
-    if annotation in _PLAIN:
-        return _PLAIN[annotation]
-    if origin is np.ndarray:
-        return types.Array(from_dtype(np.dtype(get_args(arguments[1])[0])), *details, "C")
-    if origin is tuple:
-        return types.BaseTuple.from_types([numba_type(argument) for argument in arguments])
-    if origin is not None:
-        return origin.type_of(numba_type(arguments[0]), *details)
-    if issubclass(annotation, np.number):
-        return from_dtype(np.dtype(annotation))
-    if issubclass(annotation, Vector):
-        return annotation.numba_type
-    members = get_type_hints(annotation, include_extras=True).values()
-    return types.BaseTuple.from_types([numba_type(member) for member in members], annotation)
-
-
-def named_type(kind: Any) -> Any:
-    """The type that a class stands for, where a kernel passes the class itself as an argument."""
-    if isinstance(kind, types.NumberClass):
-        return kind.instance_type
-    return numba_type(kind.instance_class if isinstance(kind, types.NamedTupleClass) else kind.typing_key)
-
-
-def short_name(kind: Any) -> str:
-    """A record's full name lists every field, and would be mangled into every symbol."""
-    return kind.instance_class.__name__ if isinstance(kind, types.BaseNamedTuple) else str(kind)
-
-
 def aligned_zeros(size: int) -> Bytes:
     storage = np.zeros(size + _CACHE_LINE, np.uint8)
     return storage[-storage.ctypes.data % _CACHE_LINE :]
 
 
-def element(kind: Any) -> Any:
-    return getattr(kind, "element", kind)
+class Parsed(NamedTuple):
+    """`Annotated[Queue[Ray], 64]` has the origin `Queue`, the arguments `(Ray,)` and the details `(64,)`."""
+
+    origin: Any
+    arguments: tuple[Any, ...]
+    details: tuple[Any, ...]
 
 
-def record_bytes(kind: Any) -> int:
-    """The size of one lane's worth of a record."""
-    return sum(element(field).bitwidth // 8 for field in fields(kind))
+def parsed(annotation: Any) -> Parsed:
+    details: list[Any] = []
+    if get_origin(annotation) is Annotated:
+        annotation, *details = get_args(annotation)
+    return Parsed(get_origin(annotation) or annotation, get_args(annotation), tuple(details))
+
+
+def array_form(annotation: Any) -> tuple[np.dtype[Any], int]:
+    """The type of an array's numbers, and its count of dimensions."""
+    _, (_, dtype), (dimensions,) = parsed(annotation)
+    return np.dtype(get_args(dtype)[0]), dimensions
+
+
+@cache
+def members(record: Any) -> dict[str, Any]:
+    """The annotations of its fields. A vector has none."""
+    return get_type_hints(record, include_extras=True) if issubclass(record, tuple) else {}
+
+
+@cache
+def dtype_of(record: Any) -> np.dtype[Any]:
+    """One lane's worth of it, with no padding."""
+    fields = [(name, dtype_of(member)) for name, member in members(record).items()]
+    return np.dtype(fields or record.dtype)
+
+
+def columns_of(record: Any) -> list[np.dtype[Any]]:
+    return [column for member in members(record).values() for column in columns_of(member)] or [record.dtype]
+
+
+@dataclass(frozen=True)
+class Layout:
+    """How a container keeps its records."""
+
+    record: Any
+    capacity: int = 0
+
+    @cached_property
+    def signature(self) -> int:
+        """Equal in every process, so that compiled code can tell whether it was given what it was compiled for."""
+        return zlib.crc32(repr(self).encode())
+
+    def handle(self, address: int, count: int = 0) -> bytes:
+        """All that an entry reads of the container's Python object."""
+        return struct.pack("3q", self.signature, address, count)

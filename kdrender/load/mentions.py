@@ -16,18 +16,13 @@ from typing import Any
 from kdrender.errors import KdrenderError
 from kdrender.files import identity, open_regular
 from kdrender.load.finder import Finder, MissingAsset, spellings
+from kdrender.load.formats import MESH_FORMATS
 from kdrender.load.text import decoded
 
 _START = 1 << 20  # bytes in which a PLY has its header, and a huge OBJ is taken to name its libraries
 _LARGE = 256 << 20
-_PATTERNS = {
-    ".obj": rb"mtllib[ \t]+((?:\\\r?\n|[^\r\n])+)",
-    ".mtl": rb"(?i)(?:map_\w+|bump|norm|disp|decal|refl)[ \t]+([^\r\n]+)",
-    ".ply": rb"(?i)comment[ \t]+texturefile[ \t]+([^\r\n]+)",
-    ".gltf": rb'"uri"\s*:\s*("(?!data:)(?:[^"\\]|\\.){1,4096}")',
-    ".dae": rb"<(?:init_from|ref)\b[^<>]*>\s*(?:<!\[CDATA\[)?([^<>]{1,4096})",
-}
-_PATTERNS[".glb"] = _PATTERNS[".gltf"]
+_PATTERNS = {suffix: kind.names_files for suffix, kind in MESH_FORMATS.items() if kind.names_files}
+_PATTERNS[".mtl"] = rb"(?i)(?:map_\w+|bump|norm|disp|decal|refl)[ \t]+([^\r\n]+)"
 SUFFIXES = (*_PATTERNS, ".toml")
 
 

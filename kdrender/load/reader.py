@@ -9,6 +9,7 @@ from typing import Any
 from kdrender.errors import KdrenderError, explaining, require
 from kdrender.files import note_input, open_regular
 from kdrender.load.assets import Assets
+from kdrender.load.formats import MESH_FORMATS, MESH_SUFFIXES
 from kdrender.load.formats.kdt import model_of
 from kdrender.load.model import Model
 from kdrender.load.scene_file import SceneFile
@@ -16,17 +17,8 @@ from kdrender.load.source import Source
 from kdrender.load.text import decoded
 from kdrender.load.textures import TextureStore
 from kdrender.memory import Budget
-from kdrender.options import MESH_SUFFIXES
 from kdrender.scene.mapped import MappedScene
 
-_READERS = {
-    ".glb": "gltf.reader",
-    ".gltf": "gltf.reader",
-    ".obj": "obj.reader",
-    ".ply": "ply.reader",
-    ".3mf": "threemf",
-}  # the others are named as their endings are
-_EXTRAS = {"threemf": "lxml", "dae": "collada"}
 # A file's structure can be wrong in more ways than a reader could name.
 _MALFORMED = (ArithmeticError, AttributeError, LookupError, RuntimeError, SyntaxError, TypeError, ValueError)
 _IMPOSTORS = {
@@ -63,12 +55,12 @@ def _load_mesh(path: Path, asset_root: str | None, budget: Budget, textures: Tex
         for opening, message in _IMPOSTORS.items():
             if decoded(start).lstrip().lower().startswith(opening):
                 raise KdrenderError(f"{path}: {message}")
-        if (kind := _READERS.get(suffix, suffix[1:])) in _EXTRAS:
-            require(_EXTRAS[kind], "formats", f"{path}: this format")
+        if needed := MESH_FORMATS[suffix].needs:
+            require(needed, "formats", f"{path}: this format")
 
         source = Source(path, Assets(path, asset_root, textures), budget)
         try:
-            model: Model = import_module(f"kdrender.load.formats.{kind}").read(source)
+            model: Model = import_module(f"kdrender.load.formats.{MESH_FORMATS[suffix].module}").read(source)
         except _MALFORMED as error:
             cause = f"it lacks {error}" if isinstance(error, KeyError) else str(error)[:120]
             raise source.error(f"the file is malformed ({cause})") from error

@@ -12,7 +12,18 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from kdrender.checks import Triple, check_one, checked, color, number, one_of, path_text, reflectance, triple
+from kdrender.checks import (
+    Check,
+    Triple,
+    check_one,
+    checked,
+    checks_of,
+    color,
+    number,
+    one_of,
+    path_text,
+    triple,
+)
 from kdrender.description.axes import up_axis
 from kdrender.description.light import Environment, Light
 from kdrender.description.material import WHITE, Bitmap, Material, TextureRef
@@ -21,18 +32,17 @@ from kdrender.errors import KdrenderError, TooLittleMemory, UsageError, explaini
 from kdrender.files import note_input
 from kdrender.image.read import read_hdri
 from kdrender.load.assembly import Part, assemble
+from kdrender.load.formats import MESH_FORMATS
 from kdrender.load.model import Model
 from kdrender.load.text import decoded, read_bytes
 from kdrender.load.textures import TextureStore
 from kdrender.memory import Budget
-from kdrender.options import CAMERA_KEYS, RENDER_KEYS, SHADINGS, RenderOptions, checks_of
+from kdrender.optics.bsdfs import BSDFS, MATERIAL_TYPES
+from kdrender.optics.lights import LIGHT_TYPES
+from kdrender.options import SHADINGS, check_camera, checks_in
 
-Checks = Mapping[str, Callable[[Any], Any]]
+Checks = Mapping[str, Check]
 _GROWTH, _MESH_GROWTH = 60, 16  # bytes of memory for each byte of a scene file, and of a mesh that loads whole
-
-
-def _options(*names: str) -> Checks:
-    return {name: checks_of(RenderOptions)[name] for name in names}
 
 
 def _name(value: Any) -> str:
@@ -65,7 +75,7 @@ def _tables(value: Any) -> list[dict[str, Any]]:
     return value
 
 
-RENDER, CAMERA = _options(*RENDER_KEYS), _options(*CAMERA_KEYS)
+RENDER, CAMERA = checks_in("render"), checks_in("camera")
 TOP: Checks = {
     "up": up_axis,
     "render": _table,
@@ -76,15 +86,8 @@ TOP: Checks = {
     "lights": _tables,
 }
 ENVIRONMENT: Checks = {"color": color, "hdri": path_text, "rotation": number(), "strength": number(0)}
-MATERIAL: Checks = {
-    "type": one_of("diffuse", "pbr", "glass", "unlit"),
-    "color": reflectance,
-    "texture": path_text,
-    "metallic": number(0, 1),
-    "roughness": number(0, 1),
-    "ior": number(1, 10),
-    "emission": color,
-}
+MATERIAL: Checks = {"type": one_of(*MATERIAL_TYPES), "texture": path_text} | checks_of(Material)
+_PARAMETERS = {name for bsdf in BSDFS for name in bsdf.parameters}  # that only some types have a use for
 MESH: Checks = {
     "file": path_text,
     "material": _name,
@@ -94,20 +97,12 @@ MESH: Checks = {
     "translate": triple,
 }
 LIGHT: Checks = {
-    "type": one_of("point", "spot", "sun"),
+    "type": one_of(*LIGHT_TYPES),
     "position": triple,
     "direction": _direction,
     "intensity": color,
     "irradiance": color,
     "angle": number(0, 180),
-}
-
-# The keys that only some types have a use for. A light needs all of its own, but for a sun's angle.
-_MATERIAL_KEYS = {"diffuse": (), "unlit": (), "pbr": ("metallic", "roughness", "ior"), "glass": ("roughness", "ior")}
-_LIGHT_KEYS = {
-    "point": ("position", "intensity"),
-    "spot": ("position", "intensity", "direction", "angle"),
-    "sun": ("direction", "irradiance", "angle"),
 }
 
 
@@ -121,6 +116,7 @@ class SceneFile:
     def _checked(self, table: str, given: Any, checks: Checks, needed: Iterable[str] = ()) -> dict[str, Any]:
         try:
             values = checked(check_one(table, given, _table), checks)
+            check_camera(values)
         except UsageError as error:
             raise self._error(table, str(error) + ("" if "; " in str(error) else "; correct it")) from None
         if missing := [key for key in needed if key not in values]:
@@ -193,8 +189,8 @@ class SceneFile:
     def _material(self, table: str, given: Any) -> Material:
         values = self._checked(table, given, MATERIAL)
         kind = values.setdefault("type", "pbr" if values.keys() & {"metallic", "roughness"} else "diffuse")
-        self._no_use_for(table, (values.keys() & _MATERIAL_KEYS["pbr"]) - set(_MATERIAL_KEYS[kind]), f"type {kind}")
-        defaults: dict[str, Any] = {"color": WHITE, "roughness": 0.0} if kind == "glass" else {}
+        self._no_use_for(table, (values.keys() & _PARAMETERS) - set(MATERIAL_TYPES[kind].parameters), f"type {kind}")
+        defaults = dict(MATERIAL_TYPES[kind].defaults)
         if "texture" in values:
             name = values.pop("texture")
             try:
@@ -210,10 +206,10 @@ class SceneFile:
 
     def _light(self, table: str, given: Any) -> Light:
         kind = self._checked(table, given, LIGHT, ["type"])["type"]
-        values = self._checked(table, {"angle": 0} | given if kind == "sun" else given, LIGHT, _LIGHT_KEYS[kind])
-        used = {key: values.pop(key) for key in ("type", *_LIGHT_KEYS[kind])}
+        values = self._checked(table, {**LIGHT_TYPES[kind], **given}, LIGHT, LIGHT_TYPES[kind])
+        used = {key: values.pop(key) for key in ("type", *LIGHT_TYPES[kind])}
         self._no_use_for(table, values, f"a {kind} light")
-        return Light(power=used.pop("irradiance" if kind == "sun" else "intensity"), **used)
+        return Light(power=used.pop("irradiance" if "irradiance" in used else "intensity"), **used)
 
     def _environment(self, given: Any) -> Environment:
         table = "[environment]"
@@ -228,10 +224,11 @@ class SceneFile:
 
 
 def _load_estimate(file: Path) -> int:
-    """Nothing for binary PLY and STL, which are streamed."""
+    """Nothing for a file that is streamed."""
     with explaining(file, "read it", "check its permissions"), file.open("rb") as opened:
         start = opened.read(1024)
-    streamed = file.suffix.lower() in (".ply", ".stl") and (b"\0" in start or b"format binary" in start)
+    kind = MESH_FORMATS.get(file.suffix.lower())
+    streamed = kind and kind.streams and (b"\0" in start or b"format binary" in start)
     return 0 if streamed else file.stat().st_size * _MESH_GROWTH
 
 

@@ -9,7 +9,9 @@ from kdrender.lanes import Float, Table, Vec2, Vec3, cross, dot, inline, normali
 from kdrender.optics import warps
 from kdrender.optics.camera import Camera
 
-FILTERS = ("centre", "box", "gaussian")
+FILTERS = ("box", "gaussian")
+_BOX, _GAUSSIAN = range(len(FILTERS))
+CENTRE = -1  # in place of a filter
 _DEVIATION, _RADIUS = 0.4, 1.5  # of the Gaussian, in pixels
 
 
@@ -22,7 +24,7 @@ class LinearMap(NamedTuple):
 
 
 class CameraData(NamedTuple):
-    """A perspective camera sweeps the direction, and an orthographic one the origin."""
+    """Across the film a perspective camera varies the direction, and an orthographic one the origin."""
 
     middle: Vec2  # of the film
     origin: LinearMap
@@ -60,30 +62,32 @@ def camera_data(
 @inline
 def filter_offset(kind: int, random: Vec2) -> Vec2:
     """Where a sample falls, from its pixel's centre. The filter is sampled, so every sample weighs the same."""
-    if kind == 2:
+    if kind == _GAUSSIAN:
         return warps.gaussian(random, _DEVIATION, _RADIUS)
-    return Vec2((random.x - 0.5) * kind, (random.y - 0.5) * kind)
+    if kind == _BOX:
+        return Vec2(random.x - 0.5, random.y - 0.5)
+    return Vec2(Float(0), Float(0))
 
 
 @inline
-def _swept(sweep: LinearMap, x: Float, y: Float) -> Vec3:
-    return sweep.middle + sweep.along_x * x + sweep.along_y * y
+def _mapped(linear: LinearMap, x: Float, y: Float) -> Vec3:
+    return linear.middle + linear.along_x * x + linear.along_y * y
 
 
 @inline
-def ray_through(lens: CameraData, film: Vec2, disk: Vec2) -> tuple[Vec3, Vec3]:
+def ray_through(camera: CameraData, film: Vec2, disk: Vec2) -> tuple[Vec3, Vec3]:
     """An origin and a unit direction. The rays from one point of the film meet in the plane of focus."""
-    x, y = film.x - lens.middle.x, film.y - lens.middle.y
-    shift = _swept(lens.opening, disk.x, disk.y)
-    return _swept(lens.origin, x, y) + shift, normalize(_swept(lens.direction, x, y) - shift * lens.convergence)
+    x, y = film.x - camera.middle.x, film.y - camera.middle.y
+    shift = _mapped(camera.opening, disk.x, disk.y)
+    return _mapped(camera.origin, x, y) + shift, normalize(_mapped(camera.direction, x, y) - shift * camera.convergence)
 
 
 @inline
-def pixels_from_line(lens: CameraData, origin: Vec3, direction: Vec3, a: Vec3, b: Vec3) -> Float:
+def pixels_from_line(camera: CameraData, origin: Vec3, direction: Vec3, a: Vec3, b: Vec3) -> Float:
     """How far a camera ray's point of the film lies from the picture of the line through `a` and `b`."""
-    edge, direction = b - a, direction / dot(direction, lens.ahead)
+    edge, direction = b - a, direction / dot(direction, camera.ahead)
     across, turning = cross(a - origin, edge), cross(edge, direction)
-    by_x = dot(lens.direction.along_x, across) - dot(lens.origin.along_x, turning)
-    by_y = dot(lens.direction.along_y, across) - dot(lens.origin.along_y, turning)
+    by_x = dot(camera.direction.along_x, across) - dot(camera.origin.along_x, turning)
+    by_y = dot(camera.direction.along_y, across) - dot(camera.origin.along_y, turning)
     scale = 1 / (abs(by_x) + abs(by_y))  # keeps the squares in range
     return abs(dot(direction, across)) * scale / sqrt((by_x * scale) * (by_x * scale) + (by_y * scale) * (by_y * scale))

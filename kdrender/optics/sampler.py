@@ -11,7 +11,8 @@ from kdrender.lanes import Float, Int, Vec2, inline, reverse_bits
 
 # A path has a group of pairs for each of its rays: for the direction, for the lens or for choices, and then one
 # for each kind of light at the ray's end.
-DIRECTION, CHOICE, LIGHTS, GROUP = 0, 1, 4, 8
+DIRECTION, CHOICE, FIRST_LIGHT, GROUP = 0, 1, 4, 8
+MOST_LIGHT_SAMPLES = GROUP - FIRST_LIGHT
 
 
 class Sampler(NamedTuple):
@@ -74,9 +75,9 @@ def unit_interval(word: Int) -> Float:
 def sample_2d(sampler: Sampler, dimension: int) -> Vec2:
     """A point in [0, 1) squared."""
     key = mix(sampler.key + dimension * 0x9E3779B9)
-    order = mix(sampler.key + (dimension & -GROUP) * 0x9E3779B9) if dimension & LIGHTS else key
+    order = mix(sampler.key + (dimension & -GROUP) * 0x9E3779B9) if dimension & FIRST_LIGHT else key
     index = reverse_bits(_scramble(sampler.reversed_index, order))
-    if dimension & LIGHTS:
+    if dimension & FIRST_LIGHT:
         index = _twist(index)
     x, y = _scramble(index, mix(key + 1)), _scramble(_pascal(index), mix(key + 2))
     return Vec2(unit_interval(reverse_bits(x)), unit_interval(reverse_bits(y)))

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from kdrender.description.material import WRAPS
 from kdrender.lanes import (
     Float,
     Int,
@@ -23,7 +24,7 @@ from kdrender.lanes import (
 )
 from kdrender.lanes.memory import Memory, fetch
 
-REPEAT, CLAMP, MIRROR = range(3)
+REPEAT, MIRROR = WRAPS.index("repeat"), WRAPS.index("mirror")
 
 # sRGB's power of 2.4 is t * t times the power 0.8 of t's root, which a short polynomial fits to 1e-5.
 _ROOTS = np.linspace(0.3, 1, 64)

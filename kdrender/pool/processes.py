@@ -166,7 +166,7 @@ def running(
     if workers == 1:
         yield InPlace(job, file and duplicate(file))
         return
-    job.start(file and duplicate(file))  # here first, since the compile cache has no lock
+    job.start(file and duplicate(file))  # here first, or every worker would compile the same kernels
     pool, ended_well = Processes(job, file, workers, timeout), False
     try:
         yield pool

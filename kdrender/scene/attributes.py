@@ -5,21 +5,8 @@ from typing import NamedTuple
 from kdrender.lanes import Int, Long, Mask, Table, Vec2, Vec3, any_lane, inline, select
 from kdrender.lanes.memory import Memory, fetch
 from kdrender.scene.octahedron import decode
-from kdrender.scene.regions import FLAT
-
-
-class RegionRow(NamedTuple):
-    """A row of the region table."""
-
-    start: Long
-    triangles: Int
-    normals: Int
-    uvs: Int
-    second_uvs: Int
-    colors: Int
-    materials: Int
-    material: Int
-    color: Int
+from kdrender.scene.regions import FLAT, RegionRow
+from kdrender.shapes.triangle import triangles_in
 
 
 class Geometry(NamedTuple):
@@ -49,7 +36,7 @@ def locate(geometry: Geometry, triangle: Long) -> Place:
     """A binary search, unless there is one region."""
     regions = geometry.regions
     region = regions[0] if len(regions) == 1 else regions[_search(regions, triangle)]
-    return Place(region, (Int(triangle - region.start) >> 3) * 0xCCCCCCCD)  # an exact division by 8, then by 5
+    return Place(region, triangles_in(Int(triangle - region.start)))
 
 
 @inline

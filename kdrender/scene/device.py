@@ -9,8 +9,9 @@ from kdrender.lanes.cuda.buffers import Buffer
 from kdrender.lanes.cuda.gpu import Gpu
 from kdrender.lanes.device import CPU, Device
 from kdrender.lanes.memory import Memory
-from kdrender.scene.attributes import Geometry, RegionRow
+from kdrender.scene.attributes import Geometry
 from kdrender.scene.mapped import MappedScene
+from kdrender.scene.regions import RegionRow
 from kdrender.tree.node import NODE_BYTES, Tree
 
 _PIECE = 1 << 28  # bytes that go up before Python can see a Ctrl-C

@@ -17,11 +17,11 @@ from kdrender.description.scene import SceneDescription
 from kdrender.errors import KdrenderError
 from kdrender.kdt.container import ALIGNMENT, Container, Section, damaged
 from kdrender.scene.regions import ATTRIBUTES, REGION_ROW
+from kdrender.shapes.triangle import TRIANGLE_BYTES
 
 CHECKED_WHOLE = 64 << 20  # bytes of a file that is checked when it is opened
 PIECE = 1 << 16  # bytes of a region that have a checksum of their own
 _BULK = ("region", "texels", "hdri", "emitters", "checksums")
-_TRIANGLE_BYTES = 40  # also the most that is read past a mark
 Positions = NDArray[np.int64]
 
 
@@ -126,11 +126,11 @@ class Integrity:
             checked.add(span)
 
     def _check_blocks(self, starts: Positions) -> None:
-        ends = starts + (1 << self.block_bits) + _TRIANGLE_BYTES
+        ends = starts + (1 << self.block_bits) + TRIANGLE_BYTES  # the most that is read past a mark
         self._check(starts, ends)
         regions = self._container.section("regions", REGION_ROW)
         lows = np.searchsorted(
-            regions["start"] + regions["triangles"].astype(np.int64) * _TRIANGLE_BYTES, starts, "right"
+            regions["start"] + regions["triangles"].astype(np.int64) * TRIANGLE_BYTES, starts, "right"
         )
         highs = np.searchsorted(regions["start"], ends)
         for number in sorted({n for low, high in set(zip(lows, highs, strict=True)) for n in range(low, high)}):
@@ -141,7 +141,7 @@ class Integrity:
         """Those of a region's triangles that lie in these stretches of the file."""
         start, count = int(region["start"]), int(region["triangles"])
         firsts, lasts = (
-            np.clip((places - start) // _TRIANGLE_BYTES + k, 0, count) for k, places in enumerate((starts, ends))
+            np.clip((places - start) // TRIANGLE_BYTES + k, 0, count) for k, places in enumerate((starts, ends))
         )
         for name, words in ATTRIBUTES.items():
             if array := int(region[name]):

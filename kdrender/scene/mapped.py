@@ -14,6 +14,7 @@ from kdrender.description.scene import SceneDescription
 from kdrender.errors import UsageError, explaining
 from kdrender.files import open_regular
 from kdrender.kdt.container import Container, damaged
+from kdrender.options import stored_options
 from kdrender.progress import phase
 from kdrender.scene.integrity import CHECKED_WHOLE, Integrity
 from kdrender.scene.regions import EMITTER_ROW, REGION_ROW
@@ -39,7 +40,7 @@ class MappedScene:
             self.bounds: NDArray[np.float64] = np.array(self.report["bounds"], float).reshape(2, 3)
             self.emitted, self.digest = float(facts.get("emitted", 0)), int(facts["digest"])
             self.description = SceneDescription.from_json(container.section("look").tobytes())
-            self.description.stored_options()
+            stored_options(self.description)
         except UsageError as error:
             raise damaged(name, f"its stored {error}") from None
         except (ValueError, KeyError, TypeError, AttributeError, OverflowError, RecursionError) as error:

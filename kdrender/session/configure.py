@@ -1,6 +1,6 @@
 """From a scene and the options to what the integrator needs. A flag beats the scene, which beats the studio."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -8,14 +8,17 @@ from typing import Any
 import numpy as np
 
 from kdrender.checks import Triple, color, triple
+from kdrender.description.axes import UP_AXES
 from kdrender.description.light import Environment
-from kdrender.description.material import Bitmap, Material
+from kdrender.description.material import ALPHA_MODES, TEXTURE_SLOTS, WRAPS, Bitmap, Material
 from kdrender.description.presets import MATERIAL_PRESETS
 from kdrender.description.scene import FileCamera, SceneDescription
 from kdrender.errors import KdrenderError, UsageError, warn
 from kdrender.image.tonemap import Finish
 from kdrender.integrator.config import RenderConfig, View
-from kdrender.options import BACKDROP, RenderOptions
+from kdrender.optics.bsdfs import MATERIAL_TYPES
+from kdrender.optics.lights import LIGHT_TYPES
+from kdrender.options import BACKDROP, RenderOptions, stored_options
 from kdrender.scene.mapped import MappedScene
 from kdrender.session.request import Request
 from kdrender.studio import framing
@@ -46,8 +49,19 @@ def _materials(description: SceneDescription, options: RenderOptions) -> tuple[M
     )
 
 
+def unknown_names(description: SceneDescription) -> Iterator[str]:
+    """What a later release may have written, and this one would draw wrongly."""
+    named: list[tuple[str, str, Collection[str]]] = [("up axis", description.up, UP_AXES)]
+    named += [("light type", light.type, LIGHT_TYPES) for light in (*description.lights, *description.file_lights)]
+    for material in description.materials:
+        named += [("material type", material.type, MATERIAL_TYPES), ("alpha mode", material.alpha, ALPHA_MODES)]
+        named += [("map", name, TEXTURE_SLOTS) for name in material.maps]
+        named += [("wrap mode", wrap, WRAPS) for use in material.maps.values() for wrap in use.wrap]
+    return (f'{kind} "{name[:60]}"' for kind, name, known in named if name not in known)
+
+
 def config_for(scene: MappedScene, options: RenderOptions) -> RenderConfig:
-    for unknown in scene.description.unknown_names():
+    for unknown in unknown_names(scene.description):
         raise KdrenderError(f"{scene.name}: it has the {unknown}, which this kdrender does not know; upgrade kdrender")
     description, environment = scene.description, _environment(scene, options)
     up, lights = (
@@ -58,22 +72,12 @@ def config_for(scene: MappedScene, options: RenderOptions) -> RenderConfig:
         warn(f"{scene.name}: it has no lights of its own, so file_lights changes nothing")
     materials, in_studio = _materials(description, options), not environment and not lights
     return RenderConfig(
+        options=options,
         up=up,
         materials=materials,
         environment=sky_for(materials) if in_studio else environment or Environment(),
         lights=soft_lights(up) if in_studio else lights,
-        shows_sky=options.background == "sky" if options.background else environment is not None,
-        ground=options.ground is not False,
-        smooth=options.shading != "flat",
-        bounces=options.bounces,
-        seed=options.seed,
-        filter=options.filter,
-        clamp=options.clamp,
-        own_materials=options.material is None,
-        vertex_colors=options.material is None and options.color is None,
-        wireframe=options.wireframe,
-        features=options.denoise,
-        stats=options.stats,
+        shows_environment=options.background == "sky" if options.background else environment is not None,
     )
 
 
@@ -101,7 +105,7 @@ def views_for(scene: MappedScene, request: Request, options: RenderOptions) -> I
         own = _file_camera(scene, options.file_camera)
         if not request.given.keys() & {"fov", "ortho"}:
             options = replace(options, fov=own.fov or options.fov, ortho=own.ortho and own.ortho / unit)
-        if own.aspect and "resolution" not in scene.description.stored_options() | request.given:
+        if own.aspect and "resolution" not in stored_options(scene.description) | request.given:
             height = options.resolution[1]
             options = replace(options, resolution=(round(height * min(max(own.aspect, 0.1), 10)), height))
         framed = [framing.from_file(replace(own, eye=triple(np.subtract(own.eye, centre) / unit)), hull, options)]

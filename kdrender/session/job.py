@@ -2,17 +2,21 @@
 
 import time
 from collections import Counter
+from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from kdrender.integrator.aovs import COSTS, LENGTHS, probe, restore_distances
+from kdrender.image.aovs import AOVS
+from kdrender.integrator.aovs import CentreRays, render_aovs
 from kdrender.integrator.config import RenderConfig, Tile, View
 from kdrender.integrator.context import RenderContext
-from kdrender.integrator.pathtracer import PathTracer
+from kdrender.integrator.pathtracer import PathTracer, batches
+from kdrender.lanes import Kernel, dry_run
 from kdrender.lanes.device import open_device
+from kdrender.optics.camera import Camera
 from kdrender.pool.executor import Work
 from kdrender.scene.mapped import MappedScene
 
@@ -49,15 +53,13 @@ class RenderJob:
             context = RenderContext(scene, self.config, device)
             scene.expect(self.samples)
             tracer = PathTracer(context) if self.samples else None
-            costs = any(name in COSTS for name in self.aovs)
-            lengths = [restore_distances] if any(name in LENGTHS for name in self.aovs) else []
-            device.compile(context.entries(costs) + lengths + (tracer.entries() if tracer else []))
+            device.compile(self._kernels(context, tracer))
 
         def work(task: Task) -> Result:
             tile, sums = task.tile, None
             with device.held():
-                context.meter.start()
-                aovs = probe(context, task.view, tile, task.aovs) if task.aovs else {}
+                context.stats.start()
+                aovs = render_aovs(context, task.view, tile, task.aovs) if task.aovs else {}
                 start = time.perf_counter()
                 if tracer and task.samples:
                     shape = len(self.config.channels), tile.height, tile.width
@@ -66,3 +68,15 @@ class RenderJob:
                 return Result(sums, aovs, time.perf_counter() - start, context.finish())
 
         return work
+
+    def _kernels(self, context: RenderContext, tracer: PathTracer | None) -> Collection[Kernel]:
+        """Those that the tasks will call, by going through the motions of one sample."""
+        view, tile = View(Camera(np.eye(3), np.eye(4), (1, 1))), Tile(0, 0, 1, 1)
+        with dry_run() as kernels:
+            context.stats.start()
+            if tracer:
+                tracer.add_samples(view, tile, range(1), np.zeros((len(self.config.channels), 1)))
+            if self.aovs:
+                CentreRays(context, view, next(batches(tile, range(1), 1)), [AOVS[name] for name in self.aovs])
+            context.finish()
+        return kernels

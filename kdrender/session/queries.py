@@ -6,10 +6,10 @@ from typing import Any, BinaryIO
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from kdrender.checks import checked
+from kdrender.checks import checked, checks_of
 from kdrender.errors import UsageError
 from kdrender.lanes.device import CPU, Device, open_device
-from kdrender.options import BuildOptions, checks_of
+from kdrender.options import BuildOptions
 from kdrender.pool.executor import Work, in_order
 from kdrender.pool.processes import running, worker_count
 from kdrender.scene.mapped import MappedScene
@@ -27,7 +27,7 @@ class _QueryJob:
     rays: int  # in all
 
     def start(self, file: BinaryIO | None) -> Work:
-        trace_arrays.compile()
+        CPU.compile(trace_arrays.kernels.values())
         assert file is not None
         scene = MappedScene(file, self.name)
         return lambda rays: self.answer(scene, rays, CPU)

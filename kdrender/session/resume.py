@@ -7,27 +7,27 @@ from typing import Any
 
 from kdrender.description.scene import SceneDescription
 from kdrender.integrator.config import RenderConfig, View
-from kdrender.options import RenderOptions
+from kdrender.options import RenderOptions, options_of
 from kdrender.scene.mapped import MappedScene
+from kdrender.session.configure import unknown_names
 from kdrender.session.request import Request
 
-_AS_GIVEN = (
-    "seed bounces filter clamp eye target fov azimuth elevation zoom ortho aperture focus file_camera normalize views "
-    "hdri_rotation hdri_strength file_lights material color shading wireframe denoise"
-)
+_CHANGING_FILM = [name for name, option in options_of(RenderOptions).items() if option.changes_film]
 
 
-def settings_of(
-    scene: MappedScene, request: Request, options: RenderOptions, config: RenderConfig, view: View
-) -> dict[str, Any]:
-    """All that the film's sums depend on. Exposure, tone mapping and a background's colour come after them."""
-    hdri, camera = config.environment.hdri if options.hdri else None, view.camera
+def settings_of(scene: MappedScene, request: Request, config: RenderConfig, view: View) -> dict[str, Any]:
+    """All that the film's sums depend on. Some options count by what they come to, and not as they were given."""
+    options, camera = config.options, view.camera
+    hdri = config.environment.hdri if options.hdri else None
     matrices = camera.intrinsics.tobytes() + camera.world_to_camera.tobytes() + camera.projection.encode()
-    return {"scene": scene.digest, "resolution": camera.resolution, "up": config.up} | {
-        **{name: getattr(options, name) for name in _AS_GIVEN.split()},
+    return {
+        "scene": scene.digest,
+        **{name: getattr(options, name) for name in _CHANGING_FILM},
+        "resolution": camera.resolution,
+        "up": config.up,
         "hdri": hdri and hdri.checksum(),
         "camera": zlib.crc32(matrices) if request.cameras else None,
-        "background": "sky" if config.shows_sky else "plain",
+        "background": "sky" if config.shows_environment else "plain",  # a colour comes after the film
         "ground": config.ground,
     }
 
@@ -36,7 +36,7 @@ def default_settings() -> dict[str, Any]:
     """A release that did not know of a setting rendered as its default does."""
     options = RenderOptions()
     unnamed = {"up": "+Y", "background": "plain", "ground": True}
-    return {name: getattr(options, name) for name in ("resolution", *_AS_GIVEN.split())} | unnamed
+    return {name: getattr(options, name) for name in _CHANGING_FILM} | unnamed
 
 
 def choices_of(config: RenderConfig, view: View) -> dict[str, Any]:
@@ -52,7 +52,7 @@ def choices_of(config: RenderConfig, view: View) -> dict[str, Any]:
 
 def restored(config: RenderConfig, view: View, choices: dict[str, Any]) -> tuple[RenderConfig, View]:
     lighting = SceneDescription.from_json(json.dumps(choices["lighting"]).encode())
-    for unknown in lighting.unknown_names():
+    for unknown in unknown_names(lighting):
         raise ValueError(f"it has the {unknown}")
     camera = replace(view.camera, intrinsics=choices["intrinsics"], world_to_camera=choices["world_to_camera"])
     return (

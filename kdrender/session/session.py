@@ -11,13 +11,11 @@ from dataclasses import replace
 from functools import cached_property, partial
 from itertools import product
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from kdrender.api.frame import Frame
-from kdrender.api.scene import Scene
 from kdrender.builder.files import build_scene
 from kdrender.errors import KdrenderError, UsageError, require, warn
 from kdrender.image.denoise import denoised
@@ -25,6 +23,7 @@ from kdrender.image.film import Film
 from kdrender.integrator.config import View
 from kdrender.integrator.stats import summary
 from kdrender.lanes.device import CPU, open_device
+from kdrender.optics.camera import Camera
 from kdrender.options import RenderOptions
 from kdrender.pool.processes import running, worker_count
 from kdrender.progress import Advance, phase
@@ -41,9 +40,18 @@ from kdrender.session.scheduler import GPU_TASK, FrameScheduler, SamplingPlan, t
 _SMALL = 1 << 22  # samples that render in about the time that workers take to start
 
 
+class RenderedImage(NamedTuple):
+    color: NDArray[np.float32]
+    alpha: NDArray[np.float32]
+    aovs: dict[str, NDArray[Any]]
+    camera: Camera
+    spp: int
+    stats: dict[str, Any] | None
+
+
 def scene_for(source: Any, options: RenderOptions) -> MappedScene:
-    if isinstance(source, Scene):
-        scene = source._mapped
+    if isinstance(source, MappedScene):
+        scene = source
         scene.integrity.check_unchanged()
     elif isinstance(source, str | os.PathLike) and Path(source).suffix.lower() == ".kdt":
         scene = MappedScene.open(Path(source))
@@ -81,7 +89,7 @@ class Session:
         reaches = (np.linalg.norm(corners @ view.camera.world_to_camera[:3].T, axis=1).max() for view in self.views)
         return max(float(reach) + self.options.aperture for reach in reaches) or 1.0
 
-    def frames(self, numbers: Iterable[int] | None = None) -> Generator[Frame, None, None]:
+    def images(self, numbers: Iterable[int] | None = None) -> Generator[RenderedImage, None, None]:
         unseen = 0
         with self._checkpointed() as (film, save_if_due):
             views = self.views if numbers is None else [self.views[number] for number in numbers]
@@ -106,7 +114,7 @@ class Session:
             where = f" in {unseen} of {len(views)} views" if len(views) > 1 else ""
             warn(f"{self.scene.name}: no pixel sees the model{where}; check the camera, or leave its options out")
 
-    def unfinished(self) -> Frame | None:
+    def unfinished(self) -> RenderedImage | None:
         """The frame that was next when the render was interrupted, if it has any samples."""
         if self._rendering and self._rendering[0].samples:
             return self._resolved(self._rendering[0], denoise=False)
@@ -120,7 +128,7 @@ class Session:
             return
         checkpoint, (view,) = Checkpoint(Path(self.options.checkpoint)), self.views
         with checkpoint.held():
-            settings = settings_of(self.scene, self.request, self.options, self._config, view)
+            settings = settings_of(self.scene, self.request, self._config, view)
             saved = checkpoint.load(settings, default_settings())
             saved = saved or Saved(self._blank(view), settings, choices_of(self._config, view))
             if (most := saved.film.samples.max()) > self._plan.spp:
@@ -142,7 +150,8 @@ class Session:
             finally:
                 if saved.film.samples.sum() > before:
                     checkpoint.save(saved)
-                self.failures += [checkpoint.failure] if checkpoint.failure else []
+                if checkpoint.failure:
+                    self.failures.append(checkpoint.failure)
 
     def _blank(self, view: View) -> Film:
         return Film.blank(self._config.channels, view.camera.resolution, tile_side(view.camera.resolution))
@@ -159,13 +168,13 @@ class Session:
             self.failures.append(KdrenderError(f"{self.scene.name}: {cause}; free some memory, or take more samples"))
             return None
 
-    def _resolved(self, scheduler: FrameScheduler, denoise: bool) -> Frame:
+    def _resolved(self, scheduler: FrameScheduler, denoise: bool) -> RenderedImage:
         film = scheduler.film
         stats = summary(scheduler.counts, time.monotonic() - scheduler.started) if self.options.stats else None
         color, alpha = (denoise and self._plan.spp and self._denoised(film)) or film.resolve()
         if spoilt := film.pixels_without_a_number():
             warn(f"{self.scene.name}: {spoilt:,} pixels are not numbers, and show as black; render them afresh")
-        return Frame(color, alpha, scheduler.aovs, scheduler.view.camera, int(film.samples.min()), stats, self.finish)
+        return RenderedImage(color, alpha, scheduler.aovs, scheduler.view.camera, int(film.samples.min()), stats)
 
 
 @contextmanager

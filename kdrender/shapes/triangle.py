@@ -31,7 +31,9 @@ from kdrender.lanes import (
 )
 from kdrender.lanes.functions import product_difference, rotate_triples, widen
 from kdrender.lanes.memory import Memory, peek, quads
+from kdrender.shapes.interface import Shape
 from kdrender.shapes.ray import Axes, ShearedRay, rotated
+from kdrender.shapes.triangle_bounds import clip, triangle_box
 
 TRIANGLE_BYTES = 40
 AXIS_BYTES = 12
@@ -51,6 +53,12 @@ class Triangle(NamedTuple):
 class Stored(NamedTuple):
     triangle: Triangle
     face: Int
+
+
+@inline
+def triangles_in(size: Int) -> Int:
+    """An exact division by `TRIANGLE_BYTES`: by 8, and then by 5 through its inverse modulo 2 ** 32."""
+    return (size >> 3) * 0xCCCCCCCD
 
 
 @inline
@@ -180,3 +188,6 @@ def intersect(triangle: Triangle, ray: ShearedRay, fronts_first: bool) -> tuple[
         farther = maximum(fma(slant, reach_of(triangle) * _SETBACK, distance), distance * _LEAST_STRETCH)
         distance = select(slope > 0, farther, distance)
     return hit, distance, Vec2(barycentrics.y, barycentrics.z)
+
+
+SHAPE = Shape(name="triangle", size=TRIANGLE_BYTES, bounds=triangle_box, clip=clip)

@@ -67,7 +67,7 @@ def turntable(hull: Array, up: str, options: RenderOptions, count: int) -> Itera
     sides = azimuth + np.arange(0, 360, 5 if count > 1 else 360)
     points, shift = np.concatenate([(hull - target) @ orbit(up, side, elevation).T for side in sides]), np.zeros(3)
     if options.target is None and distance is None:
-        shift = _centring(points, options) * (count == 1, 1, 0)
+        shift = _centring(points, options) * (1 if count == 1 else 0, 1, 0)
     distance = distance or standoff(points - shift, options)
     for k in range(count):
         rotation = orbit(up, azimuth + 360 * k / count, elevation)

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from kdrender.checks import triple
 from kdrender.description.light import Environment, Light
 from kdrender.description.material import Material
+from kdrender.optics.bsdfs import bsdf_of
 from kdrender.studio.framing import orbit
 
 _SKY = Environment((0.23, 0.24, 0.26))
@@ -18,7 +19,7 @@ _RIM = (185, 50, 70, (0.85, 0.85, 0.88))
 
 def sky_for(materials: Iterable[Material]) -> Environment:
     """Glass shows the sky and not the backdrop, so a model that is all glass gets one about as bright."""
-    return _TENT if all(material.type.endswith("glass") for material in materials) else _SKY
+    return _TENT if all(bsdf_of(material).transmits for material in materials) else _SKY
 
 
 def soft_lights(up: str) -> tuple[Light, ...]:

@@ -81,7 +81,7 @@ def prefetch_grandchildren(file: Memory, node: Node) -> None:
 
 @entry
 def node_at(file: Memory, position: int) -> tuple[Node, int]:
-    """For Python: the node at a position, seen through its extension, and that record's position or 0."""
+    """As plain tuples: the node at a position, seen through its extension, and that record's position or 0."""
     node = read_node(file, clamp_index(position, last_position(file)))
     return (read_extension(file, node.target), node.target) if node.tag == LEAF and node.payload < 0 else (node, 0)
 

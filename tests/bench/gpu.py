@@ -21,9 +21,9 @@ from support.shapes import SHARED, built, lumpy_ball
 import kdrender
 from bench.measure import say, timed
 from bench.meshes import PUBLIC, bounce_rays, camera_rays
-from kdrender.api.building import warm_up
 from kdrender.lanes.device import open_device
 from kdrender.pool.processes import worker_count
+from kdrender.session.warmup import warm_up
 
 PYTEST = [sys.executable, "-m", "pytest", "-q", "--installed-driver", "-m", "gpu"]
 SANITIZED = "every_stage or packed_bytes or longer_than_a_batch or (damage and 7)"

@@ -17,9 +17,9 @@ from support.scenery import save_texture, scene
 from support.shapes import PARTS, SHARED, built, lumpy_ball, needs_shared, scattered_rays, square
 
 import kdrender
+from kdrender.image.aovs import AOVS
 from kdrender.integrator.stages import alpha
 from kdrender.lanes.target import has_feature
-from kdrender.options import AOVS
 from kdrender.session import session
 from kdrender.session.checkpoint import Checkpoint
 

@@ -5,8 +5,6 @@ import os
 import llvmlite.binding as llvm
 import pytest
 
-from kdrender.lanes import compile as compiling
-
 TRIPLE = "aarch64-unknown-linux-gnu"
 
 

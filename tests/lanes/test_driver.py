@@ -14,7 +14,6 @@ from support.devices import STAND_IN, gpu_entries
 from support.shapes import built, lumpy_ball, soup
 
 import kdrender
-from kdrender.lanes.ptx_cache import ptx_of
 from kdrender.session.checkpoint import Checkpoint
 
 

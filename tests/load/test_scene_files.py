@@ -12,7 +12,6 @@ from support.shapes import PARTS, mesh_of, square
 
 import kdrender
 from kdrender.image.tonemap import agx, neutral
-from kdrender.options import PRESET_NAMES
 
 SQUARE = {"file": str(PARTS / "square.obj"), "rotate": [90, 0, 0]}
 GOOD = '[camera]\neye = [0, 0, 5]\n[materials.red]\ncolor = "#ff0000"\n[[meshes]]\nfile = "a.ply"\nmaterial = "red"\n'

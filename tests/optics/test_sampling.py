@@ -10,7 +10,7 @@ from support.shapes import square
 import kdrender
 from kdrender.description.axes import upright_axes
 from kdrender.integrator import tables
-from kdrender.integrator.stages import bsdf, emitters, lights
+from kdrender.integrator.stages import emitters, lights
 from kdrender.integrator.state import PathState, RayQueues
 from kdrender.lanes import BATCH, Queue, Table, allocate
 from kdrender.optics.bsdfs import interface as bsdfs

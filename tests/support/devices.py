@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 from filelock import FileLock
 
-from kdrender.lanes.compile import GpuEntry, all_entries
+from kdrender.lanes.entries import GpuEntry
 
 ROOT = Path(__file__).parents[2]
 STAND_IN = ROOT / "out" / "driver"

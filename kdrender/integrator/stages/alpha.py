@@ -1,4 +1,6 @@
-"""Alpha. Traversal knows no materials, so a ray that passes through a hit is traced again from there."""
+"""The alpha test. Traversal knows no materials, so a ray that passes through a hit is traced again from there."""
+
+from typing import NamedTuple
 
 from kdrender.integrator.stages.surface import MaterialData
 from kdrender.integrator.stages.textures import Texturing
@@ -8,20 +10,20 @@ from kdrender.lanes import (
     Int,
     Mask,
     Queue,
+    QueueCount,
     Table,
-    active_lanes,
     append,
     as_int,
-    each,
-    each_one,
-    entries_in,
-    entry,
     inline,
     lane_numbers,
     load,
+    queueing_stage,
     reserve,
+    scatter,
     select,
+    stage,
     store,
+    store_where,
 )
 from kdrender.lanes.device import Device
 from kdrender.optics.sampler import mix, unit_interval
@@ -35,15 +37,14 @@ from kdrender.tree.tracing.tracers import AnyTracer, tracer_on
 _LAYERS_TRACED = 16  # one by one, before the rest of a ray is dealt with at once
 
 
-@entry
-def spot_hits(
-    state: PathState, queues: RayQueues, count: int, geometry: Geometry, coatings: Table[MaterialData]
+@stage
+def locate_hits(
+    at: int, active: Mask, state: PathState, queues: RayQueues, geometry: Geometry, materials: Table[MaterialData]
 ) -> None:
-    for at in each(count):
-        hit = load(queues.hits, at)
-        material = material_at(geometry, locate(geometry, hit.triangle))
-        store(state.spot, at, SurfacePoint(hit.triangle, hit.barycentrics, material))
-        store(state.opacity, at, coatings[material].opacity)
+    hit = load(queues.hits, at)
+    material = material_at(geometry, locate(geometry, hit.triangle))
+    store(state.point, at, SurfacePoint(hit.triangle, hit.barycentrics, material))
+    store(state.opacity, at, materials[material].opacity)
 
 
 @inline
@@ -53,106 +54,99 @@ def alpha_of(opacity: Float, cutoff: Float) -> Float:
 
 
 @inline
-def _passes(state: PathState, queues: RayQueues, at: int, coatings: Table[MaterialData], by_chance: bool) -> Mask:
+def _passes(state: PathState, queues: RayQueues, at: int, materials: Table[MaterialData], by_chance: bool) -> Mask:
     """It goes by the ray and the face alone, so no order of asking changes it. Without chance, a half is solid."""
     (origin, direction, _, _), face = load(queues.rays, at), load(queues.hits.face, at)
     key = mix(mix(mix(face + as_int(origin.x)) + as_int(origin.y)) + as_int(origin.z))
     key = mix(mix(mix(key + as_int(direction.x)) + as_int(direction.y)) + as_int(direction.z))
-    chance = alpha_of(load(state.opacity, at), coatings[load(state.spot.material, at)].cutoff)
-    passes: Mask = (face != MISS) & (chance <= (unit_interval(key) if by_chance else Float(0.499)))
+    alpha = alpha_of(load(state.opacity, at), materials[load(state.point.material, at)].cutoff)
+    passes: Mask = (face != MISS) & (alpha <= (unit_interval(key) if by_chance else Float(0.499)))
     return passes
 
 
-@entry
+@stage
 def drop_passed(
-    state: PathState, queues: RayQueues, count: int, coatings: Table[MaterialData], by_chance: bool
+    at: int, active: Mask, state: PathState, queues: RayQueues, materials: Table[MaterialData], by_chance: bool
 ) -> None:
-    for at in each(count):
-        passes = _passes(state, queues, at, coatings, by_chance)
-        store(queues.hits.face, at, select(passes, Int(MISS), load(queues.hits.face, at)))
+    store_where(queues.hits.face, at, Int(MISS), _passes(state, queues, at, materials, by_chance))
 
 
-@entry
+class Retraced(NamedTuple):
+    """Rays that go on from a hit."""
+
+    rays: Queue[Ray]
+    after: Queue[HitKey]
+    owners: Queue[Int]  # each one's place among the rays that were first traced
+
+
+@queueing_stage
 def pass_through(
+    at: int,
+    active: Mask,
+    passing: QueueCount,
     state: PathState,
     queues: RayQueues,
-    count: int,
-    coatings: Table[MaterialData],
+    materials: Table[MaterialData],
     by_chance: bool,
     owners: Queue[Int],
-    onward: Queue[Ray],
-    onward_owners: Queue[Int],
-    after: Queue[HitKey],
-) -> int:
-    """Queue the rays that go on, with their owners."""
-    passing = 0
-    for at in each(count):
-        (origin, direction, _, t_max), hit = load(queues.rays, at), load(queues.hits, at)
-        keep = active_lanes(at, count) & _passes(state, queues, at, coatings, by_chance)
-        slot, passing = reserve(passing, keep)
-        append(onward_owners, slot, load(owners, at), keep)
-        append(after, slot, HitKey(hit.distance, hit.face), keep)
-        # A back face that comes later may lie a little nearer.
-        append(onward, slot, Ray(origin, direction, before_setback(hit.distance), t_max), keep)
-    return passing
+    onward: Retraced,
+) -> None:
+    ray, hit = load(queues.rays, at), load(queues.hits, at)
+    keep = active & _passes(state, queues, at, materials, by_chance)
+    slot = reserve(passing, keep)
+    append(onward.owners, slot, load(owners, at), keep)
+    append(onward.after, slot, HitKey(hit.distance, hit.face), keep)
+    append(onward.rays, slot, Ray(ray.origin, ray.direction, before_setback(hit.distance), ray.t_max), keep)
 
 
-@entry
-def report_hits(hits: Queue[Hit], count: int, owners: Queue[Int], out: Queue[Hit]) -> None:
-    for k in each_one(count):
-        out[owners[k]] = hits[k]
+@stage
+def report_hits(at: int, active: Mask, hits: Queue[Hit], owners: Queue[Int], out: Queue[Hit]) -> None:
+    scatter(out, load(owners, at), load(hits, at), active)
 
 
-@entry
-def number_rays(owners: Queue[Int], count: int) -> None:
-    for at in each(count):
-        store(owners, at, lane_numbers() + at)
+@stage
+def number_rays(at: int, active: Mask, owners: Queue[Int]) -> None:
+    store(owners, at, lane_numbers() + at)
 
 
 class AlphaTest:
     """Two tracers take turns, since a GPU's threads cannot thin a queue in place."""
 
-    entries = (number_rays, spot_hits, pass_through, report_hits, drop_passed, *entries_in(listing))
-
     def __init__(self, device: Device, tree: Tree, name: str, texturing: Texturing) -> None:
         self._device, self._tree, self._texturing = device, tree, texturing
-        self.tracers = [tracer_on(device, tree, name, f"veiled rays {turn}") for turn in range(2)]
+        self._state, self._materials = texturing.state, texturing.materials
+        self.tracers = [tracer_on(device, tree, name, f"retraced rays {turn}") for turn in range(2)]
         self._owners = [device.queue(Queue[Int], f"owners {turn}") for turn in range(2)]
         self._slots = device.queue(Queue[listing.ListSlot], "listed triangles")
 
-    def skip_transparent(self, queues: RayQueues, count: int, by_chance: bool) -> None:
+    def skip_transparent(self, count: int, queues: RayQueues, by_chance: bool) -> None:
         """Replace the nearest hits with the nearest solid ones."""
-        texturing, latest = self._texturing, queues
-        (onward, idle), (owners, earlier) = self.tracers, self._owners
-        number_rays(earlier, count)
-        for layers in range(_LAYERS_TRACED, -1, -1):
-            self._find_opacity(latest, count)
-            count = pass_through(
-                texturing.state,
-                latest,
-                count,
-                texturing.coatings,
-                by_chance,
-                earlier,
-                onward.rays,
-                owners,
-                onward.after,
+        tracer, idle = self.tracers
+        owners, next_owners = self._owners
+        latest = queues
+        number_rays(count, owners)
+        for layer in range(_LAYERS_TRACED + 1):
+            self._find_opacity(count, latest)
+            onward = Retraced(tracer.rays, tracer.after, next_owners)
+            count = self._device.exact(
+                pass_through(count, self._state, latest, self._materials, by_chance, owners, onward)
             )
-            if not (count := self._device.exact(count)):
+            if count == 0:
                 return
-            if layers:
-                onward.trace(count)
+            if layer < _LAYERS_TRACED:
+                tracer.trace(count)
             else:
-                self._find_solid(onward, count, RayQueues(idle.rays, idle.hits), by_chance)
-            report_hits(onward.hits, count, owners, queues.hits)
-            latest, onward, idle, owners, earlier = RayQueues(onward.rays, onward.hits), idle, onward, earlier, owners
+                self._find_solid(count, tracer, RayQueues(idle.rays, idle.hits), by_chance)
+            report_hits(count, tracer.hits, next_owners, queues.hits)
+            latest = RayQueues(tracer.rays, tracer.hits)
+            tracer, idle = idle, tracer
+            owners, next_owners = next_owners, owners
 
-    def _find_opacity(self, queues: RayQueues, count: int) -> None:
-        texturing = self._texturing
-        spot_hits(texturing.state, queues, count, texturing.geometry, texturing.coatings)
-        texturing.fade(count)
+    def _find_opacity(self, count: int, queues: RayQueues) -> None:
+        locate_hits(count, self._state, queues, self._texturing.geometry, self._materials)
+        self._texturing.apply_alpha(count)
 
-    def _find_solid(self, onward: AnyTracer, count: int, listed: RayQueues, by_chance: bool) -> None:
+    def _find_solid(self, count: int, onward: AnyTracer, listed: RayQueues, by_chance: bool) -> None:
         """In one walk, by asking of every triangle on the way. It finds what tracing on would."""
         slots, tree, together = self._slots, self._tree, self._device.capacity // listing.SLOTS
         for first in range(0, count, together):
@@ -160,7 +154,7 @@ class AlphaTest:
             listing.start_lists(slots, rays, first, tree, onward.rays, onward.hits)
             while self._device.exact(listing.list_triangles(slots, rays, first, tree, onward.rays, onward.hits)):
                 filled = rays * listing.SLOTS
-                listing.intersect_listed(slots, filled, first, tree, onward.rays, onward.after, *listed)
-                self._find_opacity(listed, filled)
-                drop_passed(self._texturing.state, listed, filled, self._texturing.coatings, by_chance)
+                listing.intersect_listed(filled, slots, first, tree, onward.rays, onward.after, *listed)
+                self._find_opacity(filled, listed)
+                drop_passed(filled, self._state, listed, self._materials, by_chance)
                 listing.keep_nearest(listed.hits, rays, first, onward.hits)

@@ -1,21 +1,9 @@
-"""The first and last stages: camera rays for some pixels, and their samples onto the film."""
+"""The first stage: camera rays for some pixels."""
 
 from typing import NamedTuple
 
 from kdrender.integrator.state import PathRay, PathState, RayQueues
-from kdrender.lanes import (
-    INFINITY,
-    Float,
-    Int,
-    Table,
-    Vec2,
-    each,
-    entry,
-    inline,
-    lane_numbers,
-    splat3,
-    store,
-)
+from kdrender.lanes import INFINITY, Float, Int, Mask, Table, Vec2, inline, lane_numbers, splat3, stage, store
 from kdrender.optics import sampler
 from kdrender.optics.lens import CameraData, filter_offset, ray_through
 from kdrender.optics.warps import disk
@@ -41,29 +29,24 @@ def _divide(dividend: Int, divisor: int) -> tuple[Int, Int]:
     return quotient, dividend - quotient * divisor
 
 
-@entry
-def generate(
+@stage
+def generate_rays(
+    at: int,
+    active: Mask,
     state: PathState,
     queues: RayQueues,
-    count: int,
-    run: SampleBatch,
-    lenses: Table[CameraData],
+    batch: SampleBatch,
+    cameras: Table[CameraData],
     seed: int,
-    filter: int,
+    pixel_filter: int,
     pinhole: bool,
 ) -> None:
-    lens, zero = lenses[0], Float(0)
-    for at in each(count):
-        pixel, index = _divide(lane_numbers() + at, run.samples)
-        row, column = _divide(pixel + run.first_pixel, run.width)
-        x, y = column + run.left, row + run.top
-        points = sampler.start(seed, y << 16 | x, index + run.first_sample)
-        offset = filter_offset(filter, sampler.sample_2d(points, sampler.DIRECTION))
-        on_lens = Vec2(zero, zero) if pinhole else disk(sampler.sample_2d(points, sampler.CHOICE))
-        origin, direction = ray_through(lens, Vec2(Float(x) + 0.5 + offset.x, Float(y) + 0.5 + offset.y), on_lens)
-        store(queues.rays, at, Ray(origin, direction, zero, Float(INFINITY)))
-        store(state.path, at, PathRay(lane_numbers() + at, points, splat3(1), Float(INFINITY)))
-        store(state.sample.light, at, splat3(0))
-        store(state.sample.covered, at, zero)
-        store(state.sample.sky, at, splat3(0))
-        store(state.sample.ground, at, Vec2(zero, zero))
+    pixel, index = _divide(lane_numbers() + at, batch.samples)
+    row, column = _divide(pixel + batch.first_pixel, batch.width)
+    x, y = column + batch.left, row + batch.top
+    points = sampler.start(seed, y << 16 | x, index + batch.first_sample)
+    offset = filter_offset(pixel_filter, sampler.sample_2d(points, sampler.DIRECTION))
+    on_lens = Vec2(Float(0), Float(0)) if pinhole else disk(sampler.sample_2d(points, sampler.CHOICE))
+    origin, direction = ray_through(cameras[0], Vec2(Float(x) + 0.5 + offset.x, Float(y) + 0.5 + offset.y), on_lens)
+    store(queues.rays, at, Ray(origin, direction, Float(0), Float(INFINITY)))
+    store(state.path, at, PathRay(lane_numbers() + at, points, splat3(1), Float(INFINITY)))

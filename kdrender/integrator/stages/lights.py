@@ -1,129 +1,47 @@
-"""The lights as stages: sampling them from sites, and meeting them with rays that left the scene."""
+"""The lights as stages: sampling them, and finding them with rays that left the scene."""
 
-from typing import Any, NamedTuple
+from typing import Annotated
 
-from kdrender.integrator.state import LightSampleContext, PathRay, PathState, RayQueues, deposit, pour, power_heuristic
-from kdrender.lanes import (
-    Entry,
-    Mask,
-    Queue,
-    Table,
-    Vec3,
-    active_lanes,
-    any_lane,
-    each,
-    entry,
-    first_slot,
-    inline,
-    load,
-    splat3,
-    store,
-)
-from kdrender.optics.lights import distant, environment_map, point, uniform_environment
-from kdrender.optics.lights.interface import LightEval
+from kdrender.integrator.state import PathState, RayQueues, Receiver, add_radiance, missed, power_heuristic
+from kdrender.lanes import Mask, Queue, StaticData, Vec3, any_lane, load, splat3, stage, store
+from kdrender.optics.lights import LIGHTS
+from kdrender.optics.lights.interface import LightKind
 from kdrender.optics.sampler import sample_2d
-from kdrender.shapes.ray import MISS
+
+_Sampled = Annotated[LightKind, LIGHTS]
+_Evaluated = Annotated[LightKind, tuple(kind for kind in LIGHTS if kind.evaluate)]
 
 
-class Lighting(NamedTuple):
-    """All the lights of one kind. Each vertex takes one sample of every kind that the scene has."""
-
-    data: Any
-    sample: Entry[[PathState, Queue[LightSampleContext], int, int, Any], None]
-    escape: Entry[[PathState, RayQueues, int, Queue[Vec3], Any], None] | None = None
-    on_the_model: bool = False  # such lights take its textures, and have no part in the ground's shadow
-    worth_aiming_at: bool = True  # from the model's surfaces
-
-
-@inline
-def _escaped(queues: RayQueues, at: int, count: int) -> Mask:
-    missed: Mask = load(queues.hits.face, at) == MISS
-    return active_lanes(at, count) & missed
-
-
-@inline
-def weighted(path: PathRay, seen: LightEval) -> Vec3:
-    return path.throughput * seen.radiance * power_heuristic(path.pdf, seen.pdf)
-
-
-@entry
-def sample_sky(
+@stage
+def sample_lights(
+    at: int,
+    active: Mask,
     state: PathState,
-    sites: Queue[LightSampleContext],
-    count: int,
+    receivers: Queue[Receiver],
     dimension: int,
-    skies: Table[uniform_environment.UniformEnvironment],
+    kind: _Sampled,
+    lights: StaticData,
 ) -> None:
-    for at in each(count):
-        site = load(sites, at)
-        store(state.incident, at, uniform_environment.sample(skies[0], site.normal, sample_2d(site.sampler, dimension)))
+    receiver = load(receivers, at)
+    store(state.light_sample, at, kind.sample(lights, receiver.context, sample_2d(receiver.sampler, dimension)))
 
 
-@entry
-def escape_to_sky(
+@stage
+def add_escaped(
+    at: int,
+    active: Mask,
     state: PathState,
     queues: RayQueues,
-    count: int,
     channel: Queue[Vec3],
-    skies: Table[uniform_environment.UniformEnvironment],
+    kind: _Evaluated,
+    lights: StaticData,
+    hittable: int,
 ) -> None:
-    deposits = first_slot()
-    for at in each(count):
-        path, escaped = load(state.path, at), _escaped(queues, at, count)
-        deposits = deposit(state, deposits, path.sample, path.throughput * skies[0].radiance, escaped)
-    pour(state, deposits, channel)
-
-
-@entry
-def sample_suns(
-    state: PathState, sites: Queue[LightSampleContext], count: int, dimension: int, suns: Table[distant.DistantLight]
-) -> None:
-    for at in each(count):
-        store(state.incident, at, distant.sample(suns, sample_2d(load(sites.sampler, at), dimension)))
-
-
-@entry
-def escape_to_suns(
-    state: PathState, queues: RayQueues, count: int, channel: Queue[Vec3], suns: Table[distant.DistantLight]
-) -> None:
-    deposits = first_slot()
-    for at in each(count):
-        path, light = load(state.path, at), splat3(0)
-        for k in range(len(suns)):
-            light += weighted(path, distant.evaluate(suns[k], load(queues.rays.direction, at)))
-        deposits = deposit(state, deposits, path.sample, light, _escaped(queues, at, count))
-    pour(state, deposits, channel)
-
-
-@entry
-def sample_lamps(
-    state: PathState, sites: Queue[LightSampleContext], count: int, dimension: int, lamps: Table[point.PointLight]
-) -> None:
-    for at in each(count):
-        site = load(sites, at)
-        store(state.incident, at, point.sample(lamps, site.origin, sample_2d(site.sampler, dimension).x))
-
-
-@entry
-def sample_hdri(
-    state: PathState,
-    sites: Queue[LightSampleContext],
-    count: int,
-    dimension: int,
-    panorama: environment_map.EnvironmentMap,
-) -> None:
-    for at in each(count):
-        store(state.incident, at, environment_map.sample(panorama, sample_2d(load(sites.sampler, at), dimension)))
-
-
-@entry
-def escape_to_hdri(
-    state: PathState, queues: RayQueues, count: int, channel: Queue[Vec3], panorama: environment_map.EnvironmentMap
-) -> None:
-    deposits = first_slot()
-    for at in each(count):
-        path, escaped = load(state.path, at), _escaped(queues, at, count)
-        if any_lane(escaped):
-            seen = environment_map.evaluate(panorama, load(queues.rays.direction, at))
-            deposits = deposit(state, deposits, path.sample, weighted(path, seen), escaped)
-    pour(state, deposits, channel)
+    """Lights may overlap, so each is weighted by itself."""
+    escaped = active & missed(queues, at)
+    if any_lane(escaped):
+        path, radiance = load(state.path, at), splat3(0)
+        for index in range(hittable):
+            light = kind.evaluate(lights, index, load(queues.rays.direction, at))  # type: ignore[misc]
+            radiance += path.throughput * light.radiance * power_heuristic(path.pdf, light.pdf)
+        add_radiance(channel, path.sample, radiance, escaped)

@@ -1,54 +1,39 @@
-"""Stages that look only at what the camera sees first: the wireframe, and the denoiser's guides."""
+"""Stages that look only at what the camera sees first: the wireframe, and the denoiser's features."""
 
 from kdrender.integrator.state import PathState, RayQueues
-from kdrender.lanes import (
-    INFINITY,
-    Float,
-    Table,
-    each,
-    each_one,
-    entry,
-    load,
-    minimum,
-    select,
-    splat3,
-    store,
-)
+from kdrender.lanes import INFINITY, Float, Mask, Table, load, minimum, scatter, select, splat3, stage, store
 from kdrender.lanes.memory import Memory, fetch
 from kdrender.optics.lens import CameraData, pixels_from_line
 from kdrender.shapes.ray import MISS
 from kdrender.shapes.triangle import Triangle, corners
 
-_INK = 0.03  # dark grey
+_LINE_COLOR = 0.03  # dark grey
 
 
-@entry
+@stage
 def draw_edges(
-    state: PathState, queues: RayQueues, count: int, file: Memory, lenses: Table[CameraData], half_width: float
+    at: int,
+    active: Mask,
+    state: PathState,
+    queues: RayQueues,
+    file: Memory,
+    cameras: Table[CameraData],
+    half_width: float,
 ) -> None:
-    """A sample that falls on a line takes the ink's colour, and its path gathers nothing more."""
-    lens = lenses[0]
-    for at in each(count):
-        (origin, direction, _, _), hit = load(queues.rays, at), load(queues.hits, at)
-        (a, b, c), nearest = corners(fetch(Triangle, file, hit.triangle)), Float(INFINITY)
-        for _edge in range(3):
-            nearest = minimum(pixels_from_line(lens, origin, direction, a, b), nearest)
-            a, b, c = b, c, a
-        inked = (hit.face != MISS) & (nearest < half_width)
-        store(state.sample.light, at, select(inked, splat3(_INK), 0))
-        store(state.path.throughput, at, select(inked, splat3(0), 1))
+    """A sample that falls on a line takes its colour, and its path gathers nothing more."""
+    ray, hit = load(queues.rays, at), load(queues.hits, at)
+    a, b, c = corners(fetch(Triangle, file, hit.triangle))
+    nearest = Float(INFINITY)
+    for _edge in range(3):
+        nearest = minimum(pixels_from_line(cameras[0], ray.origin, ray.direction, a, b), nearest)
+        a, b, c = b, c, a
+    on_line = (hit.face != MISS) & (nearest < half_width)
+    store(state.channels.radiance, at, select(on_line, splat3(_LINE_COLOR), 0))
+    store(state.path.throughput, at, select(on_line, splat3(0), 1))
 
 
-@entry
-def clear_features(state: PathState, count: int) -> None:
-    for at in each(count):
-        store(state.sample.albedo, at, splat3(0))
-        store(state.sample.normal, at, splat3(0))
-
-
-@entry
-def add_features(state: PathState, count: int) -> None:
-    for k in each_one(count):
-        vertex = state.vertex[k]
-        state.sample.albedo[vertex.site.sample] = vertex.surface.color * vertex.throughput
-        state.sample.normal[vertex.site.sample] = vertex.surface.normal
+@stage
+def add_features(at: int, active: Mask, state: PathState) -> None:
+    hit = load(state.interaction, at)
+    scatter(state.channels.albedo, hit.receiver.sample, hit.material.color * hit.throughput, active)
+    scatter(state.channels.normal, hit.receiver.sample, hit.material.normal, active)

@@ -1,84 +1,80 @@
-"""The two stages that follow the BSDFs: shadow rays, and the paths' next rays."""
+"""The stages that follow the BSDFs: shadow rays, and the paths' next rays."""
 
-import numpy as np
-
-from kdrender.integrator.state import Contribution, PathRay, PathState, RayQueues, is_light, power_heuristic
+from kdrender.integrator.state import (
+    Contribution,
+    PathRay,
+    PathState,
+    RayQueues,
+    SurfaceInteraction,
+    is_light,
+    missed,
+    power_heuristic,
+)
 from kdrender.lanes import (
     INFINITY,
     Float,
+    Mask,
+    QueueCount,
     Vec3,
-    active_lanes,
     any_lane,
     append,
     dot,
-    each,
-    each_one,
-    entry,
     inline,
     largest_component,
     load,
     minimum,
+    queueing_stage,
     reserve,
+    scatter_add,
     select,
+    stage,
 )
-from kdrender.optics.bsdfs.interface import GLASS, UNLIT
-from kdrender.optics.sampler import sample_2d
-from kdrender.shapes.ray import MISS, Ray
+from kdrender.optics.bsdfs.interface import NON_DELTA, SCATTERS, TRANSMITS, has
+from kdrender.optics.sampler import CHOICE, sample_2d
+from kdrender.shapes.ray import Ray
 
 
 @inline
-def _origin(state: PathState, at: int, direction: Vec3) -> Vec3:
+def _origin(hit: SurfaceInteraction, direction: Vec3) -> Vec3:
     """The side goes by the shading normal, as the BSDF's does. A reflection that dips under the true surface hits
     it again from above, so it neither leaks through nor loses its light."""
-    vertex = load(state.vertex, at)
-    passes = (vertex.surface.kind >= GLASS) & (dot(direction, vertex.surface.normal) < 0)
-    origin: Vec3 = select(passes, vertex.beneath, vertex.site.origin)
-    return origin
+    passes = has(hit.material, TRANSMITS) & (dot(direction, hit.material.normal) < 0)
+    return select(passes, hit.origin_below, hit.receiver.context.origin)
 
 
-@entry
-def connect(state: PathState, queues: RayQueues, count: int, favour: float) -> int:
-    """Queue a shadow ray, and the light that it would bring, for each light sample that matters. Returns how many."""
-    shadows = 0
-    for at in each(count):
-        vertex, incident, response = load(state.vertex, at), load(state.incident, at), load(state.response, at)
-        weight = power_heuristic(incident.pdf, response.pdf * favour)
-        light = vertex.throughput * response.value * incident.weight * weight
-        kind = vertex.surface.kind
-        keep = active_lanes(at, count) & (kind != GLASS) & (kind != UNLIT) & is_light(light)
-        slot, shadows = reserve(shadows, keep)
-        append(state.deposit, slot, Contribution(vertex.site.sample, light), keep)
-        ray = Ray(_origin(state, at, incident.direction), incident.direction, Float(0), incident.distance)
-        append(queues.rays, slot, ray, keep)
-    return shadows
+@queueing_stage
+def queue_shadow_rays(at: int, active: Mask, shadow_rays: QueueCount, state: PathState, queues: RayQueues) -> None:
+    """One for each light sample that matters, with the light that it would bring."""
+    hit, light, bsdf = load(state.interaction, at), load(state.light_sample, at), load(state.bsdf_eval, at)
+    radiance = hit.throughput * bsdf.value * light.weight * power_heuristic(light.pdf, bsdf.pdf)
+    keep = active & has(hit.material, NON_DELTA) & is_light(radiance)
+    slot = reserve(shadow_rays, keep)
+    append(state.contribution, slot, Contribution(hit.receiver.sample, radiance), keep)
+    append(queues.rays, slot, Ray(_origin(hit, light.direction), light.direction, Float(0), light.distance), keep)
 
 
-@entry
-def receive(state: PathState, queues: RayQueues, count: int) -> None:
-    """Add the light of the shadow rays that got through."""
-    for k in each_one(count):
-        sample, light = state.deposit[k]
-        state.sample.light[sample] += light * np.float32(queues.hits.face[k] == MISS)
+@stage
+def add_unoccluded(at: int, active: Mask, state: PathState, queues: RayQueues) -> None:
+    sample, radiance = load(state.contribution, at)
+    scatter_add(state.channels.radiance, sample, radiance, active & missed(queues, at))
 
 
-@entry
-def advance(state: PathState, queues: RayQueues, count: int, dimension: int, roulette: float, favour: float) -> int:
-    """Queue the next ray of each path that goes on. Returns how many do.
+@queueing_stage
+def extend_paths(
+    at: int, active: Mask, paths: QueueCount, state: PathState, queues: RayQueues, dimension: int, roulette: float
+) -> None:
+    """Queue the next ray of each path that goes on.
 
     A path with a throughput under `roulette` survives in proportion to it, and is brightened to match.
     """
-    paths = 0
-    for at in each(count):
-        vertex, scatter = load(state.vertex, at), load(state.scatter, at)
-        throughput, site = vertex.throughput * scatter.weight, vertex.site
-        keep = active_lanes(at, count) & (vertex.surface.kind != UNLIT) & is_light(throughput) & (scatter.pdf > 0)
-        # Inside glass the throughput is low only until the path comes out again.
-        chance = select(vertex.surface.kind >= GLASS, Float(1), minimum(largest_component(throughput) / roulette, 1))
-        if any_lane(chance < 1):
-            keep &= sample_2d(site.sampler, dimension).x < chance
-            throughput /= chance
-        slot, paths = reserve(paths, keep)
-        append(state.path, slot, PathRay(site.sample, site.sampler, throughput, scatter.pdf * favour), keep)
-        ray = Ray(_origin(state, at, scatter.direction), scatter.direction, Float(0), Float(INFINITY))
-        append(queues.rays, slot, ray, keep)
-    return paths
+    hit, bsdf = load(state.interaction, at), load(state.bsdf_sample, at)
+    throughput = hit.throughput * bsdf.weight
+    keep = active & has(hit.material, SCATTERS) & is_light(throughput) & (bsdf.pdf > 0)
+    # Inside glass the throughput is low only until the path comes out again.
+    chance = select(has(hit.material, TRANSMITS), Float(1), minimum(largest_component(throughput) / roulette, 1))
+    if any_lane(chance < 1):
+        keep &= sample_2d(hit.receiver.sampler, dimension + CHOICE).x < chance
+        throughput /= chance
+    slot = reserve(paths, keep)
+    append(state.path, slot, PathRay(hit.receiver.sample, hit.receiver.sampler, throughput, bsdf.pdf), keep)
+    append(queues.rays, slot, Ray(_origin(hit, bsdf.direction), bsdf.direction, Float(0), Float(INFINITY)), keep)

@@ -6,27 +6,26 @@ exactly 0 where the model is out of sight, so the backdrop has no noise.
 
 from typing import NamedTuple
 
-import numpy as np
-
-from kdrender.integrator.state import Contribution, LightSampleContext, PathState, RayQueues, is_light
+from kdrender.integrator.state import Contribution, PathState, RayQueues, Receiver, is_light, missed
 from kdrender.lanes import (
     Float,
+    Mask,
+    QueueCount,
     Table,
-    Vec2,
     Vec3,
-    active_lanes,
     any_lane,
     append,
     dot,
-    each,
-    each_one,
-    entry,
     largest_component,
     load,
     maximum,
+    queueing_stage,
     reserve,
+    scatter_add,
+    stage,
 )
-from kdrender.shapes.ray import MISS, Ray
+from kdrender.optics.lights.interface import LightSampleContext
+from kdrender.shapes.ray import Ray
 
 _EXTENT = 1000  # in sizes of the model
 
@@ -36,41 +35,34 @@ class ShadowCatcher(NamedTuple):
     height: Float
 
 
-@entry
-def find_ground(state: PathState, queues: RayQueues, count: int, grounds: Table[ShadowCatcher]) -> int:
-    """Queue a site for each camera ray that missed the model and falls on the ground. Returns how many do."""
-    ground, sites = grounds[0], 0
-    for at in each(count):
-        ray, path = load(queues.rays, at), load(state.path, at)
-        above, descent = dot(ray.origin, ground.up) - ground.height, -dot(ray.direction, ground.up)
-        point = ray.origin + ray.direction * (above / descent)
-        point -= ground.up * (dot(point, ground.up) - ground.height)
-        lands = (above > 0) & (descent > 0) & (largest_component(abs(point)) < _EXTENT)
-        keep = active_lanes(at, count) & (load(queues.hits.face, at) == MISS) & lands
-        if any_lane(keep):
-            slot, sites = reserve(sites, keep)
-            append(state.ground, slot, LightSampleContext(path.sample, path.sampler, point, ground.up), keep)
-    return sites
+@queueing_stage
+def find_ground(
+    at: int, active: Mask, receivers: QueueCount, state: PathState, queues: RayQueues, grounds: Table[ShadowCatcher]
+) -> None:
+    """Queue a receiver for each camera ray that missed the model and falls on the ground."""
+    ground, ray, path = grounds[0], load(queues.rays, at), load(state.path, at)
+    above, descent = dot(ray.origin, ground.up) - ground.height, -dot(ray.direction, ground.up)
+    point = ray.origin + ray.direction * (above / descent)
+    point -= ground.up * (dot(point, ground.up) - ground.height)
+    keep = active & missed(queues, at) & (above > 0) & (descent > 0) & (largest_component(abs(point)) < _EXTENT)
+    if any_lane(keep):
+        receiver = Receiver(path.sample, path.sampler, LightSampleContext(point, ground.up))
+        append(state.ground, reserve(receivers, keep), receiver, keep)
 
 
-@entry
-def connect_ground(state: PathState, queues: RayQueues, count: int) -> int:
-    shadows = 0
-    for at in each(count):
-        site, incident = load(state.ground, at), load(state.incident, at)
-        light = incident.weight * maximum(dot(site.normal, incident.direction), 0)
-        keep = active_lanes(at, count) & is_light(light)
-        slot, shadows = reserve(shadows, keep)
-        append(state.deposit, slot, Contribution(site.sample, light), keep)
-        append(queues.rays, slot, Ray(site.origin, incident.direction, Float(0), incident.distance), keep)
-    return shadows
+@queueing_stage
+def queue_ground_rays(at: int, active: Mask, shadow_rays: QueueCount, state: PathState, queues: RayQueues) -> None:
+    (sample, _, context), light = load(state.ground, at), load(state.light_sample, at)
+    radiance = light.weight * maximum(dot(context.normal, light.direction), 0)
+    keep = active & is_light(radiance)
+    slot = reserve(shadow_rays, keep)
+    append(state.contribution, slot, Contribution(sample, radiance), keep)
+    append(queues.rays, slot, Ray(context.origin, light.direction, Float(0), light.distance), keep)
 
 
-@entry
-def receive_ground(state: PathState, queues: RayQueues, count: int) -> None:
-    for k in each_one(count):
-        sample, light = state.deposit[k]
-        falling, total = light.x + light.y + light.z, state.sample.ground[sample]
-        state.sample.ground[sample] = Vec2(
-            total.x + falling, total.y + falling * np.float32(queues.hits.face[k] != MISS)
-        )
+@stage
+def add_ground_light(at: int, active: Mask, state: PathState, queues: RayQueues) -> None:
+    sample, radiance = load(state.contribution, at)
+    total = radiance.x + radiance.y + radiance.z
+    scatter_add(state.channels.unshadowed, sample, total, active)
+    scatter_add(state.channels.shadowed, sample, total, active & ~missed(queues, at))

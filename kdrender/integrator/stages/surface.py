@@ -1,4 +1,4 @@
-"""From a ray's hit to a vertex: the point, its normals and its material."""
+"""From a ray's hit to an interaction: the point, its normals and its material."""
 
 from typing import NamedTuple
 
@@ -6,16 +6,13 @@ from kdrender.integrator.state import PathState, RayQueues
 from kdrender.lanes import (
     TINY,
     Float,
-    Int,
+    Mask,
+    QueueCount,
     Table,
     Vec3,
-    active_lanes,
     any_lane,
     append,
     dot,
-    each,
-    each_one,
-    entry,
     face_forward,
     inline,
     interpolate,
@@ -23,28 +20,28 @@ from kdrender.lanes import (
     maximum,
     minimum,
     normalize,
+    queueing_stage,
     reserve,
+    scatter,
     select,
+    stage,
     store,
 )
 from kdrender.lanes.memory import fetch
-from kdrender.optics.bsdfs.interface import GLASS, MaterialPoint
+from kdrender.optics.bsdfs.interface import TRANSMITS, MaterialPoint, has
+from kdrender.optics.lights.interface import LightSampleContext
 from kdrender.scene.attributes import Geometry, corner_normal, locate, material_at, normal_codes
 from kdrender.shapes.ray import MISS
 from kdrender.shapes.triangle import Triangle, corners, normal, reach_of
 
 # A point's own rounding and the triangle test's come to under 16 roundings of its largest coordinate.
-CLEARANCE = 2.0**-19
+RAY_OFFSET = 2.0**-19
 
 
 class MaterialData(NamedTuple):
     """A row of the material table."""
 
-    kind: Int
-    color: Vec3
-    metallic: Float
-    roughness: Float
-    ior: Float
+    point: MaterialPoint  # before its textures, as seen from outside
     smooth: Float  # 0 to ignore shading normals
     normal_scale: Float
     opacity: Float
@@ -52,18 +49,18 @@ class MaterialData(NamedTuple):
 
 
 @inline
-def clearance(triangle: Triangle) -> Float:
+def ray_offset(triangle: Triangle) -> Float:
     """How far off a triangle a ray must start, never to hit it again."""
     reach: Float = reach_of(triangle)
-    return maximum(reach * CLEARANCE, TINY)
+    return maximum(reach * RAY_OFFSET, TINY)
 
 
 @inline
-def facing_viewer(shading: Vec3, facing: Vec3, outgoing: Vec3) -> Vec3:
+def bend_to_viewer(shading: Vec3, geometric: Vec3, outgoing: Vec3) -> Vec3:
     """Tip a shading normal just far enough that the viewer is above it. Otherwise the point would be black."""
-    lack = maximum(minimum(dot(facing, outgoing), 0.02) - dot(shading, outgoing), 0)
+    lack = maximum(minimum(dot(geometric, outgoing), 0.02) - dot(shading, outgoing), 0)
     tipped = normalize(shading + outgoing * lack)
-    return select(dot(tipped, tipped) > 0.5, tipped, facing)
+    return select(dot(tipped, tipped) > 0.5, tipped, geometric)
 
 
 @inline
@@ -72,69 +69,65 @@ def _rise(point: Vec3, corner: Vec3, corner_normal: Vec3) -> Vec3:
     return corner_normal * maximum(dot(corner - point, corner_normal), 0)
 
 
-@entry
-def gather_hits(state: PathState, queues: RayQueues, count: int) -> int:
-    """Start a vertex for each ray that hit. Returns how many did."""
-    vertices = 0
-    for at in each(count):
-        hit, path, vertex = load(queues.hits, at), load(state.path, at), state.vertex
-        keep = active_lanes(at, count) & (hit.face != MISS)
-        if any_lane(keep):
-            slot, vertices = reserve(vertices, keep)
-            append(vertex.site.sample, slot, path.sample, keep)
-            append(vertex.site.sampler, slot, path.sampler, keep)
-            append(vertex.throughput, slot, path.throughput, keep)
-            append(vertex.surface.outgoing, slot, -load(queues.rays.direction, at), keep)
-            append(vertex.spot.triangle, slot, hit.triangle, keep)
-            append(vertex.spot.barycentrics, slot, hit.barycentrics, keep)
-            append(vertex.distance, slot, hit.distance, keep)
-            append(vertex.pdf, slot, path.pdf, keep)
-    return vertices
+@queueing_stage
+def gather_hits(at: int, active: Mask, interactions: QueueCount, state: PathState, queues: RayQueues) -> None:
+    """Start an interaction for each ray that hit."""
+    hit, path, out = load(queues.hits, at), load(state.path, at), state.interaction
+    keep = active & (hit.face != MISS)
+    if any_lane(keep):
+        slot = reserve(interactions, keep)
+        append(out.receiver.sample, slot, path.sample, keep)
+        append(out.receiver.sampler, slot, path.sampler, keep)
+        append(out.throughput, slot, path.throughput, keep)
+        append(out.material.outgoing, slot, -load(queues.rays.direction, at), keep)
+        append(out.point.triangle, slot, hit.triangle, keep)
+        append(out.point.barycentrics, slot, hit.barycentrics, keep)
+        append(out.distance, slot, hit.distance, keep)
+        append(out.pdf, slot, path.pdf, keep)
 
 
-@entry
-def mark_covered(state: PathState, count: int) -> None:
-    for k in each_one(count):
-        state.sample.covered[state.vertex.site.sample[k]] = 1
+@stage
+def mark_coverage(at: int, active: Mask, state: PathState) -> None:
+    scatter(state.channels.coverage, load(state.interaction.receiver.sample, at), Float(1), active)
 
 
-@entry
-def meet(state: PathState, count: int, geometry: Geometry, coatings: Table[MaterialData]) -> None:
-    for at in each(count):
-        vertex = load(state.vertex, at)
-        position, barycentrics, outgoing = vertex.spot.triangle, vertex.spot.barycentrics, vertex.surface.outgoing
-        triangle, place = fetch(Triangle, geometry.file, position), locate(geometry, position)
-        material = material_at(geometry, place)
-        coating = coatings[0] if len(coatings) == 1 else coatings[material]
+@stage
+def compute_interaction(
+    at: int, active: Mask, state: PathState, geometry: Geometry, materials: Table[MaterialData]
+) -> None:
+    out = state.interaction
+    position, barycentrics, _ = load(out.point, at)
+    outgoing = load(out.material.outgoing, at)
+    triangle, place = fetch(Triangle, geometry.file, position), locate(geometry, position)
+    material_number = material_at(geometry, place)
+    data = materials[0] if len(materials) == 1 else materials[material_number]
 
-        a, b, c = corners(triangle)
-        point, across = interpolate(a, b, c, barycentrics), normal(triangle)
-        front = select(dot(across, outgoing) < 0, Float(-1), 1)
-        facing = select(dot(across, across) > 0, across * front, outgoing)
-        shading, gap = facing, facing * clearance(triangle)
-        origin = point + gap
+    a, b, c = corners(triangle)
+    point, face_normal = interpolate(a, b, c, barycentrics), normal(triangle)
+    side = select(dot(face_normal, outgoing) < 0, Float(-1), 1)
+    geometric = select(dot(face_normal, face_normal) > 0, face_normal * side, outgoing)
+    gap = geometric * ray_offset(triangle)
+    shading, origin = geometric, point + gap
 
-        smooth = active_lanes(at, count) & (place.region.normals != 0) & (coating.smooth != 0)
-        if any_lane(smooth):
-            codes = normal_codes(geometry, place)
-            at_a = face_forward(corner_normal(codes.a, facing), facing)
-            at_b = face_forward(corner_normal(codes.b, facing), facing)
-            at_c = face_forward(corner_normal(codes.c, facing), facing)
-            blended = normalize(interpolate(at_a, at_b, at_c, barycentrics))
-            shading = select(smooth, facing_viewer(blended, facing, outgoing), facing)
-            # Rays leave from the curved surface that the normals suggest, or its facets would shadow it in a saw
-            # tooth: Hanika, "Hacking the Shadow Terminator" (2021).
-            lift = interpolate(_rise(point, a, at_a), _rise(point, b, at_b), _rise(point, c, at_c), barycentrics)
-            origin = select(smooth & (coating.kind < GLASS), origin + lift, origin)  # but never out of thin walls
+    smooth = active & (place.region.normals != 0) & (data.smooth != 0)
+    if any_lane(smooth):
+        codes = normal_codes(geometry, place)
+        at_a = face_forward(corner_normal(codes.a, geometric), geometric)
+        at_b = face_forward(corner_normal(codes.b, geometric), geometric)
+        at_c = face_forward(corner_normal(codes.c, geometric), geometric)
+        interpolated = normalize(interpolate(at_a, at_b, at_c, barycentrics))
+        shading = select(smooth, bend_to_viewer(interpolated, geometric, outgoing), geometric)
+        # Rays leave from the curved surface that the normals suggest, or its facets would shadow it in a saw
+        # tooth: Hanika, "Hacking the Shadow Terminator" (2021). That could lift them out of a thin wall of glass.
+        lift = interpolate(_rise(point, a, at_a), _rise(point, b, at_b), _rise(point, c, at_c), barycentrics)
+        origin = select(smooth & ~has(data.point, TRANSMITS), origin + lift, origin)
 
-        eta = select(front > 0, coating.ior, 1 / coating.ior)
-        surface = MaterialPoint(
-            coating.kind, shading, outgoing, coating.color, coating.metallic, coating.roughness, eta
-        )
-        store(state.vertex.site.origin, at, origin)
-        store(state.vertex.site.normal, at, shading)
-        store(state.vertex.surface, at, surface)
-        store(state.vertex.beneath, at, point - gap)
-        store(state.vertex.spot.material, at, material)
-        store(state.vertex.facing, at, facing)
-        store(state.vertex.front, at, front)
+    store(out.material, at, data.point)
+    store(out.material.eta, at, select(side > 0, data.point.eta, 1 / data.point.eta))
+    store(out.material.normal, at, shading)
+    store(out.material.outgoing, at, outgoing)
+    store(out.receiver.context, at, LightSampleContext(origin, shading))
+    store(out.origin_below, at, point - gap)
+    store(out.point.material, at, material_number)
+    store(out.geometric_normal, at, geometric)
+    store(out.side, at, side)

@@ -7,20 +7,8 @@ from typing import Any
 from numba import types
 
 from kdrender.lanes.codegen.primitive import IrEmitter, common_type, define, is_real, lane_by_lane
-from kdrender.lanes.vectors import (
-    Double,
-    Float,
-    FloatX4,
-    FloatX8,
-    Int,
-    IntX8,
-    Long,
-    LongX8,
-    Mask,
-    Vec3,
-    VectorType,
-    WideFloat,
-)
+from kdrender.lanes.codegen.types import VectorType, numba_type
+from kdrender.lanes.vectors import Double, Float, FloatX4, FloatX8, Int, IntX8, Long, LongX8, Mask, Vec3, WideFloat
 
 _OURS = (VectorType, types.BaseNamedTuple)
 _UNARY = [(kind,) for kind in _OURS]
@@ -98,7 +86,7 @@ def _convert(emitter: IrEmitter, value: Any) -> Any:
 def _conversion(vector: Any) -> None:
     def result(source: Any) -> Any:
         """A vector keeps its width, and a number takes the class's."""
-        return VectorType(vector.numba_type.element, getattr(source, "width", vector.numba_type.width))
+        return VectorType(numba_type(vector).element, getattr(source, "width", numba_type(vector).width))
 
     define(vector, result, _convert)
 

@@ -4,7 +4,7 @@ Typing and lowering are registered directly: going through `@overload` would com
 """
 
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 from llvmlite import ir
 from numba import types
@@ -12,10 +12,9 @@ from numba.core import cgutils
 from numba.core.typing.templates import AbstractTemplate, infer_global, signature
 from numba.extending import lower_builtin
 
-from kdrender.lanes.target import ON_GPU, WORD_MASKS
-from kdrender.lanes.vectors import VectorType
+from kdrender.lanes.codegen.types import WORD_MASKS, VectorType
+from kdrender.lanes.target import ON_GPU
 
-F = TypeVar("F", bound=Callable[..., Any])
 I8, I32, I64 = ir.IntType(8), ir.IntType(32), ir.IntType(64)
 ANY_ARGUMENTS = [(types.VarArg(types.Any),)]
 _ADDRESS_SPACE = 1 if ON_GPU else 0  # a GPU's main memory is one of several
@@ -130,28 +129,6 @@ def define(name: Any, typer: Callable[..., Any], emit: Callable[..., Any], patte
     infer_global(name, types.Function(type("Typing", (Typing,), {"key": name})))
     for pattern in patterns:
         lower_builtin(name, *pattern)(lower)
-
-
-def primitive(typer: Callable[..., Any], emit: Callable[..., Any]) -> Callable[[F], F]:
-    """`define`, as a decorator on the declaration that mypy and the reader see."""
-
-    def register(declaration: F) -> F:
-        define(declaration, typer, emit)
-        return declaration
-
-    return register
-
-
-def fields(kind: Any) -> list[Any]:
-    """The types of a nested record's fields, in order."""
-    return [leaf for field in kind for leaf in fields(field)] if isinstance(kind, types.BaseTuple) else [kind]
-
-
-def map_fields(change: Callable[[Any], Any], kind: Any) -> Any:
-    if isinstance(kind, types.BaseTuple):
-        changed = [map_fields(change, field) for field in kind]
-        return types.BaseTuple.from_types(changed, getattr(kind, "instance_class", None))
-    return change(kind)
 
 
 def common_type(*kinds: Any) -> Any:

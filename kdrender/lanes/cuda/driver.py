@@ -106,10 +106,10 @@ class Driver:
             cause = f"the GPU failed ({self._name_of(status)} in {function})"
             raise self._refusal(cause, "try again in a new process, since this one cannot use it any more")
 
-    def load(self, name: str, ptx: str) -> int:
+    def load(self, name: str, ptx: bytes) -> int:
         """The module's handle."""
         module = c_void_p()
-        status = self._library.cuModuleLoadData(byref(module), ptx.encode())
+        status = self._library.cuModuleLoadData(byref(module), ptx)
         if status in _NOT_COMPILED:
             raise self._refusal(
                 f"the driver cannot compile {name} ({self._name_of(status)})", "install a whole, newer one"

@@ -14,15 +14,14 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from kdrender.errors import DeviceError, DeviceFull, size_text
-from kdrender.lanes.compile import Entry
+from kdrender.lanes.compiler import code_of
 from kdrender.lanes.cuda.arguments import WORD, Packer, packer_for
 from kdrender.lanes.cuda.buffers import Arena, Buffer, bytes_of
 from kdrender.lanes.cuda.driver import Driver
 from kdrender.lanes.device import Device
-from kdrender.lanes.layout import numba_type
-from kdrender.lanes.ptx_cache import ptx_of
-from kdrender.lanes.queue import GPU_BATCH, Queue, QueueType
-from kdrender.lanes.threads import KERNEL_NAME
+from kdrender.lanes.entries import Kernel
+from kdrender.lanes.queue import GPU_BATCH, Queue, QueueLayout, queue_layout
+from kdrender.lanes.target import KERNEL_NAME
 
 _BLOCK = 128  # threads
 _COUNTERS = 1 << 16  # that are allocated at once
@@ -36,12 +35,12 @@ class Pending(int):
     offset: int
 
 
-class _Kernel:
-    def __init__(self, gpu: "Gpu", entry: Entry[..., Any], ptx: str) -> None:
-        module = gpu.driver.load(entry.name, ptx)
+class _Loaded:
+    def __init__(self, gpu: "Gpu", kernel: Kernel, ptx: bytes) -> None:
+        module = gpu.driver.load(kernel.name, ptx)
         self.function = gpu.driver.get("cuModuleGetFunction", module, KERNEL_NAME.encode())
-        self.packers = [packer_for(kind, gpu) for kind in entry.kinds]
-        self.count_position, self.returns_count = entry.count_position, entry.returns_count
+        self.packers = [packer_for(annotation, gpu) for annotation in kernel.parameters.values()]
+        self.count_position, self.returns_count = kernel.count_position, kernel.entry.result is int
 
 
 class Gpu(Device):
@@ -50,7 +49,7 @@ class Gpu(Device):
     def __init__(self, number: int) -> None:
         self.driver, self.allocations = Driver(number), 0
         self._lock, self._busy = threading.RLock(), False
-        self._kernels: dict[Entry[..., Any], _Kernel] = {}
+        self._kernels: dict[Kernel, _Loaded] = {}
         self._queues: dict[str, Queue[Any]] = {}
         self._packed: dict[int, tuple[Any, bytes]] = {}
         self._counters: Iterator[tuple[Buffer, int]] = iter(())
@@ -68,10 +67,10 @@ class Gpu(Device):
             finally:
                 self._packed.clear()
 
-    def compile(self, entries: Iterable[Entry[..., Any]]) -> None:
-        missing = [entry for entry in dict.fromkeys(entries) if entry not in self._kernels]
-        for entry, ptx in zip(missing, ptx_of(missing), strict=True):
-            self._kernels[entry] = _Kernel(self, entry, ptx)
+    def compile(self, kernels: Iterable[Kernel]) -> None:
+        missing = [kernel for kernel in dict.fromkeys(kernels) if kernel not in self._kernels]
+        for kernel, ptx in zip(missing, code_of(missing, gpu=True), strict=True):
+            self._kernels[kernel] = _Loaded(self, kernel, ptx)
 
     def once(self, pack: Packer) -> Packer:
         """Packs each value once while the device is held."""
@@ -83,19 +82,19 @@ class Gpu(Device):
 
         return remembering
 
-    def launch(self, entry: Entry[..., Any], arguments: Sequence[Any]) -> int:
+    def launch(self, kernel: Kernel, arguments: Sequence[Any]) -> int:
         """A thread for each of the entry's `count`."""
-        if entry not in self._kernels:
-            self.compile([entry])
-        kernel = self._kernels[entry]
-        count = arguments[kernel.count_position]
+        if kernel not in self._kernels:
+            self.compile([kernel])
+        loaded = self._kernels[kernel]
+        count = arguments[loaded.count_position]
         if count == 0:
             return 0
-        result = self._pending(count) if kernel.returns_count else 0
+        result = self._pending(count) if loaded.returns_count else 0
         hidden = WORD.pack(_address_of(result)) + WORD.pack(_address_of(count))
-        self._parameters.raw = hidden + b"".join(map(call, kernel.packers, arguments))
+        self._parameters.raw = hidden + b"".join(map(call, loaded.packers, arguments))
         blocks = -(-count // _BLOCK)
-        self.driver.call("cuLaunchKernel", kernel.function, blocks, 1, 1, _BLOCK, 1, 1, 0, None, self._pointers, None)
+        self.driver.call("cuLaunchKernel", loaded.function, blocks, 1, 1, _BLOCK, 1, 1, 0, None, self._pointers, None)
         self.launches, self._busy = self.launches + 1, True
         return result
 
@@ -147,9 +146,9 @@ class Gpu(Device):
 
     def queue(self, annotation: Any, purpose: str) -> Queue[Any]:
         if purpose not in self._queues:
-            kind = QueueType(numba_type(annotation).record, GPU_BATCH)
-            storage = self.zeros((kind.nbytes,), np.uint8, f"{self.driver.name}: the queue of {purpose}")
-            self._queues[purpose] = Queue(kind, storage)
+            layout = QueueLayout(queue_layout(annotation).record, GPU_BATCH)
+            storage = self.zeros((layout.nbytes,), np.uint8, f"{self.driver.name}: the queue of {purpose}")
+            self._queues[purpose] = Queue(layout, storage)
         return self._queues[purpose]
 
     def upload(self, array: NDArray[Any]) -> Any:

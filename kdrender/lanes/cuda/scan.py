@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kdrender.lanes.compile import gpu_entry, inline
 from kdrender.lanes.cuda.buffers import Carver
+from kdrender.lanes.entries import gpu_entry, inline
 from kdrender.lanes.layout import Longs
 from kdrender.lanes.threads import each_one
 

@@ -11,6 +11,7 @@ from kdrender.kdt.container import damaged
 from kdrender.load.model import Channel, Mesh, Model
 from kdrender.scene.mapped import MappedScene
 from kdrender.scene.regions import ATTRIBUTES, WHITE
+from kdrender.shapes.triangle import FACE_OFFSET, TRIANGLE_BYTES
 
 
 def model_of(scene: MappedScene) -> Model:
@@ -23,8 +24,8 @@ def model_of(scene: MappedScene) -> Model:
 def _meshes(scene: MappedScene) -> Iterator[Mesh]:
     seen = np.zeros(0, bool)  # a triangle that crosses regions is in each of them
     for region in scene.regions:
-        triangles = _array(scene, region, 0, 10)
-        faces = triangles[:, 9] & 0x7FFFFFFF
+        triangles = _array(scene, region, 0, TRIANGLE_BYTES // 4)
+        faces = triangles[:, FACE_OFFSET // 4] & 0x7FFFFFFF
         if len(faces) and faces.max() >= len(seen):
             seen = np.concatenate([seen, np.zeros(faces.max() + 1 - len(seen), bool)])
         fresh = np.flatnonzero(~seen[faces])

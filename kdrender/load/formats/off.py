@@ -24,7 +24,11 @@ def read(source: Source) -> Model:
         raise source.error("it does not start as a three-dimensional OFF text file does", "convert it to PLY")
     lines = [words for line in text[header.end() :].split("\n") if (words := line.split())]
     vertices, faces = lines[: int(header[4])], lines[int(header[4]) :]
-    names = ["x", "y", "z"] + ["nx", "ny", "nz"] * bool(header[3]) + ["red", "green", "blue"] * bool(header[2])
+    names = ["x", "y", "z"]
+    if header[3]:
+        names += ["nx", "ny", "nz"]
+    if header[2]:
+        names += ["red", "green", "blue"]
     if any(len(words) <= int(words[0]) for words in faces):
         raise source.truncated("a face stops short")
     colored = any(len(words) > int(words[0]) + 3 for words in faces)

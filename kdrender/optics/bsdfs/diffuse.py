@@ -1,18 +1,21 @@
 """Lambert's law."""
 
-from kdrender.lanes import Vec2, Vec3, dot, inline, maximum
-from kdrender.optics.bsdfs.interface import BsdfEval, BsdfSample, MaterialPoint
+from kdrender.lanes import Float, Vec2, Vec3, dot, inline, maximum
+from kdrender.optics.bsdfs.interface import Bsdf, BsdfEval, BsdfSample, MaterialPoint
 from kdrender.optics.warps import INV_PI, basis_around, cosine_hemisphere, to_world
 
 
 @inline
-def evaluate(surface: MaterialPoint, incoming: Vec3) -> BsdfEval:
-    pdf = maximum(dot(surface.normal, incoming), 0) * INV_PI
-    return BsdfEval(surface.color * pdf, pdf)
+def evaluate(material: MaterialPoint, incoming: Vec3) -> BsdfEval:
+    pdf = maximum(dot(material.normal, incoming), 0) * INV_PI
+    return BsdfEval(material.color * pdf, pdf)
 
 
 @inline
-def sample(surface: MaterialPoint, random: Vec2) -> BsdfSample:
+def sample(material: MaterialPoint, random: Vec2, choice: Float) -> BsdfSample:
     """Pick a direction in proportion to its cosine, which leaves the colour as the weight."""
     local = cosine_hemisphere(random)
-    return BsdfSample(to_world(basis_around(surface.normal), local), surface.color, local.z * INV_PI)
+    return BsdfSample(to_world(basis_around(material.normal), local), material.color, local.z * INV_PI)
+
+
+BSDF = Bsdf(name="diffuse", type="diffuse", sample=sample, evaluate=evaluate)

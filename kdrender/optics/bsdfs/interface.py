@@ -1,23 +1,40 @@
-"""What every BSDF takes and gives."""
+"""What every BSDF takes and gives.
 
-from typing import NamedTuple
+Directions are unit vectors in the world that point away from the surface. Values include the cosine, and
+densities are per solid angle.
+"""
 
-from kdrender.lanes import Float, Int, Vec3
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
 
-KINDS = ("diffuse", "pbr", "unlit", "glass", "rough_glass", "thin_glass")
-DIFFUSE, PBR, UNLIT, GLASS, ROUGH_GLASS, THIN_GLASS = range(len(KINDS))  # from GLASS on, light passes through
+from kdrender.description.material import Material
+from kdrender.lanes import Float, Int, Mask, Static, Vec2, Vec3, inline
+
+# What the integrator may ask of a material.
+SCATTERS, NON_DELTA, TRANSMITS, EMITS_COLOR = 1, 2, 4, 8
+
+
+class Lobes(NamedTuple):
+    """What a BSDF's `prepare` works out once, for `evaluate` and `sample` to share."""
+
+    f0: Vec3
+    diffuse: Vec3
+    specular_chance: Float
 
 
 class MaterialPoint(NamedTuple):
-    """A material at one point, as one path sees it."""
+    """A material at one point, as one path sees it. A field that `Material` has too starts with that value."""
 
-    kind: Int
-    normal: Vec3  # for shading; `outgoing` lies above it
-    outgoing: Vec3
+    bsdf: Int  # its place in `BSDFS`
+    flags: Int
     color: Vec3
     metallic: Float
     roughness: Float
     eta: Float  # the index of refraction beyond the surface, over that on this side
+    normal: Vec3  # for shading; `outgoing` lies above it
+    outgoing: Vec3
+    lobes: Lobes
 
 
 class BsdfEval(NamedTuple):
@@ -29,3 +46,33 @@ class BsdfSample(NamedTuple):
     direction: Vec3
     weight: Vec3  # value / pdf
     pdf: Float  # infinite for a direction that no other technique can find
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Bsdf(Static):
+    type: str  # of the materials that it draws, in files
+    suits: Callable[[Material], bool] = lambda _: True  # where one type has several BSDFs, the last that does is taken
+    parameters: tuple[str, ...] = ()  # the fields of `Material` that it reads, beside the colour
+    defaults: Mapping[str, Any] = field(default_factory=dict)  # for those that a scene file leaves out
+    transmits: bool = False
+    emits_color: bool = False
+    # `sample` takes two random numbers for a direction, and one to choose a lobe. A delta BSDF has no `evaluate`.
+    sample: Callable[[MaterialPoint, Vec2, Float], BsdfSample] | None = None
+    evaluate: Callable[[MaterialPoint, Vec3], BsdfEval] | None = None
+    prepare: Callable[[MaterialPoint, Any], Lobes] | None = None
+    make_data: Callable[[], Any] = lambda: None  # what `prepare` takes
+
+    @property
+    def flags(self) -> int:
+        held = {
+            SCATTERS: self.sample,
+            NON_DELTA: self.evaluate,
+            TRANSMITS: self.transmits,
+            EMITS_COLOR: self.emits_color,
+        }
+        return sum(flag for flag, holds in held.items() if holds)
+
+
+@inline
+def has(material: MaterialPoint, flag: int) -> Mask:
+    return material.flags & flag != 0

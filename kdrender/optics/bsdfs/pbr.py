@@ -31,7 +31,7 @@ from kdrender.lanes import (
     sqrt,
 )
 from kdrender.lanes.layout import FloatRows
-from kdrender.optics.bsdfs.interface import BsdfEval, BsdfSample, MaterialPoint
+from kdrender.optics.bsdfs.interface import Bsdf, BsdfEval, BsdfSample, Lobes, MaterialPoint
 from kdrender.optics.bsdfs.microfacet import ggx_alpha, reflect, reflection_pdf, sample_vndf, smith_g1_over_cos
 from kdrender.optics.warps import ALMOST_ONE, INV_PI, basis_around, cosine_hemisphere, to_local, to_world
 
@@ -52,14 +52,6 @@ class AlbedoCell(NamedTuple):
     b: Albedo
     c: Albedo
     d: Albedo
-
-
-class Lobes(NamedTuple):
-    """What `evaluate` and `sample` share for one vertex."""
-
-    f0: Vec3
-    diffuse: Vec3
-    specular_chance: Float
 
 
 @inline
@@ -90,25 +82,25 @@ def albedo_table() -> Table[AlbedoCell]:
 
 
 @inline
-def lobes_of(surface: MaterialPoint, albedos: Table[AlbedoCell]) -> Lobes:
-    x = clamp(sqrt(dot(surface.normal, surface.outgoing)), 0, ALMOST_ONE) * GRID
-    y = clamp(surface.roughness, 0, ALMOST_ONE) * GRID
+def prepare(material: MaterialPoint, albedos: Table[AlbedoCell]) -> Lobes:
+    x = clamp(sqrt(dot(material.normal, material.outgoing)), 0, ALMOST_ONE) * GRID
+    y = clamp(material.roughness, 0, ALMOST_ONE) * GRID
     a, b, c, d = albedos[Int(y) * GRID + Int(x)]
     x, y = x - floor(x), y - floor(y)
     scale = lerp(lerp(a.scale, b.scale, x), lerp(c.scale, d.scale, x), y)
     bias = lerp(lerp(a.bias, b.bias, x), lerp(c.bias, d.bias, x), y)
 
-    dielectric = (surface.eta - 1) / (surface.eta + 1)
+    dielectric = (material.eta - 1) / (material.eta + 1)
     dielectric *= dielectric
-    f0 = lerp(splat3(dielectric), surface.color, surface.metallic)
-    diffuse = surface.color * ((1 - surface.metallic) * maximum(1 - dielectric * scale - bias, 0))
+    f0 = lerp(splat3(dielectric), material.color, material.metallic)
+    diffuse = material.color * ((1 - material.metallic) * maximum(1 - dielectric * scale - bias, 0))
     specular, rest = largest_component(f0) * scale + bias, largest_component(diffuse)
     # A dim highlight is still a sharp one, so it gets more samples than its energy alone would earn.
     return Lobes(f0, diffuse, select(rest > 0, clamp(specular / (specular + rest), 0.15, 0.9), 1))
 
 
 @inline
-def _response(lobes: Lobes, alpha: Float, outgoing: Vec3, incoming: Vec3) -> BsdfEval:
+def _evaluate_local(lobes: Lobes, alpha: Float, outgoing: Vec3, incoming: Vec3) -> BsdfEval:
     cosine, mirrored = maximum(incoming.z, 0), reflection_pdf(outgoing, incoming, alpha)
     reflected = lerp(lobes.f0, splat3(1), _schlick(dot(outgoing, normalize(outgoing + incoming))))
     value = (reflected * (mirrored * smith_g1_over_cos(cosine, alpha)) + lobes.diffuse * INV_PI) * cosine
@@ -116,16 +108,29 @@ def _response(lobes: Lobes, alpha: Float, outgoing: Vec3, incoming: Vec3) -> Bsd
 
 
 @inline
-def evaluate(surface: MaterialPoint, lobes: Lobes, incoming: Vec3) -> BsdfEval:
-    basis = basis_around(surface.normal)
-    return _response(lobes, ggx_alpha(surface.roughness), to_local(basis, surface.outgoing), to_local(basis, incoming))
+def evaluate(material: MaterialPoint, incoming: Vec3) -> BsdfEval:
+    basis = basis_around(material.normal)
+    outgoing, incoming = to_local(basis, material.outgoing), to_local(basis, incoming)
+    return _evaluate_local(material.lobes, ggx_alpha(material.roughness), outgoing, incoming)
 
 
 @inline
-def sample(surface: MaterialPoint, lobes: Lobes, random: Vec2, choice: Float) -> BsdfSample:
-    basis, alpha = basis_around(surface.normal), ggx_alpha(surface.roughness)
-    outgoing = to_local(basis, surface.outgoing)
+def sample(material: MaterialPoint, random: Vec2, choice: Float) -> BsdfSample:
+    basis, alpha = basis_around(material.normal), ggx_alpha(material.roughness)
+    outgoing = to_local(basis, material.outgoing)
     mirrored = reflect(outgoing, sample_vndf(outgoing, alpha, random))
-    incoming = select(choice < lobes.specular_chance, mirrored, cosine_hemisphere(random))
-    value, pdf = _response(lobes, alpha, outgoing, incoming)
+    incoming = select(choice < material.lobes.specular_chance, mirrored, cosine_hemisphere(random))
+    value, pdf = _evaluate_local(material.lobes, alpha, outgoing, incoming)
     return BsdfSample(to_world(basis, incoming), value / pdf, pdf)
+
+
+BSDF = Bsdf(
+    name="pbr",
+    type="pbr",
+    parameters=("metallic", "roughness", "ior"),
+    sample=sample,
+    evaluate=evaluate,
+    prepare=prepare,
+    data=Table[AlbedoCell],
+    make_data=albedo_table,
+)

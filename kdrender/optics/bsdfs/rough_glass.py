@@ -4,7 +4,11 @@ That model loses the light that would meet a second facet. Here none is masked o
 leaves a facet on the wrong side of the surface is folded back. So the value is the density, and nothing is lost.
 """
 
+from dataclasses import replace
+
+from kdrender.description.material import Material
 from kdrender.lanes import Float, Mask, Vec2, Vec3, dot, inline, maximum, normalize, select, splat3
+from kdrender.optics.bsdfs import glass
 from kdrender.optics.bsdfs.glass import transmittance
 from kdrender.optics.bsdfs.interface import BsdfEval, BsdfSample, MaterialPoint
 from kdrender.optics.bsdfs.microfacet import (
@@ -40,19 +44,27 @@ def _pdf(outgoing: Vec3, incoming: Vec3, alpha: Float, eta: Float) -> Float:
 
 
 @inline
-def evaluate(surface: MaterialPoint, incoming: Vec3) -> BsdfEval:
-    basis = basis_around(surface.normal)
+def evaluate(material: MaterialPoint, incoming: Vec3) -> BsdfEval:
+    basis = basis_around(material.normal)
     incoming = to_local(basis, incoming)
-    pdf = _pdf(to_local(basis, surface.outgoing), incoming, ggx_alpha(surface.roughness), surface.eta)
-    return BsdfEval(select(incoming.z > 0, splat3(1), transmittance(surface)) * pdf, pdf)
+    pdf = _pdf(to_local(basis, material.outgoing), incoming, ggx_alpha(material.roughness), material.eta)
+    return BsdfEval(select(incoming.z > 0, splat3(1), transmittance(material)) * pdf, pdf)
 
 
 @inline
-def sample(surface: MaterialPoint, random: Vec2, choice: Float) -> BsdfSample:
-    basis, alpha = basis_around(surface.normal), ggx_alpha(surface.roughness)
-    outgoing = to_local(basis, surface.outgoing)
+def sample(material: MaterialPoint, random: Vec2, choice: Float) -> BsdfSample:
+    basis, alpha = basis_around(material.normal), ggx_alpha(material.roughness)
+    outgoing = to_local(basis, material.outgoing)
     facet = sample_vndf(outgoing, alpha, random)
-    reflects = choice < fresnel(dot(outgoing, facet), surface.eta)
-    incoming = on_side(select(reflects, reflect(outgoing, facet), refract(outgoing, facet, surface.eta)), reflects)
-    weight = select(reflects, splat3(1), transmittance(surface))
-    return BsdfSample(to_world(basis, incoming), weight, _pdf(outgoing, incoming, alpha, surface.eta))
+    reflects = choice < fresnel(dot(outgoing, facet), material.eta)
+    incoming = on_side(select(reflects, reflect(outgoing, facet), refract(outgoing, facet, material.eta)), reflects)
+    weight = select(reflects, splat3(1), transmittance(material))
+    return BsdfSample(to_world(basis, incoming), weight, _pdf(outgoing, incoming, alpha, material.eta))
+
+
+def _is_rough(material: Material) -> bool:
+    """Glass with an index of 1 bends nothing, however rough it is."""
+    return (material.roughness > 0.03 or "roughness" in material.maps) and abs(material.ior - 1) > 0.01
+
+
+BSDF = replace(glass.BSDF, name="rough_glass", suits=_is_rough, sample=sample, evaluate=evaluate)

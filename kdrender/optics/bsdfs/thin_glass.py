@@ -3,16 +3,19 @@
 Like rough glass, it folds back the rays that would be lost.
 """
 
+from dataclasses import replace
+
 from kdrender.lanes import Float, Vec2, Vec3, dot, inline, maximum, normalize, select, splat3
+from kdrender.optics.bsdfs import glass
 from kdrender.optics.bsdfs.interface import BsdfEval, BsdfSample, MaterialPoint
 from kdrender.optics.bsdfs.microfacet import fresnel, ggx_alpha, on_side, reflect, reflection_pdf, sample_vndf
 from kdrender.optics.warps import basis_around, to_local, to_world
 
 
 @inline
-def _index(surface: MaterialPoint) -> Float:
+def _index(material: MaterialPoint) -> Float:
     """Both sides face the air."""
-    return maximum(surface.eta, 1 / surface.eta)
+    return maximum(material.eta, 1 / material.eta)
 
 
 @inline
@@ -26,19 +29,22 @@ def _pdf(outgoing: Vec3, incoming: Vec3, alpha: Float, eta: Float) -> Float:
 
 
 @inline
-def evaluate(surface: MaterialPoint, incoming: Vec3) -> BsdfEval:
-    basis = basis_around(surface.normal)
+def evaluate(material: MaterialPoint, incoming: Vec3) -> BsdfEval:
+    basis = basis_around(material.normal)
     incoming = to_local(basis, incoming)
-    pdf = _pdf(to_local(basis, surface.outgoing), incoming, ggx_alpha(surface.roughness), _index(surface))
-    return BsdfEval(select(incoming.z > 0, splat3(1), surface.color) * pdf, pdf)
+    pdf = _pdf(to_local(basis, material.outgoing), incoming, ggx_alpha(material.roughness), _index(material))
+    return BsdfEval(select(incoming.z > 0, splat3(1), material.color) * pdf, pdf)
 
 
 @inline
-def sample(surface: MaterialPoint, random: Vec2, choice: Float) -> BsdfSample:
-    basis, alpha = basis_around(surface.normal), ggx_alpha(surface.roughness)
-    outgoing = to_local(basis, surface.outgoing)
+def sample(material: MaterialPoint, random: Vec2, choice: Float) -> BsdfSample:
+    basis, alpha = basis_around(material.normal), ggx_alpha(material.roughness)
+    outgoing = to_local(basis, material.outgoing)
     facet = sample_vndf(outgoing, alpha, random)
-    reflects = choice < fresnel(dot(outgoing, facet), _index(surface))
+    reflects = choice < fresnel(dot(outgoing, facet), _index(material))
     incoming = on_side(reflect(outgoing, facet), reflects)
-    weight = select(reflects, splat3(1), surface.color)
-    return BsdfSample(to_world(basis, incoming), weight, _pdf(outgoing, incoming, alpha, _index(surface)))
+    weight = select(reflects, splat3(1), material.color)
+    return BsdfSample(to_world(basis, incoming), weight, _pdf(outgoing, incoming, alpha, _index(material)))
+
+
+BSDF = replace(glass.BSDF, name="thin_glass", type="thin_glass", sample=sample, evaluate=evaluate)

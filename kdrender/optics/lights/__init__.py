@@ -1,7 +1,14 @@
-"""One kind of light a file. `sample` picks a direction towards it, and `seen` weighs a ray that finds it.
+"""One kind of light a file. `interface.py` says what each provides.
 
-No ray finds a lamp, and the sky's radiance needs no weighing. An emitting triangle is sampled in two steps, `choose`
-and `towards_point`.
-
-Directions are unit vectors that point towards the light, and densities are per solid angle.
+`area.py` is not in the table: emitters are a part of the model, so they have stages of their own that read it.
 """
+
+from kdrender.optics.lights import distant, environment_map, point, uniform_environment
+
+LIGHTS = (
+    environment_map.LIGHT,
+    uniform_environment.LIGHT,
+    distant.LIGHT,
+    point.LIGHT,
+)
+LIGHT_TYPES = {name: keys for kind in LIGHTS for name, keys in kind.types.items()}

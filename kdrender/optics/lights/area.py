@@ -23,7 +23,7 @@ from kdrender.optics import warps
 from kdrender.optics.lights.interface import LightEval, LightSample
 
 
-class Emitter(NamedTuple):
+class EmitterRow(NamedTuple):
     """A row of the emitters section."""
 
     triangle: Long
@@ -40,7 +40,7 @@ class Emission(NamedTuple):
 
 
 @inline
-def choose(emitters: Table[Emitter], random: Vec2) -> tuple[Long, Vec2]:
+def choose(emitters: Table[EmitterRow], random: Vec2) -> tuple[Long, Vec2]:
     """A triangle, and the weights of a point on it."""
     first, count = Int(0), len(emitters)
     while count > 1:
@@ -60,12 +60,12 @@ def evaluate(emission: Emission, cosine: Float, distance: Float) -> LightEval:
 
 
 @inline
-def towards_point(emission: Emission, point: Vec3, front: Vec3, clearance: Float, origin: Vec3) -> LightSample:
+def towards_point(emission: Emission, point: Vec3, normal: Vec3, ray_offset: Float, origin: Vec3) -> LightSample:
     """The shadow ray aims just off the triangle, by more than the rounding of its own direction."""
     offset = point - origin
-    gap = fma(largest_component(abs(offset)), 2.0**-19, clearance)
-    offset += face_forward(front, -offset) * gap
+    gap = fma(largest_component(abs(offset)), 2.0**-19, ray_offset)
+    offset += face_forward(normal, -offset) * gap
     distance = sqrt(dot(offset, offset))
     direction = offset / distance
-    radiance, pdf = evaluate(emission, -dot(front, direction), distance)
+    radiance, pdf = evaluate(emission, -dot(normal, direction), distance)
     return LightSample(direction, distance, radiance / pdf, pdf)

@@ -1,13 +1,21 @@
 """Distant disks of even radiance. A wide one is a soft light, and one of no width casts sharp shadows."""
 
 import math
-from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from kdrender.lanes import INFINITY, Float, Table, Vec2, Vec3, dot, inline, minimum, select, splat3
-from kdrender.optics.lights.interface import LightEval, LightSample, power
+from kdrender.optics.lights.interface import (
+    LightEval,
+    Lighting,
+    LightKind,
+    LightSample,
+    LightSampleContext,
+    PreparedLights,
+    power,
+    unit_vector,
+)
 from kdrender.optics.warps import ALMOST_ONE, basis_around, to_world, uniform_cone
 
 _NARROWEST = 1e-9  # a lower cap is too small for float32 directions to tell from a point
@@ -17,44 +25,58 @@ class DistantLight(NamedTuple):
     towards: Vec3
     height: Float  # of its cap on the unit sphere
     weight: Vec3  # radiance times solid angle, over `share`
-    first: Float  # its stretch of [0, 1) when one sun is chosen
+    first: Float  # its stretch of [0, 1) when one light is chosen
     share: Float
 
 
-def table(towards: Sequence[Any], irradiances: Sequence[Any], diameters: Sequence[float]) -> Table[DistantLight]:
-    """Irradiance is on a surface that faces the sun."""
-    shares, rows = power(irradiances) / power(irradiances).sum(), list[dict[str, Any]]()
-    for axis, irradiance, diameter, share in zip(towards, irradiances, diameters, shares, strict=True):
-        height = 2 * math.sin(math.radians(diameter) / 4) ** 2
-        weight = np.divide(irradiance, (1 - height / 2) * share)  # 1 - height / 2 is the mean cosine over the cap
+def prepare(lighting: Lighting) -> PreparedLights | None:
+    """A light's power is its irradiance on a surface that faces it, and its angle is its diameter."""
+    lights = [light for light in lighting.lights if light.type in LIGHT.types]
+    if not lights:
+        return None
+    powers = power([light.power for light in lights])
+    shares, rows = powers / powers.sum(), list[dict[str, Any]]()
+    for light, share in zip(lights, shares, strict=True):
+        height = 2 * math.sin(math.radians(light.angle) / 4) ** 2
+        mean_cosine = 1 - height / 2
         rows.append(
             {
-                "towards": axis,
-                "height": height * (height > _NARROWEST),
-                "weight": weight,
+                "towards": -unit_vector(light.direction),
+                "height": height if height > _NARROWEST else 0,
+                "weight": np.divide(light.power, mean_cosine * share),
                 "first": shares[: len(rows)].sum(),
                 "share": share,
             }
         )
-    return Table.of(DistantLight, rows)
+    return PreparedLights(Table.of(DistantLight, rows), len(rows) if any(light.angle for light in lights) else 0)
 
 
 @inline
-def _pdf(sun: DistantLight) -> Float:
-    return sun.share / (sun.height * math.tau)
+def _pdf(light: DistantLight) -> Float:
+    return light.share / (light.height * math.tau)
 
 
 @inline
-def sample(suns: Table[DistantLight], random: Vec2) -> LightSample:
-    sun = suns[0]
-    for k in range(1, len(suns)):
-        sun = select(random.x >= suns[k].first, suns[k], sun)
-    local = uniform_cone(Vec2(minimum((random.x - sun.first) / sun.share, ALMOST_ONE), random.y), sun.height)
-    return LightSample(to_world(basis_around(sun.towards), local), Float(INFINITY), sun.weight, _pdf(sun))
+def sample(lights: Table[DistantLight], context: LightSampleContext, random: Vec2) -> LightSample:
+    light = lights[0]
+    for k in range(1, len(lights)):
+        light = select(random.x >= lights[k].first, lights[k], light)
+    local = uniform_cone(Vec2(minimum((random.x - light.first) / light.share, ALMOST_ONE), random.y), light.height)
+    return LightSample(to_world(basis_around(light.towards), local), Float(INFINITY), light.weight, _pdf(light))
 
 
 @inline
-def evaluate(sun: DistantLight, direction: Vec3) -> LightEval:
-    """Disks may overlap, so each is weighed as a light of its own."""
-    chord = direction - sun.towards
-    return LightEval(select(dot(chord, chord) < 2 * sun.height, sun.weight * _pdf(sun), splat3(0)), _pdf(sun))
+def evaluate(lights: Table[DistantLight], index: int, direction: Vec3) -> LightEval:
+    light = lights[index]
+    chord = direction - light.towards
+    return LightEval(select(dot(chord, chord) < 2 * light.height, light.weight * _pdf(light), splat3(0)), _pdf(light))
+
+
+LIGHT = LightKind(
+    name="distant",
+    types={"sun": {"direction": None, "irradiance": None, "angle": 0}},
+    data=Table[DistantLight],
+    prepare=prepare,
+    sample=sample,
+    evaluate=evaluate,
+)

@@ -1,9 +1,9 @@
-"""A panorama that lights the scene from afar, sampled by its brightness.
+"""An environment map, which lights the scene from afar, sampled by its brightness.
 
 A sample descends a pyramid of sums, which keeps its stratification: Clarberg and others, "Wavelet Importance
 Sampling" (2005). The pyramid's cells are equal in latitude and longitude.
 
-As in Mitsuba, the first and last rows lie on the poles, so that the panorama closes there.
+As in Mitsuba, the first and last rows lie on the poles, so that the map closes there.
 """
 
 import math
@@ -13,6 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kdrender.checks import LARGEST
+from kdrender.description.axes import upright_axes
 from kdrender.lanes import (
     INFINITY,
     Float,
@@ -32,7 +33,14 @@ from kdrender.lanes import (
     sqrt,
 )
 from kdrender.lanes.elementary import atan2, on_circle
-from kdrender.optics.lights.interface import LightEval, LightSample
+from kdrender.optics.lights.interface import (
+    LightEval,
+    Lighting,
+    LightKind,
+    LightSample,
+    LightSampleContext,
+    PreparedLights,
+)
 from kdrender.optics.warps import ALMOST_ONE, Basis, to_local, to_world
 
 _FINEST = 1024
@@ -47,7 +55,7 @@ class MipQuad(NamedTuple):
     d: Float
 
 
-class Pose(NamedTuple):
+class Orientation(NamedTuple):
     basis: Basis  # x at three quarters of the width, y at the top, z at the sides
     strength: Float
 
@@ -58,7 +66,7 @@ class EnvironmentMap(NamedTuple):
     height: int
     pyramid: Table[MipQuad]  # the coarsest level first
     side: int
-    pose: Table[Pose]
+    orientation: Table[Orientation]
 
 
 def _resampled(values: NDArray[np.float32], side: int) -> NDArray[np.float64]:
@@ -70,9 +78,10 @@ def _resampled(values: NDArray[np.float32], side: int) -> NDArray[np.float64]:
     return np.asarray(np.maximum(np.diff(sums), 0))
 
 
-def prepare(
-    pixels: NDArray[np.float32], upright: NDArray[np.float64], rotation: float, strength: float
-) -> EnvironmentMap:
+def prepare(lighting: Lighting) -> PreparedLights | None:
+    environment = lighting.environment
+    if not environment.hdri or (pixels := environment.hdri.pixels) is None:
+        return None
     height, width, _ = pixels.shape
     side = min(_FINEST, 1 << max(width - 1, 1).bit_length())
     # The means of the bilinear image: over each column, and between each row and the next.
@@ -91,27 +100,28 @@ def prepare(
         levels.insert(0, np.stack(quarters, axis=-1, dtype=np.float32).reshape(-1, 4))
         shares = np.asarray(sum(quarters))
 
-    cosine, sine = math.cos(math.radians(rotation)), math.sin(math.radians(rotation))
-    basis = np.array([[cosine, 0, -sine], [0, 1, 0], [sine, 0, cosine]]) @ upright
-    pose = Table.of(Pose, [{"basis": basis, "strength": strength}])
-    return EnvironmentMap(Table(Vec3, pixels), width, height, Table(MipQuad, np.concatenate(levels)), side, pose)
+    cosine, sine = math.cos(math.radians(environment.rotation)), math.sin(math.radians(environment.rotation))
+    basis = np.array([[cosine, 0, -sine], [0, 1, 0], [sine, 0, cosine]]) @ upright_axes(lighting.up)
+    orientation = Table.of(Orientation, [{"basis": basis, "strength": environment.strength}])
+    pyramid = Table(MipQuad, np.concatenate(levels))
+    return PreparedLights(EnvironmentMap(Table(Vec3, pixels), width, height, pyramid, side, orientation), hittable=1)
 
 
 @inline
-def _radiance(hdri: EnvironmentMap, u: Float, v: Float) -> Vec3:
-    x, y = u * hdri.width - 0.5, v * (hdri.height - 1)
-    column, top = Int(floor(x)), Int(y) * hdri.width
-    left, right = select(column < 0, Int(hdri.width - 1), column), select(column + 1 < hdri.width, column + 1, 0)
+def _radiance(light: EnvironmentMap, u: Float, v: Float) -> Vec3:
+    x, y = u * light.width - 0.5, v * (light.height - 1)
+    column, top = Int(floor(x)), Int(y) * light.width
+    left, right = select(column < 0, Int(light.width - 1), column), select(column + 1 < light.width, column + 1, 0)
     radiance, row, share = splat3(0), top, 1 - (y - floor(y))
     for _ in range(2):
-        radiance = fma(lerp(hdri.pixels[row + left], hdri.pixels[row + right], x - floor(x)), share, radiance)
-        row, share = row + hdri.width, 1 - share
-    return radiance * hdri.pose[0].strength
+        radiance = fma(lerp(light.pixels[row + left], light.pixels[row + right], x - floor(x)), share, radiance)
+        row, share = row + light.width, 1 - share
+    return radiance * light.orientation[0].strength
 
 
 @inline
-def _pdf(hdri: EnvironmentMap, share: Float, sine: Float) -> Float:
-    return share * (hdri.side * hdri.side / (2 * math.pi**2)) / maximum(sine, 1e-7)
+def _pdf(light: EnvironmentMap, share: Float, sine: Float) -> Float:
+    return share * (light.side * light.side / (2 * math.pi**2)) / maximum(sine, 1e-7)
 
 
 @inline
@@ -123,11 +133,11 @@ def _pick(first: Float, second: Float, random: Float) -> tuple[Mask, Float]:
 
 
 @inline
-def sample(hdri: EnvironmentMap, random: Vec2) -> LightSample:
+def sample(light: EnvironmentMap, context: LightSampleContext, random: Vec2) -> LightSample:
     (u, v), column, row, share = random, Int(0), Int(0), Float(1)
     start, side = 0, 1
-    while side < hdri.side:
-        a, b, c, d = hdri.pyramid[row * side + column + start]
+    while side < light.side:
+        a, b, c, d = light.pyramid[row * side + column + start]
         lower, v = _pick(a + b, c + d, v)
         a, b = select(lower, c, a), select(lower, d, b)
         right, u = _pick(a, b, u)
@@ -135,17 +145,20 @@ def sample(hdri: EnvironmentMap, random: Vec2) -> LightSample:
         start, side = start + side * side, 2 * side
     u, v = (Float(column) + u) / side, (Float(row) + v) / side
     around, down = on_circle(u - 0.5), on_circle(v / 2)
-    direction = to_world(hdri.pose[0].basis, Vec3(down.y * around.y, down.x, -down.y * around.x))
-    pdf = _pdf(hdri, share, down.y)
-    return LightSample(direction, Float(INFINITY), _radiance(hdri, u, v) / pdf, pdf)
+    direction = to_world(light.orientation[0].basis, Vec3(down.y * around.y, down.x, -down.y * around.x))
+    pdf = _pdf(light, share, down.y)
+    return LightSample(direction, Float(INFINITY), _radiance(light, u, v) / pdf, pdf)
 
 
 @inline
-def evaluate(hdri: EnvironmentMap, direction: Vec3) -> LightEval:
-    x, y, z = to_local(hdri.pose[0].basis, direction)
+def evaluate(light: EnvironmentMap, index: int, direction: Vec3) -> LightEval:
+    x, y, z = to_local(light.orientation[0].basis, direction)
     sine = sqrt(x * x + z * z)
     u, v = clamp(atan2(x, -z) / math.tau + 0.5, 0, ALMOST_ONE), clamp(atan2(sine, y) / math.pi, 0, ALMOST_ONE)
-    column, row, half = Int(u * hdri.side), Int(v * hdri.side), hdri.side >> 1
-    a, b, c, d = hdri.pyramid[(row >> 1) * half + (column >> 1) + (half * half - 1) // 3]
+    column, row, half = Int(u * light.side), Int(v * light.side), light.side >> 1
+    a, b, c, d = light.pyramid[(row >> 1) * half + (column >> 1) + (half * half - 1) // 3]
     share = select(row & 1 == 0, select(column & 1 == 0, a, b), select(column & 1 == 0, c, d))
-    return LightEval(_radiance(hdri, u, v), _pdf(hdri, share, sine))
+    return LightEval(_radiance(light, u, v), _pdf(light, share, sine))
+
+
+LIGHT = LightKind(name="environment_map", data=EnvironmentMap, prepare=prepare, sample=sample, evaluate=evaluate)

@@ -1,11 +1,26 @@
-"""What every light takes and gives."""
+"""What every kind of light takes and gives.
 
+Directions are unit vectors that point towards the light, and densities are per solid angle.
+"""
+
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from kdrender.lanes import Float, Vec3
+from kdrender.checks import Triple
+from kdrender.description.light import Environment, Light
+from kdrender.lanes import Float, Static, Vec2, Vec3
+
+
+class LightSampleContext(NamedTuple):
+    """A point that gathers light."""
+
+    origin: Vec3  # of rays that leave on the near side
+    normal: Vec3
 
 
 class LightSample(NamedTuple):
@@ -20,6 +35,36 @@ class LightEval(NamedTuple):
     pdf: Float  # with which `sample` picks the direction
 
 
+@dataclass(frozen=True)
+class Lighting:
+    """A scene's lights in the user's coordinates. Kernels work in (x - origin) * scale."""
+
+    lights: tuple[Light, ...]
+    environment: Environment  # with its pixels
+    up: str
+    origin: NDArray[np.float64]
+    scale: float
+
+
+class PreparedLights(NamedTuple):
+    data: Any
+    hittable: int  # how many of them a ray that leaves the scene can find
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class LightKind(Static):
+    # Its types in files. Each has its keys in a scene file, with their defaults, or None for one that must be given.
+    types: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
+    prepare: Callable[[Lighting], PreparedLights | None]  # None if the scene has none of this kind
+    sample: Callable[[Any, LightSampleContext, Vec2], LightSample]  # which also chooses among them
+    evaluate: Callable[[Any, int, Vec3], LightEval] | None = None  # one of them, for a ray's direction
+    left_to_bsdfs: bool = False  # whose own samples find it best, so that only the shadow catcher samples it
+
+
 def power(colors: Any) -> NDArray[np.float64]:
     """How much a colour counts when lights are chosen."""
     return np.asarray(np.mean(colors, axis=-1), float)
+
+
+def unit_vector(vector: Triple) -> NDArray[np.float64]:
+    return np.divide(vector, math.hypot(*vector) or 1)

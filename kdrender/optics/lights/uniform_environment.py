@@ -1,9 +1,16 @@
-"""The same radiance from every direction. A BSDF's own samples find it best, so only the ground samples it."""
+"""The same radiance from every direction."""
 
 from typing import NamedTuple
 
-from kdrender.lanes import INFINITY, Float, Vec2, Vec3, inline
-from kdrender.optics.lights.interface import LightSample
+from kdrender.lanes import INFINITY, Float, Table, Vec2, Vec3, inline
+from kdrender.optics.lights.interface import (
+    LightEval,
+    Lighting,
+    LightKind,
+    LightSample,
+    LightSampleContext,
+    PreparedLights,
+)
 from kdrender.optics.warps import INV_PI, basis_around, cosine_hemisphere, to_world
 
 
@@ -11,9 +18,30 @@ class UniformEnvironment(NamedTuple):
     radiance: Vec3
 
 
+def prepare(lighting: Lighting) -> PreparedLights | None:
+    if lighting.environment.hdri or not any(lighting.environment.color):
+        return None
+    return PreparedLights(Table.of(UniformEnvironment, [{"radiance": lighting.environment.color}]), hittable=1)
+
+
 @inline
-def sample(sky: UniformEnvironment, normal: Vec3, random: Vec2) -> LightSample:
+def sample(lights: Table[UniformEnvironment], context: LightSampleContext, random: Vec2) -> LightSample:
     """With nothing to aim at, follow the receiver's cosine."""
     local = cosine_hemisphere(random)
     pdf = local.z * INV_PI
-    return LightSample(to_world(basis_around(normal), local), Float(INFINITY), sky.radiance / pdf, pdf)
+    return LightSample(to_world(basis_around(context.normal), local), Float(INFINITY), lights[0].radiance / pdf, pdf)
+
+
+@inline
+def evaluate(lights: Table[UniformEnvironment], index: int, direction: Vec3) -> LightEval:
+    return LightEval(lights[index].radiance, Float(0))
+
+
+LIGHT = LightKind(
+    name="uniform_environment",
+    data=Table[UniformEnvironment],
+    prepare=prepare,
+    sample=sample,
+    evaluate=evaluate,
+    left_to_bsdfs=True,
+)

@@ -7,11 +7,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kdrender.errors import DeviceFull
-from kdrender.lanes import entries_in
+from kdrender.lanes import kernels_in
 from kdrender.lanes.cuda import scan
 from kdrender.lanes.cuda.buffers import Arena
 from kdrender.lanes.cuda.gpu import Gpu
 from kdrender.lanes.device import Device
+from kdrender.shapes.interface import Shape
 from kdrender.tree.building import level_pack, levels, pack
 from kdrender.tree.building.level_pack import Packing, Roots, Spans
 from kdrender.tree.building.levels import LOW_HALF, OWNER_OFFSET, PLANES, Budgets, Nodes
@@ -32,14 +33,17 @@ class Subtree(NamedTuple):
 
 
 class CpuBuilder:
-    def __init__(self, offset_bits: int) -> None:
-        self._offset_bits = offset_bits
+    def __init__(self, shape: Shape, offset_bits: int) -> None:
+        self._shape, self._offset_bits = shape, offset_bits
 
     def build(self, subtrees: Sequence[Subtree]) -> list[BuildTree] | None:
-        return [build_subtree(s.triangles, s.cell, depth=s.depth, most_references=s.most_references) for s in subtrees]
+        return [
+            build_subtree(self._shape, s.triangles, s.cell, depth=s.depth, most_references=s.most_references)
+            for s in subtrees
+        ]
 
     def pack_tree(self, build_trees: Sequence[BuildTree], starts: Sequence[int]) -> list[PackedTree]:
-        return [pack.pack_tree(*pair, self._offset_bits) for pair in zip(build_trees, starts, strict=True)]
+        return [pack.pack_tree(self._shape, *pair, self._offset_bits) for pair in zip(build_trees, starts, strict=True)]
 
 
 class _GroupArrays:
@@ -74,9 +78,10 @@ class _GroupArrays:
 class GpuBuilder:
     _space: _GroupArrays
 
-    def __init__(self, gpu: Gpu, name: str, offset_bits: int) -> None:
+    def __init__(self, gpu: Gpu, name: str, shape: Shape, offset_bits: int) -> None:
+        self._shape = shape
         self._arena, self._reach = Arena(gpu, f"{name}: building it"), 1 << offset_bits - 1
-        gpu.compile(entries_in(levels, level_pack, scan))
+        gpu.compile(kernels_in(levels, level_pack, scan))
 
     def build(self, subtrees: Sequence[Subtree]) -> list[BuildTree] | None:
         """None says that they are too much at once. One alone never is, though the card may be too small for it."""
@@ -94,7 +99,7 @@ class GpuBuilder:
         """Upload the triangles, the roots and their boxes. Returns each root's count of boxes."""
         space, held, areas = self._space, list[int](), []
         for number, subtree in enumerate(subtrees):
-            boxes, typical = root_boxes(subtree.triangles, subtree.cell)
+            boxes, typical = root_boxes(self._shape, subtree.triangles, subtree.cell)
             boxes.view(np.int32)[:, NUMBER_OFFSET // 4] += space.first_rows[number]
             boxes.view(np.int32)[:, OWNER_OFFSET // 4] = number
             space.triangles[space.first_rows[number] :].write(subtree.triangles)
@@ -126,7 +131,7 @@ class GpuBuilder:
         while level:
             count = int(held.sum())
             levels.price_planes(nodes, 3 * PLANES * len(level), level.start, boxes, space.typical, budgets)
-            levels.count_references(nodes, count, boxes, space.triangles, space.sides.values)
+            levels.count_references(nodes, count, boxes, self._shape, space.triangles, space.sides.values)
             scan.scan(space.sides, count)
             levels.split_nodes(nodes, len(level), level.start, space.sides, budgets, space.totals)
             listed, taken = space.totals.read().tolist()  # the level's one wait
@@ -135,7 +140,7 @@ class GpuBuilder:
                 return None
             held, spare = budgets.references.read(), spare - budgets.spent.read()
             open_budgets()
-            levels.move_boxes(nodes, count, boxes, space.triangles, space.sides, moved, space.listed)
+            levels.move_boxes(nodes, count, boxes, self._shape, space.triangles, space.sides, moved, space.listed)
             grown.append(level)
             level, boxes, moved = following, moved, boxes
         return grown
@@ -167,7 +172,15 @@ class GpuBuilder:
         out.clear()  # for the padding
         roots.extensions.clear()
         level_pack.write_nodes(
-            space.nodes, space.node_count, space.packing, references, space.shifts, self._reach, out, roots
+            space.nodes,
+            space.node_count,
+            space.packing,
+            references,
+            self._shape.size,
+            space.shifts,
+            self._reach,
+            out,
+            roots,
         )
         rows = zip(_shares(out, space.byte_starts), starts, *(column.read().tolist() for column in roots), strict=True)
         return [PackedTree(data, Node(*root), start + len(data), extensions) for data, start, *root, extensions in rows]
@@ -182,5 +195,5 @@ def _shares(buffer: Any, starts: Any) -> list[NDArray[Any]]:
     return np.split(buffer[: starts[-1]].read(), starts[1:-1])
 
 
-def builder_on(device: Device, name: str, offset_bits: int) -> CpuBuilder | GpuBuilder:
-    return GpuBuilder(device, name, offset_bits) if isinstance(device, Gpu) else CpuBuilder(offset_bits)
+def builder_on(device: Device, name: str, shape: Shape, offset_bits: int) -> CpuBuilder | GpuBuilder:
+    return GpuBuilder(device, name, shape, offset_bits) if isinstance(device, Gpu) else CpuBuilder(shape, offset_bits)

@@ -13,7 +13,6 @@ from kdrender.lanes.layout import Bytes, Ints, Longs
 from kdrender.lanes.memory import address_of, poke
 from kdrender.lanes.threads import atomic_add
 from kdrender.shapes.box import half_area, read_box
-from kdrender.shapes.triangle import TRIANGLE_BYTES
 from kdrender.tree.building.levels import Nodes, row_of, split_of
 from kdrender.tree.building.subtree import BuildTree
 from kdrender.tree.node import (
@@ -105,7 +104,15 @@ def _final_node(nodes: Nodes, packing: Packing, node: int) -> Node:
 
 @gpu_entry
 def write_nodes(
-    nodes: Nodes, count: int, packing: Packing, references: Ints, shifts: Longs, reach: int, out: Bytes, roots: Roots
+    nodes: Nodes,
+    count: int,
+    packing: Packing,
+    references: Ints,
+    size: int,
+    shifts: Longs,
+    reach: int,
+    out: Bytes,
+    roots: Roots,
 ) -> None:
     """A place in `out`, plus its subtree's shift, is a position in a region whose triangles lie from 0."""
     for node in each_one(count):
@@ -114,8 +121,8 @@ def write_nodes(
             roots.tag[node], roots.payload[node], roots.target[node] = tag, payload, target + shifts[subtree]
         if tag == LEAF:
             for entry in range(payload):
-                triangle, place = references[packing.starts.references[node] + entry], target + entry * INDEX_BYTES
-                index = (triangle * TRIANGLE_BYTES - place - shifts[subtree]) // INDEX_BYTES
+                number, place = references[packing.starts.references[node] + entry], target + entry * INDEX_BYTES
+                index = (number * size - place - shifts[subtree]) // INDEX_BYTES
                 poke(address_of(out) + place, np.int32(index))
             continue
         end = spare = target + 2 * NODE_BYTES

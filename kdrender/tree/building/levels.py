@@ -14,7 +14,8 @@ from kdrender.lanes.layout import FloatRows, Floats, IntRows, Ints, Longs
 from kdrender.lanes.memory import address_of, peek, poke
 from kdrender.lanes.threads import atomic_add, atomic_max
 from kdrender.lanes.vectors import FloatX4
-from kdrender.shapes.box import BOX_BYTES, Box, clip, divide, half_area, not_empty, read_box, write_box
+from kdrender.shapes import AnyShape
+from kdrender.shapes.box import BOX_BYTES, Box, divide, half_area, not_empty, read_box, write_box
 from kdrender.tree.building.sah import leaf_cost, split_price
 from kdrender.tree.building.subtree import NUMBER_OFFSET, write_reference
 from kdrender.tree.node import LEAF, MAX_DEPTH
@@ -101,7 +102,7 @@ def price_planes(nodes: Nodes, count: int, start: int, boxes: FloatRows, typical
 
 
 @inline
-def _clipped(nodes: Nodes, address: int, triangles: FloatRows) -> tuple[Box, Box]:
+def _clipped(nodes: Nodes, address: int, shape: AnyShape, rows: FloatRows) -> tuple[Box, Box]:
     """What of a box lies below its node's plane, and what above. Neither exists in a leaf."""
     box, nothing = read_box(address), Box(FloatX4(INFINITY), FloatX4(-INFINITY))
     axis, plane = split_of(nodes, peek(np.int32, address + OWNER_OFFSET))
@@ -111,16 +112,16 @@ def _clipped(nodes: Nodes, address: int, triangles: FloatRows) -> tuple[Box, Box
         return box, nothing
     if not peek(np.float32, address + 4 * axis) < plane:
         return nothing, box
-    return clip(
-        address_of(triangles) + peek(np.int32, address + NUMBER_OFFSET) * triangles.strides[0], box, axis, plane
-    )
+    return shape.clip(address_of(rows) + peek(np.int32, address + NUMBER_OFFSET) * rows.strides[0], box, axis, plane)
 
 
 @gpu_entry
-def count_references(nodes: Nodes, count: int, boxes: FloatRows, triangles: FloatRows, sides: Longs) -> None:
+def count_references(
+    nodes: Nodes, count: int, boxes: FloatRows, shape: AnyShape, rows: FloatRows, sides: Longs
+) -> None:
     """The low half of a number counts lower pieces, and the high half upper ones."""
     for k in each_one(count):
-        lower, upper = _clipped(nodes, row_of(boxes, k), triangles)
+        lower, upper = _clipped(nodes, row_of(boxes, k), shape, rows)
         sides[k] = np.int64(not_empty(lower)) | np.int64(not_empty(upper)) << 32
 
 
@@ -171,7 +172,14 @@ def _hand_down(nodes: Nodes, child: int, out: FloatRows, rank: int, reference: B
 
 @gpu_entry
 def move_boxes(
-    nodes: Nodes, count: int, boxes: FloatRows, triangles: FloatRows, sides: Sums, out: FloatRows, listed: Ints
+    nodes: Nodes,
+    count: int,
+    boxes: FloatRows,
+    shape: AnyShape,
+    rows: FloatRows,
+    sides: Sums,
+    out: FloatRows,
+    listed: Ints,
 ) -> None:
     """Each goes to its node's children in `out`, or to its leaf's list. Cutting it again is cheaper than storing it."""
     for k in each_one(count):
@@ -180,7 +188,7 @@ def move_boxes(
         if nodes.split[node] == 0:
             listed[nodes.target[node] + k - nodes.first[node]] = number
             continue
-        lower, upper = _clipped(nodes, box, triangles)
+        lower, upper = _clipped(nodes, box, shape, rows)
         ranks = sum_before(sides, k) - sum_before(sides, nodes.first[node])
         _hand_down(nodes, nodes.target[node], out, ranks & LOW_HALF, lower, number)
         _hand_down(nodes, nodes.target[node] + 1, out, ranks >> 32, upper, number)

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from kdrender.lanes import entry
 from kdrender.lanes.layout import Bytes, Ints, Longs
 from kdrender.lanes.memory import address_of, poke
-from kdrender.shapes.triangle import TRIANGLE_BYTES
+from kdrender.shapes.interface import Shape
 from kdrender.tree.building.subtree import BuildTree
 from kdrender.tree.node import EXTENSION_BYTES, INDEX_BYTES, LEAF, MAX_DEPTH, NODE_BYTES, Node, inner_node, write_node
 
@@ -45,7 +45,7 @@ def renumber(build_tree: BuildTree, count: int) -> NDArray[np.int32]:
 
 @entry
 def _write(
-    build_tree: BuildTree, subtree_roots: Longs, start: int, reach: int, out: Bytes, stack: Longs
+    build_tree: BuildTree, subtree_roots: Longs, size: int, start: int, reach: int, out: Bytes, stack: Longs
 ) -> tuple[int, int, int]:
     """Returns the root's position, the end and the count of extensions, and leaves the decoded root in `stack`."""
     address = address_of(out) - start
@@ -71,8 +71,8 @@ def _write(
             )
         else:
             references -= payload
-            for triangle in build_tree.references[references : references + payload]:
-                poke(address + end, np.int32((triangle * TRIANGLE_BYTES - end) // INDEX_BYTES))
+            for number in build_tree.references[references : references + payload]:
+                poke(address + end, np.int32((number * size - end) // INDEX_BYTES))
                 end += INDEX_BYTES
             end += end % NODE_BYTES
         stack[top], stack[top + 1], stack[top + 2] = tag, payload, target
@@ -89,7 +89,7 @@ def most_bytes(nodes: int, references: int) -> int:
 
 
 def pack_tree(
-    build_tree: BuildTree, start: int, offset_bits: int, subtree_roots: NDArray[np.int64] | None = None
+    shape: Shape, build_tree: BuildTree, start: int, offset_bits: int, subtree_roots: NDArray[np.int64] | None = None
 ) -> PackedTree:
     """The bytes of a tree that will begin at position `start`.
 
@@ -99,5 +99,5 @@ def pack_tree(
     room = most_bytes(len(build_tree.tag), len(build_tree.references))
     out, stack = np.zeros(room, np.uint8), np.empty(3 * (MAX_DEPTH + 2), np.int64)
     rows = np.empty(0, np.int64) if subtree_roots is None else subtree_roots.ravel()
-    root, end, extensions = _write(build_tree, rows, start, 1 << offset_bits - 1, out, stack)
+    root, end, extensions = _write(build_tree, rows, shape.size, start, 1 << offset_bits - 1, out, stack)
     return PackedTree(out[: end - start], Node(*stack[:3].tolist()), root, extensions)

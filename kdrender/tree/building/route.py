@@ -1,4 +1,4 @@
-"""Sends triangles down an outline, to every leaf whose cell they touch."""
+"""Sends shapes down a `BuildTree`, to every leaf whose cell they touch."""
 
 from collections.abc import Iterator
 
@@ -8,14 +8,17 @@ from numpy.typing import NDArray
 from kdrender.lanes import as_float, entry
 from kdrender.lanes.layout import FloatRows, IntRows, Ints
 from kdrender.lanes.memory import address_of
-from kdrender.shapes.box import BOX_BYTES, clip, not_empty, read_box, triangle_box, write_box
+from kdrender.shapes import AnyShape
+from kdrender.shapes.box import BOX_BYTES, not_empty, read_box, write_box
+from kdrender.shapes.interface import Shape
 from kdrender.tree.building.subtree import BuildTree
 from kdrender.tree.node import LEAF, MAX_DEPTH
 
 
 @entry
 def _route(
-    triangles: FloatRows,
+    shape: AnyShape,
+    shapes: FloatRows,
     first: int,
     build_tree: BuildTree,
     upper_child: Ints,
@@ -25,18 +28,18 @@ def _route(
 ) -> tuple[int, int]:
     """Fill `pairs` with leaves and triangles while it has room. Returns its length and the next triangle."""
     count = 0
-    for number in range(first, len(triangles)):
+    for number in range(first, len(shapes)):
         if count + len(build_tree.tag) > pairs.shape[1]:
             return count, number
-        triangle = address_of(triangles) + number * triangles.strides[0]
-        box, node, top = triangle_box(triangle), 0, 0
+        address = address_of(shapes) + number * shapes.strides[0]
+        box, node, top = shape.bounds(address), 0, 0
         while True:
             axis = build_tree.tag[node]
             if axis != LEAF and not_empty(box):
                 plane = as_float(build_tree.payload[node])
                 below, above = box.low[axis] < plane, box.high[axis] >= plane
                 if below and above:
-                    box, upper = clip(triangle, box, axis, plane)
+                    box, upper = shape.clip(address, box, axis, plane)
                     write_box(address_of(boxes) + top * BOX_BYTES, upper)
                     pending[top] = upper_child[node]
                     top += 1
@@ -48,14 +51,15 @@ def _route(
                 break
             top -= 1
             box, node = read_box(address_of(boxes) + top * BOX_BYTES), pending[top]
-    return count, len(triangles)
+    return count, len(shapes)
 
 
 class Router:
     """Cells are half open, so each point lies in one, and that one gets every triangle with a corner there."""
 
-    def __init__(self, build_tree: BuildTree, cell: NDArray[np.float32]) -> None:
+    def __init__(self, shape: Shape, build_tree: BuildTree, cell: NDArray[np.float32]) -> None:
         self._outline, self._upper_child = build_tree, np.zeros(len(build_tree.tag), np.int32)
+        self._shape = shape
         self.cells: dict[int, NDArray[np.float32]] = {}  # by each leaf's place in the outline
         pending = [(-1, cell)]
         for node, (axis, plane) in enumerate(zip(build_tree.tag, build_tree.payload.view(np.float32), strict=True)):
@@ -69,12 +73,12 @@ class Router:
                 lower[1, axis] = upper[0, axis] = plane
                 pending += [(node, upper), (-1, lower)]
 
-    def route(self, triangles: NDArray[np.float32]) -> Iterator[tuple[int, NDArray[np.int32]]]:
+    def route(self, shapes: NDArray[np.float32]) -> Iterator[tuple[int, NDArray[np.int32]]]:
         """Leaves and the rows that reach them. A leaf may come more than once, and gets its rows in order."""
-        pairs = np.empty((2, 2 * len(triangles) + len(self._outline.tag)), np.int32)
+        pairs = np.empty((2, 2 * len(shapes) + len(self._outline.tag)), np.int32)
         boxes, pending, first = np.empty((MAX_DEPTH, 8), np.float32), np.empty(MAX_DEPTH, np.int32), 0
-        while first < len(triangles):
-            count, first = _route(triangles, first, self._outline, self._upper_child, pairs, boxes, pending)
+        while first < len(shapes):
+            count, first = _route(self._shape, shapes, first, self._outline, self._upper_child, pairs, boxes, pending)
             leaves = pairs[0, :count].astype(np.min_scalar_type(len(self._outline.tag)))  # small types sort by radix
             rows, sizes = pairs[1, np.argsort(leaves, kind="stable")], np.bincount(leaves)
             ends = np.cumsum(sizes)

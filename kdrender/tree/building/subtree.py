@@ -9,7 +9,9 @@ from kdrender.lanes import as_int, entry, inline, maximum, minimum
 from kdrender.lanes.layout import FloatRows, Floats, IntRows, Ints
 from kdrender.lanes.memory import address_of, peek, poke
 from kdrender.lanes.vectors import FloatX8
-from kdrender.shapes.box import BOX_BYTES, Box, clip, divide, half_area, not_empty, read_box, triangle_box, write_box
+from kdrender.shapes import AnyShape
+from kdrender.shapes.box import BOX_BYTES, Box, divide, half_area, not_empty, read_box, write_box
+from kdrender.shapes.interface import Shape
 from kdrender.tree.building.sah import best_split, typical_area
 from kdrender.tree.node import LEAF, MAX_DEPTH
 
@@ -36,39 +38,41 @@ def write_reference(address: int, box: Box, number: int) -> int:
 
 
 @inline
-def _first_boxes(triangles: FloatRows, cell: Box, start: int) -> int:
+def _first_boxes(shape: AnyShape, rows: FloatRows, cell: Box, start: int) -> int:
     """Bound each triangle's part inside the cell. Returns the address after the last box."""
     end = start
-    for number in range(len(triangles)):
-        triangle = address_of(triangles) + number * triangles.strides[0]
-        box, inside = triangle_box(triangle), True
+    for number in range(len(rows)):
+        row = address_of(rows) + number * rows.strides[0]
+        box, inside = shape.bounds(row), True
         for axis in range(3):
             if box.low[axis] < cell.low[axis]:
                 inside &= box.high[axis] > cell.low[axis]  # one that only touches belongs to the neighbour
-                box = clip(triangle, box, axis, cell.low[axis])[1]
+                box = shape.clip(row, box, axis, cell.low[axis])[1]
             if box.high[axis] > cell.high[axis]:
-                box = clip(triangle, box, axis, cell.high[axis])[0]
+                box = shape.clip(row, box, axis, cell.high[axis])[0]
         if inside:
             end = write_reference(end, box, number)
     return end
 
 
 @entry
-def _bound(triangles: FloatRows, cell: FloatRows, boxes: FloatRows) -> tuple[int, float]:
+def _bound(shape: AnyShape, rows: FloatRows, cell: FloatRows, boxes: FloatRows) -> tuple[int, float]:
     start = address_of(boxes)
-    count = (_first_boxes(triangles, read_box(address_of(cell)), start) - start) // BOX_BYTES
+    count = (_first_boxes(shape, rows, read_box(address_of(cell)), start) - start) // BOX_BYTES
     return count, typical_area(start, count)
 
 
-def root_boxes(triangles: NDArray[np.float32], cell: NDArray[np.float32]) -> tuple[NDArray[np.float32], float]:
+def root_boxes(shape: Shape, rows: NDArray[np.float32], cell: NDArray[np.float32]) -> tuple[NDArray[np.float32], float]:
     """The boxes that `build_subtree` starts from, and their typical area."""
-    boxes = np.empty((len(triangles), 8), np.float32)
-    count, typical = _bound(triangles, np.pad(cell.astype(np.float32), ((0, 0), (0, 1))), boxes)
+    boxes = np.empty((len(rows), 8), np.float32)
+    count, typical = _bound(shape, rows, np.pad(cell.astype(np.float32), ((0, 0), (0, 1))), boxes)
     return boxes[:count], typical
 
 
 @inline
-def _partition(triangles: FloatRows, start: int, end: int, axis: int, plane: Any, spare: int) -> tuple[int, int]:
+def _partition(
+    shape: AnyShape, rows: FloatRows, start: int, end: int, axis: int, plane: Any, spare: int
+) -> tuple[int, int]:
     """Put the upper side's boxes from `start` to the first address returned, and the lower side's up to the second.
 
     `spare` has room for twice the boxes, and two more.
@@ -86,7 +90,7 @@ def _partition(triangles: FloatRows, start: int, end: int, axis: int, plane: Any
         across += BOX_BYTES * (below & above)
     for address in range(first_across, across, BOX_BYTES):
         number = peek(np.int32, address + NUMBER_OFFSET)
-        parts = clip(address_of(triangles) + number * triangles.strides[0], read_box(address), axis, plane)
+        parts = shape.clip(address_of(rows) + number * rows.strides[0], read_box(address), axis, plane)
         lower, upper = write_reference(lower, parts[0], number), write_reference(upper, parts[1], number)
     for offset in range(0, lower - spare, BOX_BYTES):
         poke(upper + offset, peek(FloatX8, spare + offset))
@@ -95,7 +99,8 @@ def _partition(triangles: FloatRows, start: int, end: int, axis: int, plane: Any
 
 @entry
 def _build_subtree(
-    triangles: FloatRows,
+    shape: AnyShape,
+    rows: FloatRows,
     cells: FloatRows,
     depth: int,
     enough: int,
@@ -106,7 +111,7 @@ def _build_subtree(
     """Returns the counts of nodes and references. The boxes of all pending nodes form one stack."""
     bottom, cell = address_of(boxes), read_box(address_of(cells))
     spare = bottom + (len(build_tree.references) + 1) * BOX_BYTES
-    start, end = bottom, _first_boxes(triangles, cell, bottom)
+    start, end = bottom, _first_boxes(shape, rows, cell, bottom)
     made = (end - start) // BOX_BYTES
     allowed = len(build_tree.references)  # what `made` may reach by the end of this node's subtree
     typical = typical_area(start, made)
@@ -120,7 +125,7 @@ def _build_subtree(
         nodes += 1
 
         if axis != LEAF:
-            middle, end = _partition(triangles, start, end, axis, plane, spare)
+            middle, end = _partition(shape, rows, start, end, axis, plane, spare)
             made += (end - start) // BOX_BYTES - count
             cell, upper_cell = divide(cell, axis, plane)
             depth += 1
@@ -143,9 +148,15 @@ def _build_subtree(
 
 
 def build_subtree(
-    triangles: NDArray[np.float32], cell: NDArray[np.float32], *, depth: int, most_references: int, enough: int = 0
+    shape: Shape,
+    rows: NDArray[np.float32],
+    cell: NDArray[np.float32],
+    *,
+    depth: int,
+    most_references: int,
+    enough: int = 0,
 ) -> BuildTree:
-    """Each row of `triangles` starts with three corners and has at least one more word. `cell` is (low, high).
+    """Each row of `rows` starts with a shape and has at least one more word. `cell` is (low, high).
 
     The subtree's root lies at `depth`, and a node with `enough` triangles or fewer is not split. The buffers are
     sized for the worst case, but only the pages that get used take memory.
@@ -156,6 +167,6 @@ def build_subtree(
     build_tree = BuildTree(tags, payloads, depths, areas, listed)
     cells, pending = np.zeros((MAX_DEPTH, 8), np.float32), np.empty((MAX_DEPTH, 3), np.int32)
     cells[0].reshape(2, 4)[:, :3] = cell
-    boxes = np.empty((most_references + 2 * len(triangles) + 4, 8), np.float32)
-    nodes, references = _build_subtree(triangles, cells, depth, enough, build_tree, boxes, pending)
+    boxes = np.empty((most_references + 2 * len(rows) + 4, 8), np.float32)
+    nodes, references = _build_subtree(shape, rows, cells, depth, enough, build_tree, boxes, pending)
     return BuildTree(tags[:nodes], payloads[:nodes], depths[:nodes], areas[:nodes], listed[:references])

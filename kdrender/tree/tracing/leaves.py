@@ -19,9 +19,8 @@ from kdrender.lanes import (
     select,
     store,
 )
-from kdrender.lanes.layout import numba_type
 from kdrender.lanes.memory import address_of, fetch, prefetch, prefetch_eight
-from kdrender.lanes.rows import Rows
+from kdrender.lanes.rows import Rows, rows_layout
 from kdrender.shapes.ray import Axes, Hit, ShearedRay, WatertightRay, precedes
 from kdrender.shapes.triangle import FACE_OFFSET, Stored, edge_sides, four_triangles, intersect, permuted_triangle
 from kdrender.tree.node import (
@@ -40,7 +39,7 @@ from kdrender.tree.node import (
 from kdrender.tree.tracing.slabs import RayState
 from kdrender.tree.tracing.slots import SLOTS, Candidate, Deferred, Slots, StreamScratch
 
-_WATERTIGHT_RAY_BYTES = numba_type(Rows[WatertightRay]).stride
+_WATERTIGHT_RAY_BYTES = rows_layout(Rows[WatertightRay]).stride
 _ALWAYS_CACHED = 1 << 18  # bytes; prefetching from a smaller file only costs time
 
 

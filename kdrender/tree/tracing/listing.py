@@ -12,21 +12,23 @@ from kdrender.lanes import (
     Float,
     Int,
     Long,
+    Mask,
     Queue,
     active_lanes,
     as_float,
     broadcast,
     clamp_index,
-    each,
     each_one,
     entry,
     inline,
     load,
     reserve,
     select,
+    stage,
     store,
 )
 from kdrender.lanes.memory import fetch, peek
+from kdrender.lanes.threads import new_count
 from kdrender.shapes.ray import MISS, Hit, HitKey, Ray, precedes, shear_ray
 from kdrender.shapes.triangle import Stored, intersect, permuted_triangle
 from kdrender.tree.node import (
@@ -122,19 +124,20 @@ def list_triangles(
     slots: Queue[ListSlot], count: int, first: int, tree: Tree, rays: Queue[Ray], nearest: Queue[Hit]
 ) -> int:
     """The next few that may come before each ray's `nearest`. Returns how many rays have some."""
-    busy = 0
+    busy = new_count()
     for k in each_one(count):
         filled = _fill(slots, k * SLOTS, tree, _slab_ray_of(tree, rays, first + k), nearest.distance[first + k])
         for unused in range(filled, SLOTS):
             slots.triangle[k * SLOTS + unused] = 0
-        _, busy = reserve(busy, active_lanes(0, min(filled, 1)))
-    return busy
+        reserve(busy, active_lanes(0, min(filled, 1)))
+    return busy[0]
 
 
-@entry
+@stage
 def intersect_listed(
+    at: int,
+    active: Mask,
     slots: Queue[ListSlot],
-    count: int,
     first: int,
     tree: Tree,
     rays: Queue[Ray],
@@ -142,14 +145,13 @@ def intersect_listed(
     slot_rays: Queue[Ray],
     slot_hits: Queue[Hit],
 ) -> None:
-    """Give each of `count` slots its ray, and its hit if it has one that follows the ray's `after`."""
-    for at in each(count):
-        store(slot_rays, at, rays[first + at // SLOTS])
-        (sheared, axes), position = shear_ray(load(slot_rays, at)), load(slots.triangle, at)
-        triangle, face = fetch(Stored, tree.file, position)
-        hit, distance, barycentrics = intersect(permuted_triangle(triangle, axes), sheared, tree.fronts_first)
-        hit &= (position != 0) & precedes(after[first + at // SLOTS], HitKey(distance, face))
-        store(slot_hits, at, Hit(distance, select(hit, face, MISS), position, barycentrics))
+    """Give each slot its ray, and its hit if it has one that follows the ray's `after`."""
+    store(slot_rays, at, rays[first + at // SLOTS])
+    (sheared, axes), position = shear_ray(load(slot_rays, at)), load(slots.triangle, at)
+    triangle, face = fetch(Stored, tree.file, position)
+    hit, distance, barycentrics = intersect(permuted_triangle(triangle, axes), sheared, tree.fronts_first)
+    hit &= (position != 0) & precedes(after[first + at // SLOTS], HitKey(distance, face))
+    store(slot_hits, at, Hit(distance, select(hit, face, MISS), position, barycentrics))
 
 
 @entry

@@ -185,9 +185,6 @@ class GpuTracer:
         self.rays, self.after, self.hits = self._records.ray, self._records.after, self._records.hit
         self._counters = gpu.upload(np.zeros(len(COUNTERS), np.int64))
 
-    def entries(self, costs: bool, counting: bool) -> list[Any]:
-        return [walk_rays] + [measure_walks] * costs
-
     def trace(self, count: int, any_hit: bool = False) -> None:
         walk_rays(self._records, count, self._tree, any_hit, self._counters, self._counting)
         self._counting = False

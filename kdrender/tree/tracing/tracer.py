@@ -1,7 +1,7 @@
 """Traces a batch of rays on the CPU, as packets where that pays and through the stream where it does not."""
 
 from collections import Counter
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -152,9 +152,6 @@ class Tracer:
         self.after: Queue[HitKey] = self.traversal.ray_states.after
         self.after.distance.to_numpy()[:] = -np.inf
         self._counted = Counter[str]()
-
-    def entries(self, costs: bool, counting: bool) -> list[Any]:
-        return [trace_rays] + [measure_costs] * (costs or counting)
 
     def trace(self, count: int, any_hit: bool = False) -> None:
         """With `any_hit`, a ray stops at the first triangle it finds, and only `face != MISS` has meaning."""

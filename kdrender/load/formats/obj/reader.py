@@ -17,6 +17,8 @@ from kdrender.load.text import MICROSOFT_NAN, decoded
 
 _GROWTH = 16
 _GREY = ["0.8"] * 3
+# By whether a file has texture coordinates, and normals.
+_CORNERS = {(False, False): "{0}", (True, False): "{0}/{1}", (False, True): "{0}//{2}", (True, True): "{0}/{1}/{2}"}
 
 
 class _Respelling:
@@ -28,7 +30,7 @@ class _Respelling:
         )
         self.colored = bool(re.search(r"(?m)^[ \t]*v(?:[ \t]++[^\s#]++){6}", text))
         self.sizes, self.uses, self.libraries = array("i"), {0: ""}, list[str]()  # uses: by first polygon
-        self._corner = "{0}" + "/{1}" * self.textured + ("/{2}" if self.textured else "//{2}") * self.with_normals
+        self._corner = _CORNERS[self.textured, self.with_normals]
         runs, position = self._plain_runs(), 0
         while position < len(text):
             if run := runs.match(text, position):
@@ -111,8 +113,10 @@ class _Respelling:
         return self._corner.format(*(index if index > 0 else -1 for index in indices))
 
     def take_text(self) -> io.BytesIO:
-        self._lines["vt"].write("vt 0 0\n" * self.textured)
-        self._lines["vn"].write("vn 0 0 0\n" * self.with_normals)
+        if self.textured:
+            self._lines["vt"].write("vt 0 0\n")
+        if self.with_normals:
+            self._lines["vn"].write("vn 0 0 0\n")
         return io.BytesIO(b"".join(self._lines.pop(key).getvalue().encode() for key in list(self._lines)))
 
 

@@ -180,7 +180,7 @@ def read_text_elements(source: Source, text: str) -> Ply:
     for k, element in enumerate(present.values()):
         header += [f"element e{k} {element.count}"]
         header += [
-            f"property {'list int ' * bool(count)}double p{n}"
+            f"property {'list int ' if count else ''}double p{n}"
             for n, (_, count) in enumerate(element.properties.values())
         ]
     body = MICROSOFT_NAN.sub("nan", "\n".join([*header, "end_header", "0 0 0", *lines]))

@@ -1,0 +1,71 @@
+"""The options' names and types, for editors and type checkers. None stands for the default."""
+
+import os
+from collections.abc import Iterable, Sequence
+from typing import Any, TypedDict
+
+from numpy.typing import NDArray
+
+from kdrender.optics.camera import Camera
+
+PathLike = str | os.PathLike[str]
+Numbers = Sequence[float] | NDArray[Any]
+
+
+class CommonKeywords(TypedDict, total=False):
+    workers: int | None
+    device: str | None
+    up: str | None
+    asset_root: PathLike | None
+    max_memory: float | str | None
+    tmp_dir: PathLike | None
+
+
+class BuildKeywords(CommonKeywords, total=False):
+    offset_bits: int | None
+
+
+class RenderKeywords(CommonKeywords, total=False):
+    resolution: int | Sequence[int] | NDArray[Any] | None
+    spp: int | None
+    samples: int | None
+    bounces: int | None
+    seed: int | None
+    filter: str | None
+    clamp: float | None
+    time_limit: float | str | None
+    stats: bool | None
+
+    eye: Numbers | None
+    target: Numbers | None
+    fov: float | None
+    azimuth: float | None
+    elevation: float | None
+    zoom: float | None
+    ortho: float | str | None
+    aperture: float | None
+    focus: float | None
+    file_camera: str | int | None
+    camera: Camera | None
+    cameras: Iterable[Camera] | PathLike | None
+
+    hdri: PathLike | None
+    hdri_rotation: float | None
+    hdri_strength: float | None
+    file_lights: bool | None
+    background: Numbers | str | None
+    ground: bool | None
+    material: str | None
+    color: Numbers | str | None
+    shading: str | None
+    wireframe: bool | None
+    denoise: bool | None
+    exposure: float | None
+    tonemap: str | None
+
+    aov: str | Iterable[str] | None
+    turntable: int | None
+    views: int | None
+    normalize: bool | None
+    checkpoint: PathLike | None
+    cluster: Any

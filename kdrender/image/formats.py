@@ -1,0 +1,49 @@
+"""The kinds of image that can be written, by the ending of their names."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from kdrender.checks import LONGEST_SIDE
+from kdrender.errors import KdrenderError
+
+
+@dataclass(frozen=True)
+class ImageFormat:
+    name: str
+    still: bool = True
+    animated: bool = False
+    linear: bool = False  # it holds the light itself, and not the displayed picture
+    alpha_levels: int = 256
+    longest_side: int = LONGEST_SIDE
+    pillow: Mapping[str, Any] = field(default_factory=dict)  # for a still
+
+
+_JPEG = ImageFormat("JPEG", alpha_levels=1, pillow={"quality": 95, "subsampling": 0})
+IMAGE_FORMATS = {
+    ".png": ImageFormat("PNG", pillow={"compress_level": 3}),
+    ".jpg": _JPEG,
+    ".jpeg": _JPEG,
+    ".webp": ImageFormat("WebP", animated=True, longest_side=16383, pillow={"quality": 95}),
+    ".exr": ImageFormat("EXR", linear=True),
+    ".gif": ImageFormat("GIF", still=False, animated=True, alpha_levels=2),
+    ".mp4": ImageFormat("MP4", still=False, animated=True, alpha_levels=1),
+}
+
+
+def format_of(path: Path) -> ImageFormat | None:
+    return IMAGE_FORMATS.get(path.suffix.lower())
+
+
+def check_format(path: Path, resolution: tuple[int, int], transparent: bool, animated: bool = False) -> ImageFormat:
+    kind = format_of(path)
+    if kind is None or not (kind.animated if animated else kind.still):
+        stills = ", ".join(suffix for suffix, other in IMAGE_FORMATS.items() if other.still)
+        raise KdrenderError(f"{path}: this kind of image cannot be written; end the name in {stills}")
+    if transparent and kind.alpha_levels == 1:
+        other = "a WebP" if animated else "a PNG or WebP"
+        raise KdrenderError(f"{path}: {kind.name} has no transparency; write {other}, or give the background a colour")
+    if max(resolution) > kind.longest_side:
+        raise KdrenderError(f"{path}: {kind.name} holds at most {kind.longest_side} pixels a side; write a PNG")
+    return kind

@@ -1,0 +1,20 @@
+"""Compiles ahead of need."""
+
+from importlib import import_module
+
+from kdrender.lanes import Kernel
+from kdrender.lanes.device import CPU
+from kdrender.lanes.entries import KERNELS
+
+# Between them these import every module that has an entry.
+_ROOTS = ("kdrender.session.queries", "kdrender.session.job", "kdrender.builder.build", "kdrender.image.read", "kdrender.load.formats.ply.elements")
+
+
+def all_kernels() -> list[Kernel]:
+    for module in _ROOTS:
+        import_module(module)
+    return [kernel for name, kernel in KERNELS.items() if name.startswith("kdrender.")]
+
+
+def warm_up() -> None:
+    CPU.compile(kernel for kernel in all_kernels() if kernel.entry.runs_on_cpu)
