@@ -28,7 +28,7 @@ def in_a_fresh_folder(tmp_path, monkeypatch):
 
 @pytest.fixture(scope="session")
 def gpu(request):
-    from support.devices import gpu_entries, load_stand_in
+    from support.devices import gpu_kernels, load_stand_in
 
     from kdrender.lanes.device import open_device
 
@@ -36,7 +36,7 @@ def gpu(request):
         load_stand_in()
     device = open_device("cuda")
     with device.held():
-        device.compile(gpu_entries())  # together, which is quicker than as each is needed
+        device.compile(gpu_kernels())  # together, which is quicker than as each is needed
     return device
 
 

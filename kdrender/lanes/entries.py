@@ -102,13 +102,17 @@ class Entry(Generic[P, R]):
         if (calls := _dry_calls.get()) is not None:
             calls[kernel] += 1
             result = self.result is bool or int(calls[kernel] <= _DRY_CALLS)
-        elif gpu := getattr(arguments[self._first], "gpu", None):
+        elif gpu := _gpu_of(arguments[self._first]):
             result = gpu.launch(kernel, arguments)
         else:
             if kernel.on_cpu is None:
                 load_kernels([kernel])
             result = kernel.on_cpu(*arguments)  # type: ignore[misc]
         return result  # type: ignore[no-any-return]
+
+
+def _gpu_of(argument: Any) -> Any:
+    return _gpu_of(argument[0]) if isinstance(argument, tuple) else getattr(argument, "gpu", None)
 
 
 class GpuEntry(Entry[P, R]):

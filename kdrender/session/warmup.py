@@ -7,7 +7,13 @@ from kdrender.lanes.device import CPU
 from kdrender.lanes.entries import KERNELS
 
 # Between them these import every module that has an entry.
-_ROOTS = ("kdrender.session.queries", "kdrender.session.job", "kdrender.builder.build", "kdrender.image.read", "kdrender.load.formats.ply.elements")
+_ROOTS = (
+    "kdrender.session.queries",
+    "kdrender.session.job",
+    "kdrender.builder.build",
+    "kdrender.image.read",
+    "kdrender.load.formats.ply.elements",
+)
 
 
 def all_kernels() -> list[Kernel]:

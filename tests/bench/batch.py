@@ -30,7 +30,7 @@ def share_outside_the_work():
 
     run("render", "few", *THUMBNAILS, "-j1", "--spp", 1)
     with (
-        mock.patch.object(session, "baked", clocked(session.build_scene)),
+        mock.patch.object(session, "build_scene", clocked(session.build_scene)),
         mock.patch.object(PathTracer, "add_samples", clocked(PathTracer.add_samples)),
     ):
         seconds, _ = timed(partial(run, "render", "few", *THUMBNAILS, "-j1"), time.perf_counter)

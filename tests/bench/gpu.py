@@ -15,7 +15,7 @@ from unittest.mock import patch
 
 import numpy as np
 import trimesh
-from support.devices import ROOT, gpu_entries
+from support.devices import ROOT, gpu_kernels
 from support.shapes import SHARED, built, lumpy_ball
 
 import kdrender
@@ -138,7 +138,7 @@ def main():
     rehearsal = gpu.driver.model == "stand-in"
     warm_up()
     with gpu.held():
-        gpu.compile(gpu_entries())
+        gpu.compile(gpu_kernels())
     rows = []
     for part in (checks, full_waves, overheads, building, bouncing, atrium):
         try:

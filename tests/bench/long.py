@@ -39,10 +39,10 @@ def coordinator(name, task_seconds, *helpers, **options):
     """Its CPU time a task on a 4K frame, and the cores that it could keep busy with tasks of their planned length."""
     receive, marks, costs = FrameScheduler.receive, [], {}
 
-    def noting(exposure, place, task, result):
+    def noting(scheduler, place, task, result):
         marks.append((time.process_time(), sum(sum(helper.cpu_times()[:2]) for helper in helpers)))
         costs[place] = result.seconds / len(task.samples)
-        return receive(exposure, place, task, result)
+        return receive(scheduler, place, task, result)
 
     with mock.patch.object(FrameScheduler, "receive", noting):
         seconds(**UHD, spp=5, **options)

@@ -20,7 +20,7 @@ from kdrender.builder import buckets, build, seams, top
 @pytest.fixture
 def small_regions(monkeypatch):
     monkeypatch.setattr(top, "REGION", 512)
-    monkeypatch.setattr(seams, "_MEETING", 1000)
+    monkeypatch.setattr(seams, "_PARTITION", 1000)
 
 
 def with_room(monkeypatch, room):

@@ -7,11 +7,14 @@ import sys
 from pathlib import Path
 
 import pytest
-from support.commands import KDRENDER
-from support.shapes import built, square
+from support.commands import KDRENDER, run_script
+from support.shapes import PARTS, built, square
 
 import kdrender
-from kdrender.lanes import cache as compiling
+from kdrender.api.keywords import BuildKeywords, RenderKeywords
+from kdrender.lanes import cache
+from kdrender.options import BuildOptions, RenderOptions, RequestOptions, options_of
+from kdrender.session.warmup import warm_up
 
 PACKAGE = Path(kdrender.__file__).parent
 ROWS = [
@@ -25,7 +28,8 @@ ROWS = [
     "options",
     "tree optics kdt",
     "shapes image description",
-    "lanes checks files memory progress signals",
+    "lanes",
+    "checks files memory progress signals",
     "errors interpreter timing",
 ]
 ROW = {name: row for row, names in enumerate(ROWS) for name in names.split()}
@@ -70,12 +74,49 @@ def test_no_pattern_repeats_a_group_possessively():
 
 
 def test_an_edit_to_a_callee_changes_only_its_callers_fingerprints(monkeypatch):
-    modules, source = ("kdrender.tree.tracing.stream", "kdrender.builder.normals"), compiling._source
-    before = [compiling.fingerprint(module) for module in modules]
-    monkeypatch.setattr(
-        compiling, "_source", lambda name: source(name) + b"#" * (name == "kdrender.tree.tracing.leaves")
-    )
-    assert [compiling.fingerprint(module) == old for module, old in zip(modules, before, strict=True)] == [False, True]
+    modules, source = ("kdrender.tree.tracing.stream", "kdrender.builder.normals"), cache._source
+    before = list(map(cache.fingerprint, modules))
+    monkeypatch.setattr(cache, "_source", lambda name: source(name) + b"#" * (name == "kdrender.tree.tracing.leaves"))
+    after = map(cache.fingerprint.__wrapped__, modules)
+    assert [new == old for new, old in zip(after, before, strict=True)] == [False, True]
+
+
+def test_warmup_leaves_out_no_kernel():
+    status, said, errors = run_script("""
+import importlib, pkgutil, kdrender
+from kdrender.session.warmup import all_kernels
+print(len(all_kernels()))
+for module in pkgutil.walk_packages(kdrender.__path__, "kdrender."):
+    if ".codegen" not in module.name:
+        importlib.import_module(module.name)
+print(len(all_kernels()))
+""")
+    assert status == 0 and len(set(said.split())) == 1, errors
+
+
+def test_no_process_of_a_warm_build_render_or_query_imports_numba(monkeypatch):
+    warm_up()
+    Path("numba.py").write_text("open('imported', 'w')")
+    monkeypatch.setenv("PYTHONPATH", str(Path.cwd()))
+    status, _, errors = run_script(f"""
+import kdrender
+scene = kdrender.build({str(PARTS.parent / "still-life.toml")!r}, "a.kdt", workers=2)
+scene.intersect((0, 0, 9), (0, 0, -1)), scene.occluded((0, 0, 9), (0, 0, -1))
+kdrender.render(scene, resolution=64, spp=2, workers=2, aov="depth")
+""")
+    assert status == 0 and not Path("imported").exists(), errors
+
+
+def test_every_option_has_its_typed_keyword():
+    assert RenderKeywords.__annotations__.keys() == options_of(RenderOptions).keys() | options_of(RequestOptions).keys()
+    assert BuildKeywords.__annotations__.keys() == options_of(BuildOptions).keys()
+
+
+def test_mypy_catches_a_misspelt_keyword():
+    Path("a.py").write_text('import kdrender\nkdrender.render("a", spp=4)\nkdrender.render("a", bonces=4)\n')
+    command = [sys.executable, "-m", "mypy", "--follow-imports", "silent", Path("a.py").absolute()]
+    said = subprocess.run(command, cwd=PACKAGE.parent, capture_output=True, text=True).stdout
+    assert 'a.py:3: error: Unexpected keyword argument "bonces"' in said and "Found 1 error" in said
 
 
 @pytest.mark.parametrize("words", [["--help"], ["--version"], ["render", "--help"], ["inspect", "a.kdt"]])

@@ -12,7 +12,7 @@ import trimesh
 from PIL import Image
 from support.clusters import Cluster
 from support.commands import run, start, wait_for
-from support.devices import ROOT, gpu_entries
+from support.devices import ROOT, gpu_kernels
 from support.scenery import save_texture, scene
 from support.shapes import PARTS, SHARED, built, lumpy_ball, needs_shared, scattered_rays, square
 
@@ -55,12 +55,12 @@ def panes(rng):
     ball = trimesh.creation.icosphere(1)
     ball.visual.vertex_colors = ((ball.vertices + 1.2) * 100).astype(np.uint8)
     ball.export("ball.ply")
-    veil = {"texture": save_texture("veil.png", rng.integers(256, size=(4, 4, 4))), "emission": [1, 1, 1]}
+    blend = {"texture": save_texture("blend.png", rng.integers(256, size=(4, 4, 4))), "emission": [1, 1, 1]}
     return scene(
         {"file": "bumpy.glb", "scale": 2},
         {"file": "ball.ply", "scale": 0.3, "translate": [1, 0.3, 1]},
         {"file": "thin.glb", "translate": [-0.5, 0.3, 0]},
-        *({"file": str(PARTS / "square.obj"), "translate": [0.5, y, 0], "material": veil} for y in (0.5, 0.6, 0.7)),
+        *({"file": str(PARTS / "square.obj"), "translate": [0.5, y, 0], "material": blend} for y in (0.5, 0.6, 0.7)),
         {"corners": square(0.5, 0.4), "material": {"type": "glass", "roughness": 0.3}},
         lights=[{"type": "point", "position": [1, 3, 1], "intensity": [9, 9, 9]}],
         camera={"eye": [1, 3, 4], "target": [0, 0, 0]},
@@ -70,16 +70,27 @@ def panes(rng):
 def test_every_stage_and_every_aov(gpu, monkeypatch, rng):
     monkeypatch.setattr(alpha, "_LAYERS_TRACED", 1)
     launched, launch = set(), gpu.launch
-    monkeypatch.setattr(gpu, "launch", lambda entry, arguments: launched.add(entry) or launch(entry, arguments))
+    monkeypatch.setattr(gpu, "launch", lambda kernel, arguments: launched.add(kernel) or launch(kernel, arguments))
     for source, options in [
         (kdrender.build(ROOT / "scenes/still-life.toml"), {}),
         (kdrender.open(ROOT / "tests/stored/version-1/scene.kdt"), {}),  # extensions and an HDRI
-        (kdrender.build(PARTS / "knot.ply"), {"wireframe": True, "denoise": True}),
+        (kdrender.build(PARTS / "knot.ply"), {"wireframe": True, "denoise": True, "clamp": 2}),
         (kdrender.build(panes(rng)), {}),
     ]:
         options |= {"resolution": (48, 32), "spp": 8, "aov": AOVS}
         assert_same(kdrender.render(source, device="cuda", **options), kdrender.render(source, **options))
-    assert not [entry.name for entry in gpu_entries() if "integrator" in entry.name and entry not in launched]
+    assert not [kernel.name for kernel in gpu_kernels() if "integrator" in kernel.name and kernel not in launched]
+
+
+def test_a_job_compiles_all_its_kernels_together_and_no_others(gpu, monkeypatch, rng):
+    launched, launch, compiled = set(), gpu.launch, []
+    monkeypatch.setattr(gpu, "launch", lambda kernel, arguments: launched.add(kernel) or launch(kernel, arguments))
+    monkeypatch.setattr(gpu, "compile", compiled.append)
+    monkeypatch.setattr(alpha, "_LAYERS_TRACED", 1)
+    for source in ("a.kdt", kdrender.build(panes(rng))):
+        kdrender.render(source, device="cuda", resolution=(48, 32), spp=2, aov=AOVS, stats=True)
+        assert set(compiled.pop()) == launched and not compiled
+        launched.clear()
 
 
 @needs_shared

@@ -2,7 +2,6 @@
 
 import math
 import warnings
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -14,7 +13,8 @@ from support.shapes import SHARED, built, needs_shared, soup, square, terrain, u
 
 import kdrender
 from kdrender.image.read import read_hdri
-from kdrender.session import session
+from kdrender.integrator.stages import paths
+from kdrender.optics.bsdfs import MATERIAL_TYPES
 from kdrender.session.checkpoint import Checkpoint
 
 WHITE_SKY, NIGHT = {"color": [1, 1, 1]}, {"color": [0, 0, 0]}
@@ -32,13 +32,9 @@ def furnace(material, corners=BALL.triangles, shading="auto", **options):
 @pytest.mark.parametrize("shading", ["auto", "flat"])
 @pytest.mark.parametrize(
     "material",
-    [
-        {"type": "diffuse"},
-        {"type": "unlit"},
-        {"type": "glass"},
-        {"type": "glass", "roughness": 0.3},
-        {"type": "glass", "roughness": 1, "ior": 2},
-    ],
+    [{"type": name} for name in MATERIAL_TYPES]
+    + [{"type": bsdf.type, "roughness": 0.3} for bsdf in MATERIAL_TYPES.values() if bsdf.transmits]
+    + [{"type": "glass", "roughness": 1, "ior": 2}],
     ids=str,
 )
 def test_a_white_furnace_stays_white(material, shading, device):
@@ -170,16 +166,26 @@ def test_an_emitter_that_crosses_regions_counts_once():
     "material", [{"type": "diffuse"}, {"type": "pbr", "roughness": 0.5}, {"type": "glass", "roughness": 0.6}], ids=str
 )
 @pytest.mark.parametrize("light", ["panel", "sun", "hdri"])
-def test_each_technique_alone_converges_to_the_same_image(light, material, monkeypatch, rng, fast_device):
+def test_each_technique_alone_converges_to_the_same_image(light, material, monkeypatch, rng):
     panel = [{"corners": square(3, 2)[:, ::-1], "material": {"emission": [3, 2, 1]}}] * (light == "panel")
     sun = [{"type": "sun", "direction": [1, 0, -2], "irradiance": [3, 2, 1], "angle": 70}] * (light == "sun")
     sky = {"hdri": save_exr("sky.exr", rng.random((8, 16, 3)) ** 3)} if light == "hdri" else NIGHT
     source = kdrender.build(scene({"corners": square(), "material": material}, *panel, lights=sun, environment=sky))
-    config_for, means = session.config_for, []
-    for favour in (1, 1e-12, 1e12):
-        monkeypatch.setattr(
-            session, "setting_for", lambda *given, favour=favour: replace(config_for(*given), favour=favour)
-        )
+    shadow_rays, extend, means = paths.queue_shadow_rays, paths.extend_paths, []
+
+    def scaling(stage, queue, factor):
+        """A BSDF's density counts only in the weights of the techniques, so any multiple of it is unbiased."""
+
+        def scaled(count, state, *rest):
+            pdfs = getattr(state, queue).pdf.to_numpy(count)
+            pdfs *= factor
+            return stage(count, state, *rest)
+
+        return scaled
+
+    for factor in (1, 1e-12, 1e12):
+        monkeypatch.setattr(paths, "queue_shadow_rays", scaling(shadow_rays, "bsdf_eval", factor))
+        monkeypatch.setattr(paths, "extend_paths", scaling(extend, "bsdf_sample", factor))
         means.append(from_above(source, 1, resolution=8, spp=4096, bounces=1).color.mean())
     assert len(set(means)) == 3
     np.testing.assert_allclose(means, means[0], rtol=0.025)

@@ -66,4 +66,4 @@ def test_thin_glass_in_a_white_furnace(roughness, least, elevation):
     glass = pbr(roughnessFactor=roughness) | {"extensions": {"KHR_materials_transmission": {"transmissionFactor": 1}}}
     built = kdrender.build(scene({"file": panes(glass)}, environment=WHITE_SKY))
     frame = kdrender.render(built, up="+Z", elevation=elevation, ortho=0.01, resolution=8, spp=256)
-    assert built._mapped.look.materials[0].type == "thin_glass" and least < frame.color.mean() < 1.005
+    assert built._mapped.description.materials[0].type == "thin_glass" and least < frame.color.mean() < 1.005

@@ -2,21 +2,27 @@
 
 import os
 
-import llvmlite.binding as llvm
 import pytest
+from support.commands import run_script
 
-TRIPLE = "aarch64-unknown-linux-gnu"
+PROGRAM = """
+import llvmlite.binding as llvm
+from kdrender.lanes.codegen.cpu import module_of
+from kdrender.session.warmup import all_kernels
+
+llvm.initialize_all_targets()
+llvm.initialize_all_asmprinters()
+machine = llvm.Target.from_triple("aarch64-unknown-linux-gnu").create_target_machine(features="+neon", opt=1)
+for kernel in all_kernels()[{half}::2]:
+    if kernel.entry.runs_on_cpu:
+        module = module_of(kernel, machine)
+        assert "llvm.x86" not in str(module), kernel.name
+        print(".4s" in machine.emit_assembly(module))  # vectors of four floats
+"""
 
 
 @pytest.mark.skipif(os.environ.get("NUMBA_CPU_NAME") != "generic", reason="`make test` runs it for a generic CPU")
-def test_every_kernel_compiles_for_aarch64():
-    llvm.initialize_all_targets()
-    llvm.initialize_all_asmprinters()
-    machine, listings = llvm.Target.from_triple(TRIPLE).create_target_machine(features="+neon", opt=1), []
-    for entry in compiling.cpu_entries():
-        text = str(entry.loaded().library._get_module_for_linking())
-        assert "llvm.x86" not in text
-        module = llvm.parse_assembly(text)
-        module.triple, module.data_layout = TRIPLE, str(machine.target_data)
-        listings.append(machine.emit_assembly(module))
-    assert sum(".4s" in listing for listing in listings) > 30  # vectors of four floats
+@pytest.mark.parametrize("half", [0, 1])
+def test_every_kernel_compiles_for_aarch64(half):
+    status, said, errors = run_script(PROGRAM.format(half=half), seconds=600)
+    assert status == 0 and said.count("True") > 15, errors

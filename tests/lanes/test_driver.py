@@ -10,10 +10,11 @@ from pathlib import Path
 import imageio.v3 as imageio
 import pytest
 from support.commands import KDRENDER, refused, run, run_script
-from support.devices import STAND_IN, gpu_entries
+from support.devices import STAND_IN, gpu_kernels
 from support.shapes import built, lumpy_ball, soup
 
 import kdrender
+from kdrender.lanes.compiler import code_of
 from kdrender.session.checkpoint import Checkpoint
 
 
@@ -119,7 +120,7 @@ from kdrender.lanes.cuda.driver import Driver
 driver = Driver(0)
 with driver.current():
     try:
-        module = driver.load("it", '''.visible .entry run(.param .u64 run_param_0) {
+        module = driver.load("it", b'''.visible .entry run(.param .u64 run_param_0) {
             ld.param.b64 %rd1, [run_param_0];
             mov.u32 %r1, %tid.x;
             setp.eq.b32 %p1, %r1, 0;
@@ -161,9 +162,9 @@ def test_the_stand_in_catches_a_planted_fault(stand_in, body, fault):
 @pytest.mark.skipif(not shutil.which("ptxas"), reason="NVIDIA's ptxas is not here")
 @pytest.mark.parametrize("card", ["sm_75", "sm_90"])
 def test_every_kernel_assembles_with_no_spills(card):
-    entries = gpu_entries()
-    for entry, ptx in zip(entries, ptx_of(entries), strict=True):
-        Path("a.ptx").write_text(ptx)
+    kernels = gpu_kernels()
+    for kernel, ptx in zip(kernels, code_of(kernels, gpu=True), strict=True):
+        Path("a.ptx").write_bytes(ptx)
         log = subprocess.run(["ptxas", f"-arch={card}", "-v", "a.ptx"], capture_output=True, text=True).stderr
-        assert " 0 bytes spill stores, 0 bytes spill loads" in log, (entry.name, log)
-    assert len(entries) > 50
+        assert " 0 bytes spill stores, 0 bytes spill loads" in log, (kernel.name, log)
+    assert len(kernels) > 50

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from kdrender import lanes
-from kdrender.lanes import Float, Queue, Table, allocate
+from kdrender.lanes import Float, Queue, Table, Vec2, allocate
 from kdrender.lanes.cuda import scan
 from kdrender.lanes.cuda.buffers import Arena
 from kdrender.lanes.device import open_device
@@ -151,6 +151,25 @@ def test_a_count_that_is_reserved_drives_the_next_entry(on, rng):
         )
 
 
+def test_a_stage_writes_only_the_lanes_that_it_keeps(on, rng):
+    given, out = random_operands(rng), queue_of(on, Vec2)
+    primitives.reverse_positive(COUNT - 5, filled(on, **given), COUNT - 1, out)
+    kept = (given["c"] > 0) & (np.arange(COUNT) < COUNT - 5)
+    expected = np.where(kept, given["b"] + given["c"], 0)[::-1], np.where(kept, given["b"], 0)
+    np.testing.assert_array_equal(out.to_numpy(COUNT), expected)
+
+
+def test_an_entry_refuses_a_queue_a_table_or_an_array_of_something_else(on):
+    operands, table = queue_of(on, primitives.Operands), Table(primitives.Row, np.zeros(5, np.float32))
+    right = [operands, 1, table, on.upload(np.zeros(9, np.float32)), queue_of(on, primitives.Looked)]
+    primitives.look_up(*right)
+    wrong = [(4, operands), (4, right[4].by_lane), (2, Table(Float, np.zeros(5, np.float32)))]
+    wrong += [(3, on.upload(array)) for array in (np.zeros(9), np.zeros(9, np.int32), np.zeros((3, 3), np.float32))]
+    for position, argument in wrong:
+        with pytest.raises(TypeError):
+            primitives.look_up(*right[:position], argument, *right[position + 1 :])
+
+
 @pytest.mark.parametrize("count", [0, 1, 127, 128, 16383, 16384, 40_000])
 def test_prefix_sums(gpu, count, rng):
     values = rng.integers(0, 2**40, count)
@@ -173,7 +192,7 @@ def test_those_of_the_cpus_walks(rng):
 
 
 def test_no_primitive_is_left_out():
-    sources = "".join(path.read_text() for path in Path(lanes.__file__).parent.rglob("*.py"))
-    names = re.findall(r"(?ms)^@primitive\(.*?^def ([a-z]\w*|_)", sources)
-    used = Path(primitives.__file__).read_text()
-    assert len(names) > 40 and not [name for name in names if name != "_" and f"{name}(" not in used]
+    sources = "".join(path.read_text() for path in Path(lanes.__file__).parent.glob("*.py"))
+    names, used = set(re.findall(r"(?m)^@primitive\ndef (\w+)", sources)), Path(primitives.__file__).read_text()
+    inside_others = {"atomic_slot", "lane_of"}  # `reserve` and `scatter`
+    assert len(names) > 40 and {name for name in names if f"{name}(" not in used} == inside_others

@@ -132,6 +132,29 @@ def test_extensions_are_refused_or_warned_of_by_name():
     assert run("build", gltf(extensionsUsed=["KHR_materials_sheen"])).stderr.count("KHR_materials_sheen") == 1
 
 
+def test_a_dae_keeps_its_texture():
+    import collada
+
+    document, image = collada.Collada(), collada.material.CImage("i", save_texture("t.png", [[[255, 0, 0]]]))
+    surface = collada.material.Surface("s", image)
+    sampler = collada.material.Sampler2D("p", surface)
+    effect = collada.material.Effect("e", [surface, sampler], "lambert", diffuse=collada.material.Map(sampler, "uv"))
+    material, inputs = collada.material.Material("m", "m", effect), collada.source.InputList()
+    points = collada.source.FloatSource("v", np.array([0.0, 0, 0, 2, 0, 0, 2, 1, 0]), "XYZ")
+    geometry = collada.geometry.Geometry(
+        document, "g", "g", [points, collada.source.FloatSource("t", np.zeros(2), "ST")]
+    )
+    inputs.addInput(0, "VERTEX", "#v"), inputs.addInput(1, "TEXCOORD", "#t")
+    geometry.primitives.append(geometry.createTriangleSet(np.array([0, 0, 1, 0, 2, 0]), inputs, "m"))
+    placed = collada.scene.GeometryNode(geometry, [collada.scene.MaterialNode("m", material, [])])
+    document.scene = collada.scene.Scene("c", [collada.scene.Node("n", [placed])])
+    parts = {"images": image, "effects": effect, "materials": material, "geometries": geometry}
+    for library, part in (parts | {"scenes": document.scene}).items():
+        getattr(document, library).append(part)
+    document.write("a.dae")
+    assert albedo(kdrender.build("a.dae"), 1.5, 0.2) == pytest.approx(RED)
+
+
 def test_decimal_commas_in_a_dae_are_named():
     Path("a.dae").write_text(re.sub(r"(<float_array[^>]*>)\S+", r"\g<1>0,5", (FOLDER / "dae/plain.dae").read_text()))
     refused("build", "a.dae", naming=["decimal comma"])

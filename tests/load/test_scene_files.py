@@ -11,6 +11,7 @@ from support.scenery import from_above, linear, save_exr, save_texture, scene
 from support.shapes import PARTS, mesh_of, square
 
 import kdrender
+from kdrender.description.presets import MATERIAL_PRESETS
 from kdrender.image.tonemap import agx, neutral
 
 SQUARE = {"file": str(PARTS / "square.obj"), "rotate": [90, 0, 0]}
@@ -135,10 +136,10 @@ def test_tone_maps_keep_their_known_points():
     assert agx(np.full((1, 3), 0.18)) ** (1 / 2.2) == pytest.approx(0.497, abs=0.005)
 
 
-@pytest.mark.parametrize("look", PRESET_NAMES)
-def test_a_named_look_replaces_materials_and_their_light(description):
+@pytest.mark.parametrize("preset", MATERIAL_PRESETS)
+def test_a_preset_replaces_materials_and_their_light(preset):
     lamp = scene({"file": "a.ply", "material": {"color": [0, 0, 0], "emission": [50, 50, 50]}})
-    assert 0.01 < from_above(lamp, material=description, spp=64).color.mean() < 5
+    assert 0.01 < from_above(lamp, material=preset, spp=64).color.mean() < 5
 
 
 @pytest.mark.parametrize("path", sorted(PARTS.parent.glob("*.toml")), ids=lambda path: path.stem)

@@ -86,14 +86,14 @@ def test_passes_stop_on_time(workers, monkeypatch):
 
 
 def test_ctrl_c_while_the_image_is_written_keeps_it(monkeypatch):
-    save = kdrender.Frame.save
+    write_image = outputs.write_image
 
-    def interrupted(frame, path):
-        monkeypatch.setattr(kdrender.Frame, "save", save)
+    def interrupted(*_):
+        monkeypatch.setattr(outputs, "write_image", write_image)
         raise KeyboardInterrupt
 
     run(*SMALL[:4], "--views", 3, "-o", "whole{frame}.png")
-    monkeypatch.setattr(kdrender.Frame, "save", interrupted)
+    monkeypatch.setattr(outputs, "write_image", interrupted)
     monkeypatch.setattr(outputs, "WORTH_KEEPING", 0)
     run(*SMALL[:4], "--views", 3, status=130)
     assert Path("a-0000.partial.png").read_bytes() == Path("whole0000.png").read_bytes()

@@ -9,12 +9,12 @@ from pathlib import Path
 
 import numpy as np
 import trimesh
+from kdrender.bake import top
 from PIL import Image
 from scenery import save_texture, scene
 from shapes import PARTS, lumpy_ball, scattered_rays, square
 
 import kdrender
-from kdrender.bake import top
 
 SMALL = {"resolution": (24, 16), "bounces": 4}
 

@@ -9,15 +9,15 @@ from pathlib import Path
 import pytest
 from filelock import FileLock
 
-from kdrender.lanes.entries import GpuEntry
+from kdrender.session.warmup import all_kernels
 
 ROOT = Path(__file__).parents[2]
 STAND_IN = ROOT / "out" / "driver"
 ON_BOTH = ("kdrender.integrator.", "kdrender.tree.tracing.listing")
 
 
-def gpu_entries():
-    return [e for e in all_entries() if isinstance(e, GpuEntry) or e.name.startswith(ON_BOTH)]
+def gpu_kernels():
+    return [kernel for kernel in all_kernels() if not kernel.entry.runs_on_cpu or kernel.name.startswith(ON_BOTH)]
 
 
 def load_stand_in():

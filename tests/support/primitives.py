@@ -10,6 +10,7 @@ from kdrender.lanes import (
     Float,
     Int,
     Long,
+    Mask,
     Queue,
     Table,
     Vec2,
@@ -161,12 +162,20 @@ def look_up(operands: Queue[Operands], count: int, table: Table[Row], data: Floa
 
 @entry
 def keep_positive(operands: Queue[Operands], count: int, out: Queue[Operands]) -> int:
-    kept = 0
+    kept = threads.new_count()
     for at in each(count):
         keep = lanes.active_lanes(at, count) & (load(operands.c, at) > 0)
-        slot, kept = lanes.reserve(kept, keep)
-        lanes.append(out, slot, load(operands, at), keep)
-    return kept
+        lanes.append(out, lanes.reserve(kept, keep), load(operands, at), keep)
+    return kept[0]
+
+
+@lanes.stage
+def reverse_positive(at: int, active: Mask, operands: Queue[Operands], last: int, out: Queue[Vec2]) -> None:
+    values, places = load(operands, at), last - lanes.lane_numbers() - at
+    keep = active & (values.c > 0)
+    lanes.scatter(out.x, places, values.b, keep)
+    lanes.scatter_add(out.x, places, values.c, keep)
+    lanes.store_where(out.y, at, values.b, keep)
 
 
 @entry
@@ -175,7 +184,7 @@ def tally(operands: Queue[Operands], count: int, totals: Longs, out: Queue[Opera
         out[count - 1 - k] = operands[k]
         threads.atomic_add(totals, 0, operands.i[k])
         threads.atomic_max(totals, 1, operands.n[k])
-        threads.atomic_max(totals, 2, k - lanes.first_slot())
+        threads.atomic_max(totals, 2, k - threads.first_slot())
 
 
 @entry

@@ -9,6 +9,7 @@ from support.shapes import PARTS, built, scattered_rays, soup, terrain
 import kdrender
 from kdrender.builder import budget, top
 from kdrender.builder.region import most_references
+from kdrender.shapes import triangle
 from kdrender.tree.building import pack
 from kdrender.tree.building.builders import GpuBuilder, Subtree
 
@@ -36,7 +37,7 @@ def test_the_packed_bytes_are_those_of_the_cpus_layout(gpu, offset_bits, rng):
     models = soup(rng, 2000, 0.03), soup(rng, 1), np.repeat(soup(rng, 3), 701, 0), soup(rng, 5) + 9
     rows = [np.pad(model.reshape(-1, 9), ((0, 0), (0, 1))) for model in models]
     with gpu.held():
-        builder = GpuBuilder(gpu, "models", offset_bits)
+        builder = GpuBuilder(gpu, "models", triangle.SHAPE, offset_bits)
         build_trees = builder.build([Subtree(part, cell, 3, most_references(len(part))) for part in rows])
         packed = builder.pack_tree(build_trees, starts)
     for ours, build_tree, start in zip(packed, build_trees, starts, strict=True):
@@ -60,9 +61,9 @@ def test_the_file_depends_on_neither_the_threads_nor_the_groups(gpu, small_regio
     assert apart[0] == together and apart[1] > 5 * launches
 
 
-def test_regions_that_outgrow_their_arena_are_grown_in_smaller_groups(small_regions, monkeypatch, rng):
-    corners, grow, refusals = soup(rng, 9000, 0.2), GpuBuilder.grow, []
-    monkeypatch.setattr(GpuBuilder, "grow", lambda *given: grow(*given) or refusals.append(given))
+def test_regions_that_outgrow_their_arena_are_built_in_smaller_groups(small_regions, monkeypatch, rng):
+    corners, build, refusals = soup(rng, 9000, 0.2), GpuBuilder.build, []
+    monkeypatch.setattr(GpuBuilder, "build", lambda *given: build(*given) or refusals.append(given))
     assert built(corners, "a.kdt", device="cuda").describe()["regions"] > 4 and refusals
     monkeypatch.setattr(budget, "_MOST_GPU_ROWS", 1)
     built(corners, "b.kdt", device="cuda")

@@ -65,13 +65,13 @@ def test_hits_agree_with_brute_force(model, offset_bits, rng, device):
 
 
 def share_in_packets(scene, origins, directions):
-    """Of a batch's rays that hit. Those that are left for the stream are the ones that get a course stored."""
+    """Of a batch's rays that hit. Those that are left for the stream are the ones that get their slabs stored."""
     mapped, count = scene._mapped, min(len(origins), BATCH)
     tracer = Tracer(tree_of(mapped), "")
     rays = [*mapped.to_local(origins[:count]).T, *unit(directions[:count]).T, np.zeros(count), np.full(count, np.inf)]
     tracer.rays.to_numpy()[:, :count] = rays
     tracer.trace(count)
-    return (tracer.traversal.ray_states.course.margin.to_numpy(count) == 0)[
+    return (tracer.traversal.ray_states.slab_ray.margin.to_numpy(count) == 0)[
         tracer.hits.face.to_numpy(count) >= 0
     ].mean()
 
@@ -100,7 +100,7 @@ def test_a_late_hit_wakes_no_slot_that_its_ray_has_left(rng):
     """A woken slot pushes onto the moved ray's stack. That loses a hit too seldom to catch by the hits."""
     scene = built(MODELS["large"](rng))
     tracer = Tracer(tree_of(scene._mapped), "large")
-    nearest = tracer.traversal.workspace.slots.walk.nearest.to_numpy()[:SLOTS]
+    nearest = tracer.traversal.stream_scratch.slots.walk.nearest.to_numpy()[:SLOTS]
     for count in rng.integers(SLOTS + 1, 2 * SLOTS, 1000):
         origins, directions = scattered_rays(rng, count)
         tracer.rays.to_numpy()[:, :count] = [*origins.T / 4, *unit(directions).T, np.zeros(count), np.full(count, 9)]

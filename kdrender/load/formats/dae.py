@@ -49,7 +49,7 @@ class _Reading:
         return model_of_graph(str(self._source.path), root, self._description)
 
     def _new_node(self, given: Any) -> SceneNode:
-        if isinstance(given, collada.scene.SceneNode):
+        if isinstance(given, collada.scene.Node):
             return SceneNode(np.array(given.matrix, float), children=list(map(self._node, given.children)))
         if isinstance(given, collada.scene.ControllerNode):
             self._source.warn_once("its skins and morphs are drawn unposed")
@@ -93,7 +93,7 @@ class _Reading:
     def _new_material(self, given: Any, colored: bool) -> int:
         material, effect = plain_material(colored), given and given.effect
         paint = effect and (effect.emission if effect.shadingtype == "constant" else effect.diffuse)
-        if isinstance(paint, collada.material.TextureRef):
+        if isinstance(paint, collada.material.Map):
             bitmap = self._source.assets.bitmap(paint.sampler.surface.image.path.strip())
             material = Material(color=WHITE, maps={"color": TextureRef(bitmap)} if bitmap else {})
         elif paint and not colored:
