@@ -26,7 +26,7 @@ __all__ = [
     "render_views",
 ]
 
-# Each name is imported on first use, so that `--help` and `inspect` never wait for Numba.
+# Each name is imported on first use, so that `--help` and `inspect` never wait for what they do not use.
 _HOMES = {
     "Camera": "optics.camera",
     "Frame": "api.frame",

@@ -1,4 +1,4 @@
-"""Piles of rows on their way to regions: in memory while there is room, and in a scratch file after that."""
+"""Buckets of rows on their way to regions: in memory while there is room, and in a scratch file after that."""
 
 import tempfile
 from array import array
@@ -26,7 +26,7 @@ class Bucket:
 
 
 class BucketStore(ExitStack):
-    """Keeps all the piles of one build. Its scratch file has no name, so nothing can leave it behind."""
+    """Keeps all the buckets of one build. Its scratch file has no name, so nothing can leave it behind."""
 
     def __init__(self, limit: float, folder: Path) -> None:
         super().__init__()
@@ -57,7 +57,7 @@ class BucketStore(ExitStack):
         self._holding, self._held_bytes = {}, 0
 
     def chunks(self, bucket: Bucket) -> Iterator[TriangleRows]:
-        """Safe to use while other piles grow, though that may spill this one."""
+        """Safe to use while other buckets grow, though that may spill this one."""
         spilled, held = bucket.spilled[:], bucket.held
         for offset, count in zip(spilled[::2], spilled[1::2], strict=True):
             for first in range(0, count, CHUNK):
@@ -68,7 +68,7 @@ class BucketStore(ExitStack):
         yield from _joined(held)
 
     def drain(self, bucket: Bucket) -> Iterator[TriangleRows]:
-        """Its chunks for the last time, for other piles to take up to twice over."""
+        """Its chunks for the last time, for other buckets to take up to twice over."""
         if bucket.held and self._held_bytes + 3 * 4 * bucket.width * bucket.count > self._limit:
             self._spill()
         yield from self.chunks(bucket)

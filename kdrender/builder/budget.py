@@ -13,7 +13,7 @@ _FOR_BUCKETS = 1 / 4  # of what is spare
 _BOOKS = 0.5  # bytes a triangle, for the lists of regions and of spills
 _EMITTER = 100  # bytes for each triangle that emits, while their table is made
 _ROW, _REFERENCE = 100, 36  # bytes of work in a region, beside its rows
-_GROWN_ROW = 200  # bytes of outline and tree that come back from a GPU
+_BUILT_ROW = 200  # bytes of build tree and tree that come back from a GPU
 _MOST_GPU_ROWS = 3 << 19  # whose arena takes about 1 GB
 _FILE_BYTES = 75  # a triangle with its normals and its share of the tree
 _PLAIN_WIDTH = 13
@@ -46,8 +46,8 @@ class BuildBudget:
         return max(min(wanted, int(self._spare // each)), 1)
 
     def rows_for_gpu(self) -> int:
-        """How many may be grown in one go. This process holds them, and what is made of them."""
-        return min(int(self._spare // (2 * self._row + _GROWN_ROW)), _MOST_GPU_ROWS)
+        """How many may be built in one go. This process holds them, and what is made of them."""
+        return min(int(self._spare // (2 * self._row + _BUILT_ROW)), _MOST_GPU_ROWS)
 
 
 def check_disk(name: str, triangles: int, width: int, limit: float, output: Path, scratch: Path) -> None:

@@ -1,4 +1,4 @@
-"""A triangle while it is being baked: one row of 32-bit words, with its face number and its attributes."""
+"""A triangle while it is being built into a tree: one row of 32-bit words, with its face number and its attributes."""
 
 from collections.abc import Iterator
 from typing import Any

@@ -1,4 +1,4 @@
-"""A worker's share of a build: regions, from their piles of triangles to their finished bytes."""
+"""A worker's share of a build: regions, from their buckets of triangles to their finished bytes."""
 
 import sys
 from dataclasses import dataclass
@@ -115,7 +115,7 @@ class BuildJob:
     device: str
 
     def start(self, file: BinaryIO | None) -> Work:
-        """A task is a `SeamTask`, or a list of `RegionTask`, whose trees are grown in one go."""
+        """A task is a `SeamTask`, or a list of `RegionTask`, whose trees are built in one go."""
         CPU.compile(builder_kernels())
         device = open_device(self.device)
         with device.held():

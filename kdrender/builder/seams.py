@@ -1,7 +1,7 @@
 """Regions agree on the normals of the triangles that they share, so smooth shading shows no seam.
 
 Of the regions that have a triangle, one holds each corner's whole fan and knows its normal. The others say 0.
-Their reports meet in piles, like the triangles, so that any number of them fits the budget.
+Their reports meet in buckets, like the triangles, so that any number of them fits the budget.
 """
 
 import numpy as np

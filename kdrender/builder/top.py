@@ -15,7 +15,7 @@ from kdrender.tree.building.route import Router
 from kdrender.tree.building.subtree import BuildTree, build_subtree
 from kdrender.tree.node import LEAF
 
-REGION = 1 << 16  # the size aimed at; a pile of more than twice this is split again
+REGION = 1 << 16  # the size aimed at; a bucket of more than twice this is split again
 MOST_COPIES = 2.0  # top splits stop before they would multiply the triangles by more
 _FEWEST_SAMPLES = 64  # a region
 
@@ -51,7 +51,7 @@ class Top:
         advance: Advance,
         copies: float = MOST_COPIES,
     ) -> None:
-        """Plan the splits below `parent`, and sort its `count` triangles into the new leaves' piles.
+        """Plan the splits below `parent`, and sort its `count` triangles into the new leaves' buckets.
 
         The sample is used up, so that no caller holds it through the recursion.
         """

@@ -9,7 +9,7 @@ from kdrender.description.material import BLACK, Bitmap
 @dataclass(frozen=True)
 class Light:
     type: str
-    power: Triple  # a sun's irradiance, or a lamp's intensity
+    power: Triple  # a sun's irradiance, or a point light's intensity
     direction: Triple = (0.0, -1.0, 0.0)  # of travel
     position: Triple = BLACK
     angle: float = 0.0  # a sun's diameter, or from a spot's axis to its edge

@@ -127,7 +127,7 @@ def read_hdri(path: Path, reserve: Callable[[int], None] = lambda _: None) -> ND
                 raise ValueError("it is neither Radiance nor OpenEXR")
         except (ValueError, ChildProcessError) as error:
             raise KdrenderError(
-                f"{path}: this HDRI cannot be read ({error}); give a whole .hdr or .exr panorama"
+                f"{path}: this HDRI cannot be read ({error}); give a whole .hdr or .exr environment map"
             ) from error
     return np.clip(np.nan_to_num(pixels, copy=False, posinf=0), 0, 1e20, out=pixels)
 

@@ -12,7 +12,7 @@ _PIXELS_AT_ONCE = 1 << 23
 def render_frames(
     executor: Executor, schedulers: Iterator[FrameScheduler], advance: Advance
 ) -> Iterator[FrameScheduler]:
-    """Each exposure as it is finished, in order."""
+    """Each scheduler as it is finished, in order."""
     active, finished = list[FrameScheduler](), set[FrameScheduler]()
     while True:
         for scheduler in active:
@@ -35,5 +35,5 @@ def render_frames(
 def _may_overlap(active: list[FrameScheduler]) -> bool:
     """An image with a time limit has the workers to itself."""
     return not active or (
-        not active[0].plan.time_limit and not active[0].idle and sum(e.pixels for e in active) < _PIXELS_AT_ONCE
+        not active[0].plan.time_limit and not active[0].idle and sum(other.pixels for other in active) < _PIXELS_AT_ONCE
     )

@@ -59,7 +59,7 @@ class WatertightRay(NamedTuple):
     """All that the triangle test needs of a ray."""
 
     ray: ShearedRay
-    axes: Axes  # which of the tree's axes each turned one is
+    axes: Axes  # which of the tree's axes each permuted one is
 
 
 @inline

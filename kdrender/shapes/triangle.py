@@ -1,4 +1,4 @@
-"""The ray-triangle test, in two parts: a quick filter that never misses, and an exact verdict on what passes it.
+"""The ray-triangle test, in two parts: a quick filter that never misses, and an exact test of what passes it.
 
 Both look along the ray after the shear of Woop, Benthin and Wald, "Watertight Ray/Triangle Intersection" (2013).
 A corner shears to the same point in every triangle that shares it, so no ray passes between neighbours.
@@ -68,7 +68,7 @@ def read_vec3(address: int) -> Vec3:
 
 @inline
 def coordinates(address: int, axes: Any) -> Triangle:
-    """One stored triangle, as plain numbers, on a ray's turned axes."""
+    """One stored triangle, as plain numbers, on a ray's permuted axes."""
     return Triangle(
         read_vec3(address + AXIS_BYTES * axes.x),
         read_vec3(address + AXIS_BYTES * axes.y),
@@ -83,7 +83,7 @@ def permuted_triangle(triangle: Any, axes: Axes) -> Triangle:
 
 @inline
 def four_triangles(file: Memory, positions: Queue[Any], at: int, axes: Any) -> tuple[Float, Float, Float]:
-    """The turned coordinates of four stored triangles, each with its corners in three of four lanes."""
+    """The permuted coordinates of four stored triangles, each with its corners in three of four lanes."""
     four = (positions[at], positions[at + 1], positions[at + 2], positions[at + 3])
     return (
         quads(file.address + AXIS_BYTES * axes.x, four),

@@ -127,7 +127,7 @@ def payload_of(words: int) -> int:
 
 @inline
 def inner_node(axis: Any, split: int, target: int, lower: Node, upper: Node) -> Node:
-    """A hollow node's plane moves a little into its empty child, which frees its last bit: 1 for the lower child."""
+    """The plane moves a little into the empty child, which frees its last bit: 1 for the lower child."""
     below, above = (lower.tag == LEAF) & (lower.payload == 0), (upper.tag == LEAF) & (upper.payload == 0)
     if not (below | above):
         return Node(axis, split, target)

@@ -1,4 +1,4 @@
-"""Each device's builder. It grows some subtrees, and lays them out once their triangles have their final numbers."""
+"""Each device's builder. It builds some subtrees, and packs them once their triangles have their final numbers."""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -24,7 +24,7 @@ _REFERENCES, _NODES = 4, 1.5  # that a group has room for, for each triangle. Sc
 
 
 class Subtree(NamedTuple):
-    """What `builder.grow` takes."""
+    """What `build_subtree` takes."""
 
     triangles: NDArray[np.float32]
     cell: NDArray[np.float32]
@@ -51,7 +51,7 @@ class _GroupArrays:
 
     def __init__(self, arena: Arena, subtrees: Sequence[Subtree]) -> None:
         self.first_rows = _starts([len(subtree.triangles) for subtree in subtrees])
-        self.byte_starts, self.node_count = _starts([]), 0  # once they are grown
+        self.byte_starts, self.node_count = _starts([]), 0  # once they are built
         roots, rows, worst = len(subtrees), int(self.first_rows[-1]), max(s.most_references for s in subtrees)
         references = worst if roots == 1 else max(worst, _REFERENCES * rows, rows)
         nodes = worst + 1 if roots == 1 else max(worst + 1, int(_NODES * rows))
@@ -92,8 +92,8 @@ class GpuBuilder:
                 raise
             return None
         held = self._start_roots(subtrees)
-        grown = self._grow_levels(held, np.subtract([subtree.most_references for subtree in subtrees], held))
-        return self._build_trees(grown) if grown else None
+        levels_built = self._build_levels(held, np.subtract([subtree.most_references for subtree in subtrees], held))
+        return self._build_trees(levels_built) if levels_built else None
 
     def _start_roots(self, subtrees: Sequence[Subtree]) -> NDArray[np.int64]:
         """Upload the triangles, the roots and their boxes. Returns each root's count of boxes."""
@@ -117,9 +117,9 @@ class GpuBuilder:
         space.typical.write(areas)
         return np.array(held)
 
-    def _grow_levels(self, held: NDArray[np.int64], spare: NDArray[np.int64]) -> list[range] | None:
+    def _build_levels(self, held: NDArray[np.int64], spare: NDArray[np.int64]) -> list[range] | None:
         """Returns each level's nodes, or None if they outgrow the workspace."""
-        space, level, grown, listed = self._space, range(len(held)), list[range](), 0
+        space, level, levels_built, listed = self._space, range(len(held)), list[range](), 0
         nodes, budgets, (boxes, moved) = space.nodes, space.budgets, space.boxes
 
         def open_budgets() -> None:
@@ -141,19 +141,19 @@ class GpuBuilder:
             held, spare = budgets.references.read(), spare - budgets.spent.read()
             open_budgets()
             levels.move_boxes(nodes, count, boxes, self._shape, space.triangles, space.sides, moved, space.listed)
-            grown.append(level)
+            levels_built.append(level)
             level, boxes, moved = following, moved, boxes
-        return grown
+        return levels_built
 
-    def _build_trees(self, grown: list[range]) -> list[BuildTree]:
+    def _build_trees(self, levels_built: list[range]) -> list[BuildTree]:
         space = self._space
-        for level in reversed(grown):
+        for level in reversed(levels_built):
             level_pack.measure_level(space.nodes, len(level), level.start, space.packing, self._reach)
-        starts: Any = Spans(*(_starts(sizes[: len(grown[0])].read()) for sizes in space.packing.sizes))
-        space.byte_starts, space.node_count = starts.bytes, grown[-1].stop
+        starts: Any = Spans(*(_starts(sizes[: len(levels_built[0])].read()) for sizes in space.packing.sizes))
+        space.byte_starts, space.node_count = starts.bytes, levels_built[-1].stop
         for buffer, values in zip(space.packing.starts, starts, strict=True):
             buffer.write(values[:-1])
-        for level in grown:
+        for level in levels_built:
             level_pack.flatten_level(
                 space.nodes, len(level), level.start, space.packing, space.listed, space.build_tree
             )
@@ -164,7 +164,7 @@ class GpuBuilder:
         return list(map(BuildTree, *columns, references))
 
     def pack_tree(self, build_trees: Sequence[BuildTree], starts: Sequence[int]) -> list[PackedTree]:
-        """For the outlines that were grown last."""
+        """For the build trees that were built last."""
         space = self._space
         references, out, roots = space.build_tree.references, space.out[: space.byte_starts[-1]], space.roots
         references.write(np.concatenate([build_tree.references for build_tree in build_trees]))

@@ -76,7 +76,7 @@ def measure_level(nodes: Nodes, count: int, start: int, packing: Packing, reach:
 
 @gpu_entry
 def flatten_level(nodes: Nodes, count: int, start: int, packing: Packing, listed: Ints, out: BuildTree) -> None:
-    """Write the level's part of the outlines, and give the next level its starts."""
+    """Write the level's part of the build trees, and give the next level its starts."""
     sizes, starts, _ = packing
     for k in each_one(count):
         node = start + k

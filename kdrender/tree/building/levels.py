@@ -1,4 +1,4 @@
-"""Grows subtrees on a GPU, a level of all of them at a time, with the CPU's costs and its clipping.
+"""Builds subtrees on a GPU, a level of all of them at a time, with the CPU's costs and its clipping.
 
 A thread prices one plane of one node, or cuts one box. A node's boxes lie together, in an order that prefix sums keep,
 so a subtree depends neither on the order of the threads nor on its companions. Only the nodes' numbers do.

@@ -1,4 +1,4 @@
-"""Turns an outline into nodes, index arrays and extensions.
+"""Turns a `BuildTree` into nodes, index arrays and extensions.
 
 Children are written before their parent, so every offset is known when its node is, and one pass settles
 exactly which nodes need an extension. A region and the top of the tree go through the same code.

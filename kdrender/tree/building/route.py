@@ -60,7 +60,7 @@ class Router:
     def __init__(self, shape: Shape, build_tree: BuildTree, cell: NDArray[np.float32]) -> None:
         self._outline, self._upper_child = build_tree, np.zeros(len(build_tree.tag), np.int32)
         self._shape = shape
-        self.cells: dict[int, NDArray[np.float32]] = {}  # by each leaf's place in the outline
+        self.cells: dict[int, NDArray[np.float32]] = {}  # by each leaf's place in the build tree
         pending = [(-1, cell)]
         for node, (axis, plane) in enumerate(zip(build_tree.tag, build_tree.payload.view(np.float32), strict=True)):
             parent, cell = pending.pop()

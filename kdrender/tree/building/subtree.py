@@ -1,4 +1,4 @@
-"""Grows a subtree over some triangles on the CPU, as an outline that `layout.py` turns into bytes."""
+"""Builds a subtree over some triangles on the CPU, as a `BuildTree` that `pack.py` turns into bytes."""
 
 from typing import Any, NamedTuple
 

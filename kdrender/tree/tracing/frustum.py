@@ -1,4 +1,4 @@
-"""A packet's rays seen as one thick ray, so that most of a leaf's triangles are dismissed four at a time."""
+"""A packet's rays seen as one thick ray, so that most of a leaf's triangles are culled four at a time."""
 
 from typing import NamedTuple
 
@@ -54,7 +54,7 @@ def _all_corners(mask: Mask) -> int:
 def culled(frustum: Frustum, x: Float, y: Float, z: Float) -> int:
     """Bit 4 k + 3 is set if triangle k, whose corners are in three of four lanes, lies wholly to one side.
 
-    Trying the triangle's edges as well dismisses too few more to pay.
+    Trying the triangle's edges as well culls too few more to pay.
     """
     z -= frustum.origin.z
     x, y = fma(z, frustum.shear.x, x - frustum.origin.x), fma(z, frustum.shear.y, y - frustum.origin.y)

@@ -137,7 +137,7 @@ def _test_leaf(tree: Tree, packet: Packet, scratch: PacketScratch, leaf: Node, a
 def trace_packet(
     tree: Tree, ray_states: Queue[RayState], at: int, leader: int, any_hit: bool, scratch: PacketScratch
 ) -> TraversalCost:
-    """Trace the rays in `scratch` that head as the one in lane `leader` does. Their flights lie from `at` on."""
+    """Trace the rays in `scratch` whose octant is that of lane `leader`. Their states lie from `at` on."""
     origin, inverse, margin, t_near, t_far = load_wide(scratch.slab_ray, 0)
     octant = scratch.octant[leader]
     members = load_wide(scratch.octant, 0) == octant

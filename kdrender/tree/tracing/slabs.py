@@ -71,7 +71,7 @@ def _inverse(component: Float) -> Float:
 
 @inline
 def clip_to_bounds(tree: Tree, ray: Ray) -> SlabRay:
-    """The course is empty, with not near <= far, for a ray that misses the tree's box or has a NaN for a limit."""
+    """The range is empty, with not t_near <= t_far, for a ray that misses the tree's box or has a NaN for a limit."""
     low = broadcast(tree.low)
     high = broadcast(tree.high)
     inverse = Vec3(_inverse(ray.direction.x), _inverse(ray.direction.y), _inverse(ray.direction.z))
