@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from kdrender.checks import check_one, path_text
 from kdrender.image.tonemap import Finish
-from kdrender.image.write import encoded, write_image
+from kdrender.image.write import png_of, write_image
 from kdrender.optics.camera import Camera
 
 
@@ -38,4 +38,4 @@ class Frame:
         write_image(Path(check_one("path", path or "", path_text)), self.color, self.alpha, self._finish)
 
     def _repr_png_(self) -> bytes:
-        return encoded(self._finish.picture(self.color, self.alpha), ".png")
+        return png_of(self._finish.picture(self.color, self.alpha))

@@ -3,12 +3,12 @@
 import logging
 import signal
 import sys
+import time
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 
 import click
-from tqdm import tqdm
 
 from kdrender import progress, signals
 from kdrender.errors import KdrenderError, KdrenderWarning, UsageError
@@ -19,24 +19,33 @@ class Terminated(KeyboardInterrupt):
 
 
 def say(message: str) -> None:
+    from tqdm import tqdm
+
     tqdm.write(f"kdrender: {message}", file=sys.stderr)
 
 
 @contextmanager
 def _bar(name: str, total: int, unit: str) -> Iterator[progress.Advance]:
-    """A log file gets a line now and then, and nothing for a phase that is soon over."""
-    live = sys.stderr.isatty()
-    spaced = unit if unit == "B" else f" {unit}"
-    with tqdm(
-        desc=name,
-        total=total,
-        unit=spaced,
-        unit_scale=True,
-        leave=not live,
-        delay=0.3 if live else 1,
-        mininterval=0.1 if live else 5,
-    ) as bar:
-        yield bar.update
+    """A log file gets a line now and then. A phase that is soon over shows nothing, and does not wait for tqdm."""
+    live, done, bar = sys.stderr.isatty(), 0, None
+    due = time.monotonic() + (0.3 if live else 1)
+
+    def advance(amount: int) -> None:
+        nonlocal done, bar
+        done += amount
+        if bar is not None:
+            bar.update(amount)
+        elif time.monotonic() > due:
+            from tqdm import tqdm
+
+            spaced, interval = unit if unit == "B" else f" {unit}", 0.1 if live else 5
+            shown = tqdm(
+                desc=name, total=total, initial=done, unit=spaced, unit_scale=True, leave=not live, mininterval=interval
+            )
+            bar = stack.enter_context(shown)
+
+    with ExitStack() as stack:
+        yield advance
 
 
 class _Notices(logging.Handler):

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from kdrender.errors import KdrenderError, explaining, require
 from kdrender.files import replacing
 from kdrender.image.formats import check_format
-from kdrender.image.write import encoded
+from kdrender.image.write import png_of
 
 _H264 = (
     "-vf pad=ceil(iw/2)*2:ceil(ih/2)*2,fillborders=right={}:bottom={}:mode=smear,scale=out_color_matrix=bt709 "
@@ -46,7 +46,7 @@ class AnimationWriter:
 
     def add(self, pixels: NDArray[np.uint8]) -> None:
         with explaining(self._folder, "keep the frames there", "free some room"):
-            self._sizes.append(self._file.write(encoded(pixels, ".png")))
+            self._sizes.append(self._file.write(png_of(pixels)))
 
     def _images(self) -> Iterator[Any]:
         import PIL.Image

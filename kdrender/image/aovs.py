@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from kdrender.files import replacing
 from kdrender.image.heat import heat_map
 from kdrender.image.tonemap import srgb
-from kdrender.image.write import write_exr, write_pixels
+from kdrender.image.write import write_exr, write_png
 
 AOV_FORMATS = ("exr", "npy", "png")
 _LEVELS = 65535
@@ -70,7 +70,7 @@ def write_aov(path: Path, name: str, values: NDArray[Any], depth_scale: float) -
         kind = np.uint32 if values.dtype == np.int64 and values.max() > 1 << 24 else np.float32  # which would round
         write_exr(path, {"RGB" if values.ndim == 3 else "Y": values.astype(kind)})
     elif picture := AOVS[name].picture:
-        write_pixels(path, picture(values))
+        write_png(path, picture(values))
     else:
         levels = np.where(np.isfinite(values), np.clip(np.rint(values / np.float64(depth_scale)), 1, _LEVELS), 0)
-        write_pixels(path, levels.astype(np.uint16), {"depth_scale": repr(depth_scale)})
+        write_png(path, levels.astype(np.uint16), {"depth_scale": repr(depth_scale)})

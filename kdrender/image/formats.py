@@ -20,9 +20,10 @@ class ImageFormat:
     pillow: Mapping[str, Any] = field(default_factory=dict)  # for a still
 
 
+PNG = ImageFormat("PNG", pillow={"compress_level": 3})
 _JPEG = ImageFormat("JPEG", alpha_levels=1, pillow={"quality": 95, "subsampling": 0})
 IMAGE_FORMATS = {
-    ".png": ImageFormat("PNG", pillow={"compress_level": 3}),
+    ".png": PNG,
     ".jpg": _JPEG,
     ".jpeg": _JPEG,
     ".webp": ImageFormat("WebP", animated=True, longest_side=16383, pillow={"quality": 95}),

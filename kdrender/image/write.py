@@ -1,5 +1,6 @@
 """Image files."""
 
+from io import BytesIO
 from pathlib import Path
 from typing import Any
 
@@ -7,34 +8,42 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kdrender.files import replacing
-from kdrender.image.formats import IMAGE_FORMATS, check_format
+from kdrender.image.formats import PNG, check_format
 from kdrender.image.tonemap import Finish, Image
 
 
 def write_image(path: Path, color: Image, alpha: Image, finish: Finish) -> None:
     """An EXR holds the exposed linear light with its alpha, and has no tone mapping and no backdrop."""
-    if check_format(path, (alpha.shape[1], alpha.shape[0]), finish.backdrop is None).linear:
+    kind = check_format(path, (alpha.shape[1], alpha.shape[0]), finish.backdrop is None)
+    if kind.linear:
         write_exr(path, {"RGBA": np.dstack([finish.exposed(color), alpha])})
+    elif kind is PNG:
+        write_png(path, finish.picture(color, alpha))
     else:
-        write_pixels(path, finish.picture(color, alpha))
+        import imageio.v3 as imageio
+
+        pixels = finish.picture(color, alpha)
+        with replacing(path) as file:
+            file.write(
+                imageio.imwrite("<bytes>", pixels, plugin="pillow", extension=path.suffix.lower(), **kind.pillow)
+            )
 
 
-def encoded(pixels: NDArray[Any], suffix: str, **extras: Any) -> bytes:
-    import imageio.v3 as imageio
-
-    options = {**IMAGE_FORMATS[suffix].pillow, **extras}
-    return bytes(imageio.imwrite("<bytes>", pixels, plugin="pillow", extension=suffix, **options))
-
-
-def write_pixels(path: Path, pixels: NDArray[Any], notes: dict[str, str] | None = None) -> None:
-    """`notes` become a PNG's text chunks."""
+def png_of(pixels: NDArray[Any], notes: dict[str, str] | None = None) -> bytes:
+    """`notes` become text chunks. imageio would load all of Pillow's plugins, which takes as long as a small render."""
+    from PIL.Image import fromarray
     from PIL.PngImagePlugin import PngInfo
 
-    chunks = PngInfo()
+    chunks, data = PngInfo(), BytesIO()
     for key, text in (notes or {}).items():
         chunks.add_text(key, text)
+    fromarray(pixels).save(data, "PNG", pnginfo=chunks, **PNG.pillow)
+    return data.getvalue()
+
+
+def write_png(path: Path, pixels: NDArray[Any], notes: dict[str, str] | None = None) -> None:
     with replacing(path) as file:
-        file.write(encoded(pixels, path.suffix.lower(), pnginfo=chunks))
+        file.write(png_of(pixels, notes))
 
 
 def write_exr(path: Path, channels: dict[str, NDArray[Any]]) -> None:

@@ -1,8 +1,10 @@
 """Clocks and memory gauges."""
 
+import io
 import os
 import subprocess
 import sys
+import tarfile
 import time
 from contextlib import suppress
 from itertools import count, takewhile
@@ -13,6 +15,7 @@ import numpy as np
 import psutil
 
 ENVIRONMENT = os.environ | {"PYTHONPATH": os.pathsep.join(str(Path(__file__).parents[k]) for k in (1, 2))}
+ENVIRONMENT.pop("PYTHONDONTWRITEBYTECODE", None)  # an installed package has its bytecode
 
 
 def timed(job, clock=time.process_time):
@@ -38,11 +41,11 @@ class Watched(NamedTuple):
     output: str
 
 
-def watched(*command):
+def watched(*command, **variables):
     """Run a command to its end. Private memory is what no file backs."""
     start, before, private, largest = time.perf_counter(), os.times(), 0, 0
     with open("output.txt", "w+") as output:  # noqa: PTH123
-        process = psutil.Popen(list(map(str, command)), stdout=output, env=ENVIRONMENT)
+        process = psutil.Popen(list(map(str, command)), stdout=output, env=ENVIRONMENT | variables)
         for tick in takewhile(lambda _: process.poll() is None, count()):
             with suppress(psutil.NoSuchProcess):
                 if tick % 20 == 0:  # listing them costs enough to slow them down
@@ -60,8 +63,18 @@ def python(code):
     return watched(sys.executable, "-c", code)
 
 
-def command(*words):
-    return watched(sys.executable, "-m", "kdrender", *words, "-q")
+def command(*words, **variables):
+    return watched(sys.executable, "-m", "kdrender", *words, "-q", **variables)
+
+
+def first_release():
+    """The variables under which `command` runs release 0.1.0, from this project's history."""
+    folder = Path("0.1.0").absolute()
+    if not folder.exists():
+        archive = subprocess.check_output(["git", "archive", "87b4c23", "kdrender"], cwd=Path(__file__).parents[2])
+        with tarfile.open(fileobj=io.BytesIO(archive)) as files:
+            files.extractall(folder, filter="data")
+    return {"PYTHONPATH": str(folder)}
 
 
 def say(text):

@@ -54,11 +54,11 @@ from kdrender.tree.tracing.slabs import axis_slab, clip_to_bounds
 if TYPE_CHECKING:
     from kdrender.lanes.cuda.gpu import Gpu
 
-# A ledger is where a launch leaves what Python reads later: the walks that never ended, and the counted costs.
+# What a launch leaves for Python to read later: the walks that never ended, and the counted costs.
 COUNTERS = ("endless", "rays", "nodes", "triangles")
 _ENDLESS, _RAYS, _NODES, _TRIANGLES = range(len(COUNTERS))
 _PROBE_SPACING = 64  # one ray in so many is counted
-_LONG_WALK = 1 << 14  # steps and tests, after which a walk looks at the ledger
+_LONG_WALK = 1 << 14  # steps and tests, after which a walk looks at the counters
 
 
 class RayRecord(NamedTuple):
