@@ -39,7 +39,7 @@ MOST_FRAMES = 1_000_000
 
 # The studio's view and backdrop.
 AZIMUTH, ELEVATION, FOV = 30.0, 20.0, 30.0
-BACKDROP = "#f4f4f5"
+BACKDROP, DARKER_BACKDROP = "#f4f4f5", "#767d88"  # the second is for a pale model
 
 
 class Option(NamedTuple):
@@ -73,6 +73,13 @@ def _background(value: Any) -> Triple | str:
 
 def _ortho(value: Any) -> float | str:
     return one_of("auto")(value) if isinstance(value, str) else positive(value)
+
+
+def _samples(value: Any) -> int | str:
+    try:
+        return one_of("auto")(value) if isinstance(value, str) else whole(0, MOST_SAMPLES)(value)
+    except ValueError:
+        raise ValueError(f"must be auto, or a whole number from 0 to {MOST_SAMPLES}") from None
 
 
 def _aov_names(value: Any) -> tuple[str, ...]:
@@ -151,7 +158,14 @@ class RenderOptions(CommonOptions):
     resolution: tuple[int, int] = option(
         (800, 600), checks.resolution, "N|WxH", "Width and height in pixels.", table="render"
     )
-    spp: int = option(64, whole(0, MOST_SAMPLES), "N", "Samples a pixel.", table="render", changes_film=False)
+    spp: int | str = option(
+        64,
+        _samples,
+        "N|auto",
+        "Samples a pixel. auto puts them where the noise is and smooths the rest, as a studio picture does unasked.",
+        table="render",
+        changes_film=False,
+    )
     bounces: int = option(12, whole(0, 1024), "N", "Scattering events; 1 is direct light only.", table="render")
     seed: int = option(0, whole(0, (1 << 64) - 1), "N", "Another seed gives other noise.", table="render")
     filter: str = choice("gaussian", FILTERS, "The pixel filter.", table="render")
@@ -198,10 +212,14 @@ class RenderOptions(CommonOptions):
     ground: bool | None = option(
         None, switch, "", "A ground that only catches shadows.", table="render", spelling="--ground/--no-ground"
     )
+    ground_height: float | None = option(
+        None, number(), "HEIGHT", "Where the ground lies along the up axis. [default: under the model]"
+    )
     material: str | None = choice(None, MATERIAL_PRESETS, "Replace the materials.")
     color: Triple | None = option(None, reflectance, "COLOR", "Replace the base colours.")
     shading: str = choice("auto", SHADINGS, "auto is smooth on curves and sharp at creases.")
     wireframe: bool = toggle("Draw the triangles' edges.")
+    edges: bool = toggle("Draw creases and outlines.")
     denoise: bool = toggle("Remove noise with Intel Open Image Denoise.", table="render")
     exposure: float = option(
         0.0, number(-60, 60), "STOPS", "Brighten or darken the picture.", table="render", changes_film=False
@@ -231,7 +249,7 @@ class RenderOptions(CommonOptions):
 class RequestOptions:
     """Those that are used up in making a `Request`."""
 
-    samples: int | None = option(None, whole(0, MOST_SAMPLES), "N", "Another name for --spp.")
+    samples: int | str | None = option(None, _samples, "N|auto", "Another name for --spp.")
     camera: Camera | None = option(None, _camera, "", "")
     cameras: tuple[Camera, ...] | str | None = option(None, _cameras, "FILE", "Render each frame of a transforms.json.")
     cluster: Any = option(None, _cluster, "ADDRESS", "Render on this Dask scheduler's workers.", is_text=True)
@@ -272,9 +290,14 @@ def check_camera(values: Mapping[str, Any]) -> None:
         raise UsageError("eye lies on its target; move one of them")
 
 
+def storable(options: Mapping[str, Any]) -> dict[str, Any]:
+    """Release 0.1.0 would refuse a file whose `spp` is auto, and passes over a name that it does not know."""
+    return dict(("adaptive", True) if item == ("spp", "auto") else item for item in options.items())
+
+
 def stored_options(description: SceneDescription) -> dict[str, Any]:
     """A file is data: it says how the picture looks, and never what is read, written or run."""
-    allowed = checks_in("render", "camera")
+    allowed = checks_in("render", "camera") | {"adaptive": switch}
     values = checked({name: value for name, value in description.options.items() if name in allowed}, allowed)
     check_camera(values)
     return values

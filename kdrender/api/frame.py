@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kdrender.checks import check_one, path_text
+from kdrender.image.film import Layers
 from kdrender.image.tonemap import Finish
 from kdrender.image.write import png_of, write_image
 from kdrender.optics.camera import Camera
@@ -25,17 +26,23 @@ class Frame:
     aovs: dict[str, NDArray[Any]]
     camera: Camera
     spp: int
-    """The samples that every pixel has."""
+    """The samples that every pixel has. With `spp="auto"`, many have more."""
     stats: dict[str, Any] | None
     """With `stats=True`: rays a second, nodes and triangles a ray, seconds by stage, and a GPU's launches."""
     _finish: Finish
+    _displayed: tuple[int, Layers] | None = None  # with the checksum of the arrays that it stands for
 
     def __repr__(self) -> str:
         return "<kdrender.Frame {} x {}, {} spp>".format(*self.camera.resolution, self.spp)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a PNG, JPEG, WebP or EXR, as the name's ending says."""
-        write_image(Path(check_one("path", path or "", path_text)), self.color, self.alpha, self._finish)
+        write_image(Path(check_one("path", path or "", path_text)), *self._layers(), self._finish)
 
     def _repr_png_(self) -> bytes:
-        return png_of(self._finish.picture(self.color, self.alpha))
+        return png_of(self._finish.picture(*self._layers()[1]))
+
+    def _layers(self) -> tuple[Layers, Layers]:
+        """The linear ones, and those to display. Arrays that the user has changed are shown as they are."""
+        linear = Layers(self.color, self.alpha)
+        return linear, self._displayed[1] if self._displayed and self._displayed[0] == linear.checksum() else linear

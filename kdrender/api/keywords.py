@@ -27,8 +27,8 @@ class BuildKeywords(CommonKeywords, total=False):
 
 class RenderKeywords(CommonKeywords, total=False):
     resolution: int | Sequence[int] | NDArray[Any] | None
-    spp: int | None
-    samples: int | None
+    spp: int | str | None
+    samples: int | str | None
     bounces: int | None
     seed: int | None
     filter: str | None
@@ -55,10 +55,12 @@ class RenderKeywords(CommonKeywords, total=False):
     file_lights: bool | None
     background: Numbers | str | None
     ground: bool | None
+    ground_height: float | None
     material: str | None
     color: Numbers | str | None
     shading: str | None
     wireframe: bool | None
+    edges: bool | None
     denoise: bool | None
     exposure: float | None
     tonemap: str | None

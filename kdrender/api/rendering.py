@@ -40,5 +40,6 @@ def _frames(session: Session) -> Iterator[Frame]:
     with closing(session.images()) as images:
         for image in images:
             tell()
-            yield Frame(*image, session.finish)
+            displayed = None if image.displayed is image.linear else (image.linear.checksum(), image.displayed)
+            yield Frame(*image.linear, image.aovs, image.camera, image.spp, image.stats, session.finish, displayed)
     tell()

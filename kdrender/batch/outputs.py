@@ -31,6 +31,7 @@ class JobResult:
     error: Exception | None = None
     warnings: list[str] = field(default_factory=list)
     triangles: int | None = None
+    coverage: float | None = None  # the share of the pixels that show the model
     seconds: float = 0.0
     reached: list[int] = field(default_factory=list)  # each frame's samples, under a time limit
     stats: list[dict[str, Any]] = field(default_factory=list)
@@ -59,7 +60,9 @@ def render_files(
     if (kind := format_of(image)) and kind.alpha_levels == 2 and request.given.get("background") == "transparent":
         defaults["ground"] = False  # a GIF would turn its shadow into a black blot
     with sparing_inputs(outputs):
-        session = Session(source.path, replace(request, given=defaults | request.given))
+        displayed = output_paths.lit and kind is not None and not kind.linear
+        own = replace(request, given=defaults | request.given, chooses_view=True, only_displayed=displayed)
+        session = Session(source.path, own)
     result.triangles = session.scene.report["triangles"]
     check_kind(image, output_paths, {view.camera.resolution for view in session.views}, session.finish.backdrop is None)
     if output_paths.lit and session.options.spp == 0:
@@ -72,6 +75,7 @@ def render_files(
         session, {k: f for k, f in enumerate(files) if not (resuming and all_exist(f.own))}, output_paths, result
     )
     _write_cameras(session, files)
+    result.coverage = session.coverage
     result.outputs = outputs
     for failure in session.failures:
         raise failure
@@ -88,9 +92,9 @@ def _write_frames(
         try:
             for frame in stack.enter_context(closing(session.images(list(wanted)))):
                 if animation is not None:
-                    animation.add(session.finish.picture(frame.color, frame.alpha))
+                    animation.add(session.finish.picture(*frame.displayed))
                 elif output_paths.lit:
-                    write_image(make_folders(waiting[0].image), frame.color, frame.alpha, session.finish)
+                    write_image(make_folders(waiting[0].image), frame.linear, frame.displayed, session.finish)
                     started = time.monotonic()
                 for name, path in waiting[0].aovs.items():
                     write_aov(make_folders(path), name, frame.aovs[name], depth_scale)
@@ -111,7 +115,7 @@ def _write_frames(
                 animation.write(make_folders(unfinished(movie)), output_paths.fps)
                 _say_kept(unfinished(movie), f"{len(animation)} frames")
             elif not movie and waiting and (frame := frame or session.unfinished()):
-                write_image(make_folders(unfinished(waiting[0].image)), frame.color, frame.alpha, session.finish)
+                write_image(make_folders(unfinished(waiting[0].image)), frame.linear, frame.displayed, session.finish)
                 _say_kept(unfinished(waiting[0].image), f"{frame.spp} samples a pixel or more")
             raise
 

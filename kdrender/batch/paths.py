@@ -75,7 +75,7 @@ class OutputPaths:
         options, many = request.options(), request.frames > 1
         image = files.output or ("{model}-{frame}.png" if many else "{model}.png")
         output_paths = cls(
-            image, files.export_cameras, files.aov_format, files.fps, request.frames, options.aov, options.spp > 0
+            image, files.export_cameras, files.aov_format, files.fps, request.frames, options.aov, options.spp != 0
         )
         if image.endswith(("/", os.sep)) or os.path.isdir(image):
             raise KdrenderError(

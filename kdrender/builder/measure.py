@@ -33,6 +33,11 @@ class ModelStats:
         low, high = self.bounds
         size = 2.0 ** math.frexp((high - low).max() or 1)[1]
         self.origin, self.scale = np.round((low + high) / 2 / size) * size + 0.0, 1 / size
+        # A stray corner at zero must not cost a model at survey coordinates its precision.
+        if corners := [part[:, :3] for part in self.sample if len(part)]:
+            low, middle, high = np.quantile(np.concatenate(corners)[::3], [0.1, 0.5, 0.9], axis=0)
+            if 0 < (high - low).max() < abs(middle - self.origin).max() * 2.0**-10:
+                self.origin = middle
 
     def to_local(self, points: NDArray[np.float64]) -> NDArray[np.float32]:
         moved = points - self.origin if self.origin.any() else points

@@ -18,7 +18,7 @@ class ReportFile:
     """An earlier report stays until this run has a line to put in its place. A pipe is simply written to."""
 
     def __init__(self, path: Path, inputs: list[Path]) -> None:
-        self._path, self._earlier = path, dict[str, tuple[list[str], int | None]]()
+        self._path, self._earlier = path, dict[str, dict[str, Any]]()
         with explaining(path, "write it", "choose a folder that exists and may be written to"):
             regular = (path.is_file() or not path.exists()) and not _is_a_standard_stream(path)
             self._file = path.open("a+b" if regular else "ab", buffering=0)
@@ -38,14 +38,16 @@ class ReportFile:
         for line in (start + self._file.read()).splitlines():
             with suppress(ValueError, KeyError, TypeError):  # a line may have been cut short
                 fields = json.loads(line)
-                self._earlier[_key(fields["input"])] = list(fields["warnings"]), fields["triangles"]
+                self._earlier[_key(fields["input"])] = {"warnings": list(fields["warnings"])} | {
+                    name: fields.get(name) for name in ("triangles", "coverage")
+                }
         return bool(start)
 
     def write(self, result: JobResult) -> None:
         if self._silent:
             return
         if result.status == "skipped" and (earlier := self._earlier.get(_key(result.input))):
-            result = replace(result, warnings=earlier[0], triangles=earlier[1])
+            result = replace(result, **earlier)
         with explaining(self._path, "write it", "free some room"):
             if self._stale:
                 self._stale = bool(self._file.truncate(0))
@@ -75,6 +77,7 @@ def _line(result: JobResult) -> bytes:
         "message": str(result.error or ""),
         "warnings": result.warnings,
         "triangles": result.triangles,
+        "coverage": result.coverage and float(f"{result.coverage:.4g}"),
         "seconds": round(result.seconds, 3),
     }
     return json.dumps(fields).encode() + b"\n"

@@ -12,8 +12,9 @@ class Light:
     power: Triple  # a sun's irradiance, or a point light's intensity
     direction: Triple = (0.0, -1.0, 0.0)  # of travel
     position: Triple = BLACK
-    angle: float = 0.0  # a sun's diameter, or from a spot's axis to its edge
+    angle: float = 0.0  # a sun's diameter, a softbox's width, or from a spot's axis to its edge
     inner_angle: float | None = None  # where a spot starts to fade
+    height: float = 0.0  # of a softbox, as an angle
 
 
 @dataclass(frozen=True)

@@ -1,62 +1,102 @@
 """The film: each pixel's sums over its samples, and the picture that they make."""
 
+import zlib
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from kdrender.image.channels import CHANNELS, COLUMNS
+from kdrender.image.channels import CHANNELS, rows_of
 
+Plane = NDArray[np.float32]
 _BRIGHTEST = np.finfo(np.float32).max
+
+
+class Layers(NamedTuple):
+    color: Plane  # premultiplied
+    alpha: Plane
+
+    def checksum(self) -> int:
+        return zlib.crc32(np.ascontiguousarray(self.alpha).data, zlib.crc32(np.ascontiguousarray(self.color).data))
 
 
 @dataclass
 class Film:
     channels: tuple[int, ...]
-    sums: NDArray[np.float64]  # channel, row, column
+    sums: NDArray[np.floating[Any]]  # channel, row, column
     side: int  # of its tiles
-    samples: NDArray[np.int32]  # that each tile's pixels have, by the tile's row and column
+    samples: NDArray[np.int32]  # that each tile's sums stand for, by the tile's row and column
 
     @classmethod
     def blank(cls, channels: tuple[int, ...], resolution: tuple[int, int], side: int) -> "Film":
+        """An adaptive render fills each pixel once, with its means. So it needs no room for rounding."""
         width, height = resolution
-        tiles = -(-height // side), -(-width // side)
-        return cls(channels, np.zeros((len(channels), height, width)), side, np.zeros(tiles, np.int32))
-
-    @property
-    def sees_model(self) -> bool:
-        return bool(self.sums[self.channels.index(CHANNELS["coverage"].start)].any())
+        tiles, kind = (-(-height // side), -(-width // side)), np.float32 if "samples" in rows_of(channels) else float
+        return cls(channels, np.zeros((len(channels), height, width), kind), side, np.zeros(tiles, np.int32))
 
     def has(self, channel: str) -> bool:
         return CHANNELS[channel].start in self.channels
 
+    def sums_of(self, channel: str) -> NDArray[np.floating[Any]]:
+        return self.sums[rows_of(self.channels)[channel]]
+
     def pixels_without_a_number(self) -> int:
         return sum(int(np.isnan(self.sums[:, rows]).any(0).sum()) for rows in bands(*self.sums.shape[1:]))
 
-    def means(self) -> Iterator[tuple[slice, dict[str, NDArray[np.float64]]]]:
-        """Band by band. Each channel has its columns first, and one that is not kept is 0."""
+    def _counts(self) -> Iterator[tuple[slice, NDArray[Any]]]:
         _, height, width = self.sums.shape
-        for rows in bands(height, width):
-            counts = self.samples[np.arange(height)[rows] // self.side].repeat(self.side, axis=1)[:, :width]
-            mean = np.zeros((COLUMNS, *counts.shape))
-            mean[list(self.channels)] = self.sums[:, rows] / np.maximum(counts, 1)
-            yield rows, {name: mean[numbers.start : numbers.stop] for name, numbers in CHANNELS.items()}
+        by_column = np.maximum(self.samples, 1).repeat(self.side, axis=1)[:, :width].astype(self.sums.dtype)
+        return ((rows, by_column[np.arange(height)[rows] // self.side]) for rows in bands(height, width))
 
-    def resolve(self) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
-        """Premultiplied colour, and alpha. The ground's shadow is black with an alpha, or darkens the environment."""
+    def mean(self, channel: str) -> Plane:
+        """With the channel's columns first."""
+        sums = self.sums_of(channel)
+        if self.has("samples"):
+            return sums.astype(np.float32, copy=False)
+        means = np.empty(sums.shape, np.float32)
+        for rows, counts in self._counts():
+            means[:, rows] = np.minimum(sums[:, rows] / counts, _BRIGHTEST)
+        return means
+
+    def ground_samples(self) -> Plane:
+        if self.has("ground_samples"):
+            return np.asarray(np.maximum(self.mean("ground_samples")[0], 1))
+        return np.concatenate([counts for _, counts in self._counts()], dtype=np.float32)
+
+    @property
+    def least_samples(self) -> int:
+        return int(self.mean("samples").min() if self.has("samples") else self.samples.min())
+
+    def resolve(self, shadow: Plane | None = None) -> Layers:
+        """The ground's shadow is black with an alpha, or darkens the environment.
+
+        `shadow` replaces the one that was sampled.
+        """
         _, height, width = self.sums.shape
         color, alpha = np.empty((height, width, 3), np.float32), np.ones((height, width), np.float32)
-        for rows, mean in self.means():
-            (shadowed,), (unshadowed,), (coverage,) = mean["shadowed"], mean["unshadowed"], mean["coverage"]
-            shadow = np.divide(shadowed, unshadowed, out=np.zeros_like(shadowed), where=unshadowed > 0)
-            shadow = np.minimum(shadow, 1)
-            color[rows] = np.moveaxis(
-                np.minimum(mean["radiance"] + mean["environment"] * (1 - shadow), _BRIGHTEST), 0, -1
-            )
-            if not self.has("environment"):
-                alpha[rows] = coverage + (1 - coverage) * shadow
-        return color, alpha
+        for rows, counts in self._counts():
+            shade = self._shadow(rows) if shadow is None else shadow[rows]
+            light = self.sums_of("radiance")[:, rows] / counts
+            if self.has("environment"):
+                light += self.sums_of("environment")[:, rows] / counts * (1 - shade)
+            else:
+                alpha[rows] = over(self.sums_of("coverage")[0, rows] / counts, shade)
+            for column in range(3):
+                color[rows, :, column] = np.minimum(light[column], _BRIGHTEST)
+        return Layers(color, alpha)
+
+    def _shadow(self, rows: slice) -> Any:
+        if not self.has("shadowed"):
+            return 0
+        shadowed, unshadowed = self.sums_of("shadowed")[0, rows], self.sums_of("unshadowed")[0, rows]
+        return np.minimum(np.divide(shadowed, unshadowed, out=np.zeros_like(shadowed), where=unshadowed > 0), 1)
+
+
+def over(front: Any, back: Any) -> Any:
+    """Porter and Duff's operator, for alphas."""
+    return front + (1 - front) * back
 
 
 def bands(height: int, width: int) -> list[slice]:

@@ -49,6 +49,12 @@ def srgb(linear: Image) -> Image:
     return np.where(linear <= 0.0031308, 12.92 * linear, 1.055 * linear ** (1 / 2.4) - 0.055)
 
 
+def roughly_displayed(color: Image) -> NDArray[np.float32]:
+    """Near enough to judge noise by."""
+    color = np.minimum(color, np.float32(1e30))
+    return np.asarray(np.sqrt(color / np.maximum(color * np.float32(0.85) + np.float32(0.35), 1)), np.float32)
+
+
 @dataclass(frozen=True)
 class Finish:
     """How a frame becomes a picture."""

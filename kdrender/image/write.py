@@ -8,25 +8,25 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kdrender.files import replacing
+from kdrender.image.film import Layers
 from kdrender.image.formats import PNG, check_format
-from kdrender.image.tonemap import Finish, Image
+from kdrender.image.tonemap import Finish
 
 
-def write_image(path: Path, color: Image, alpha: Image, finish: Finish) -> None:
+def write_image(path: Path, linear: Layers, displayed: Layers, finish: Finish) -> None:
     """An EXR holds the exposed linear light with its alpha, and has no tone mapping and no backdrop."""
-    kind = check_format(path, (alpha.shape[1], alpha.shape[0]), finish.backdrop is None)
+    height, width = linear.alpha.shape
+    kind = check_format(path, (width, height), finish.backdrop is None)
     if kind.linear:
-        write_exr(path, {"RGBA": np.dstack([finish.exposed(color), alpha])})
+        write_exr(path, {"RGBA": np.dstack([finish.exposed(linear.color), linear.alpha])})
     elif kind is PNG:
-        write_png(path, finish.picture(color, alpha))
+        write_png(path, finish.picture(*displayed))
     else:
         import imageio.v3 as imageio
 
-        pixels = finish.picture(color, alpha)
+        pixels, suffix = finish.picture(*displayed), path.suffix.lower()
         with replacing(path) as file:
-            file.write(
-                imageio.imwrite("<bytes>", pixels, plugin="pillow", extension=path.suffix.lower(), **kind.pillow)
-            )
+            file.write(imageio.imwrite("<bytes>", pixels, plugin="pillow", extension=suffix, **kind.pillow))
 
 
 def png_of(pixels: NDArray[Any], notes: dict[str, str] | None = None) -> bytes:

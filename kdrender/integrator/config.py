@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from kdrender.checks import Triple
 from kdrender.description.light import Environment, Light
 from kdrender.description.material import Material
-from kdrender.image.channels import numbers_of
+from kdrender.image.channels import AdaptiveChannels, numbers_of
 from kdrender.optics.camera import Camera
 from kdrender.options import RenderOptions
 
@@ -20,15 +20,21 @@ class RenderConfig:
     environment: Environment
     lights: tuple[Light, ...]  # in the user's coordinates
     shows_environment: bool
+    ground_height: float | None = None  # along the up axis, in the user's coordinates; by default under all the model
+    within: tuple[Triple, Triple] | None = None  # a box that rays are clipped to
 
     @property
     def ground(self) -> bool:
         return self.options.ground is not False
 
     @property
+    def adaptive(self) -> bool:
+        return self.options.spp == "auto"
+
+    @property
     def features(self) -> bool:
         """For a denoiser."""
-        return self.options.denoise
+        return self.options.denoise or self.adaptive
 
     @property
     def own_materials(self) -> bool:
@@ -49,6 +55,8 @@ class RenderConfig:
             names += ["unshadowed", "shadowed"]
         if self.features:
             names += ["albedo", "normal"]
+        if self.adaptive:
+            names += ["gloss", *AdaptiveChannels._fields]
         return numbers_of(names)
 
 
@@ -79,3 +87,9 @@ class Tile:
     def through(self, last: "Tile") -> "Tile":
         """The rectangle that has this tile at its top left, and `last` at its bottom right."""
         return Tile(self.left, self.top, last.left + last.width - self.left, last.top + last.height - self.top)
+
+
+def tile_side(resolution: tuple[int, int]) -> int:
+    """By the resolution alone, so that a checkpoint suits any number of workers."""
+    pixels = resolution[0] * resolution[1]
+    return 64 if pixels > 1 << 18 else 32 if pixels > 1 << 13 else 16

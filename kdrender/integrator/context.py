@@ -23,7 +23,7 @@ class RenderContext:
         self.scene, self.config, self.device = scene, config, device
         self.state = device.queue(PathState, "paths")
         self.geometry = geometry_of(scene, device)
-        tree = tree_of(scene, device, fronts_first=True)
+        tree = tree_of(scene, device, fronts_first=True, within=config.within)
         self.tracer = tracer_on(device, tree, scene.name, "rays")
         self.queues = RayQueues(self.tracer.rays, self.tracer.hits)
         self.materials = tables.material_table(config)

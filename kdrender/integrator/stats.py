@@ -37,6 +37,7 @@ class Stats:
         for stage, nanoseconds in zip(self._stages[1:], self._device.intervals(self._timestamps), strict=True):
             if stage:
                 self.totals[f"time {stage}"] += nanoseconds
+        self._stages, self._timestamps = [], []
         self.totals.update(launches=self._device.launches, waits=self._device.waits)
         return self.totals
 

@@ -4,6 +4,9 @@ import math
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
+from kdrender.checks import LARGEST
 from kdrender.description.axes import upright_axes
 from kdrender.description.material import TEXTURE_SLOTS, WRAPS, Bitmap, Material, TextureRef
 from kdrender.integrator.config import RenderConfig
@@ -53,7 +56,12 @@ def emission_table(scene: MappedScene, config: RenderConfig) -> Table[Emission]:
 
 def ground_table(scene: MappedScene, config: RenderConfig) -> Table[ShadowCatcher]:
     up = upright_axes(config.up)[1]
-    return Table.of(ShadowCatcher, [{"up": up, "height": (scene.cell @ up).min() - RAY_OFFSET}])
+    if config.ground_height is None:
+        height = (scene.cell @ up).min() - RAY_OFFSET
+    else:
+        height = np.clip((config.ground_height - scene.origin @ up) * scene.scale, -LARGEST, LARGEST)
+        height -= abs(height) * RAY_OFFSET
+    return Table.of(ShadowCatcher, [{"up": up, "height": height}])
 
 
 def light_tables(scene: MappedScene, config: RenderConfig) -> dict[LightKind, PreparedLights]:

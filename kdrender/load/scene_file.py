@@ -39,7 +39,7 @@ from kdrender.load.textures import TextureStore
 from kdrender.memory import Budget
 from kdrender.optics.bsdfs import BSDFS, MATERIAL_TYPES
 from kdrender.optics.lights import LIGHT_TYPES
-from kdrender.options import SHADINGS, check_camera, checks_in
+from kdrender.options import SHADINGS, check_camera, checks_in, storable
 
 Checks = Mapping[str, Check]
 _GROWTH, _MESH_GROWTH = 60, 16  # bytes of memory for each byte of a scene file, and of a mesh that loads whole
@@ -147,7 +147,7 @@ class SceneFile:
         top = self._checked("top level", document, TOP)
         options = self._checked("[render]", top.get("render", {}), RENDER)
         options |= self._checked("[camera]", top.get("camera", {}), CAMERA)
-        description = SceneDescription(top.get("up", "+Y"), options={"ground": False} | options)
+        description = SceneDescription(top.get("up", "+Y"), options={"ground": False} | storable(options))
         description.lights = [
             self._light(f"[[lights]] number {n}", given) for n, given in enumerate(top.get("lights", ()), 1)
         ]

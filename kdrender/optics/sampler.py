@@ -34,6 +34,23 @@ def start(seed: int, pixel: Int, index: Int) -> Sampler:
 
 
 @inline
+def _spread(x: Int) -> Int:
+    """Six bits, with a zero after each."""
+    x = (x | x << 4) & 0x30F
+    x = (x | x << 2) & 0x333
+    return (x | x << 1) & 0x555
+
+
+@inline
+def start_in_block(seed: int, x: Int, y: Int, index: Int, count: int) -> Sampler:
+    """The pixels of a block share one sequence, `count` points each, so that neighbours' errors cancel in a filter.
+
+    Ahmed and Wonka, "Screen-Space Blue-Noise Diffusion of Monte Carlo Sampling Error" (2020).
+    """
+    return start(seed, y >> 6 << 16 | x >> 6, (_spread(y & 63) << 1 | _spread(x & 63)) * count + index)
+
+
+@inline
 def _scramble(x: Int, key: Int) -> Int:
     """Flips each bit by a hash of those below it: Laine and Karras's permutation, with Vegdahl's constants."""
     x = ((x ^ x * 0x3D20ADEA) + key) * (key >> 16 | 1)

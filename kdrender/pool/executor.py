@@ -1,6 +1,8 @@
 """What a job and an executor promise each other."""
 
 from collections.abc import Callable, Iterable, Iterator
+from contextvars import copy_context
+from queue import SimpleQueue
 from typing import Any, BinaryIO, Protocol
 
 from kdrender.errors import KdrenderError
@@ -68,6 +70,42 @@ class InPlace:
     def collect(self) -> tuple[Any, Any]:
         key, task = self._waiting.pop()
         return key, self._work(task)
+
+
+class Threads:
+    """For a short job whose kernels do most of its work. It saves starting processes, and copying their results."""
+
+    task_seconds = 0.1
+
+    def __init__(self, works: list[Work]) -> None:
+        from concurrent.futures import Future, ThreadPoolExecutor
+
+        self._threads, self._room = ThreadPoolExecutor(len(works)), 2 * len(works)
+        self._idle, self._ended = works, SimpleQueue[tuple[Any, Future[Any]]]()
+
+    @property
+    def has_room(self) -> bool:
+        return self._room > 0
+
+    def submit(self, key: Any, task: Any) -> None:
+        self._room -= 1
+        future = self._threads.submit(copy_context().run, self._run, task)
+        future.add_done_callback(lambda ended: self._ended.put((key, ended)))
+
+    def _run(self, task: Any) -> Any:
+        work = self._idle.pop()
+        try:
+            return work(task)
+        finally:
+            self._idle.append(work)
+
+    def collect(self) -> tuple[Any, Any]:
+        key, future = self._ended.get()
+        self._room += 1
+        return key, future.result()
+
+    def close(self) -> None:
+        self._threads.shutdown(cancel_futures=True)
 
 
 def in_order(executor: Executor, tasks: Iterable[Any], window: int) -> Iterator[Any]:

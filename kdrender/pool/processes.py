@@ -10,7 +10,7 @@ from multiprocessing.connection import wait
 from typing import TYPE_CHECKING, Any, BinaryIO, NamedTuple
 
 from kdrender.files import duplicate
-from kdrender.pool.executor import Executor, InPlace, Job, TaskLost, WorkerDied
+from kdrender.pool.executor import Executor, InPlace, Job, TaskLost, Threads, WorkerDied
 from kdrender.pool.relay import Listener, Note
 
 if TYPE_CHECKING:
@@ -154,7 +154,12 @@ def worker_count(asked: int | None, small: bool = False) -> int:
 
 @contextmanager
 def running(
-    job: Job, workers: int, file: BinaryIO | None = None, cluster: Any = None, timeout: float | None = None
+    job: Job,
+    workers: int,
+    file: BinaryIO | None = None,
+    cluster: Any = None,
+    timeout: float | None = None,
+    in_threads: bool = False,
 ) -> Iterator[Executor]:
     """One worker means this process. A cluster has its own."""
     if cluster is not None:
@@ -165,6 +170,10 @@ def running(
         return
     if workers == 1:
         yield InPlace(job, file and duplicate(file))
+        return
+    if in_threads:
+        with closing(Threads([job.start(file and duplicate(file)) for _ in range(workers)])) as threads:
+            yield threads
         return
     job.start(file and duplicate(file))  # here first, or every worker would compile the same kernels
     pool, ended_well = Processes(job, file, workers, timeout), False

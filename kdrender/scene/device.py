@@ -1,5 +1,6 @@
 """A mapped scene as the kernels take it."""
 
+from typing import Any
 from weakref import WeakKeyDictionary, WeakValueDictionary
 
 import numpy as np
@@ -43,8 +44,10 @@ def _uploaded(scene: MappedScene, gpu: Gpu) -> Buffer:
     return copy
 
 
-def tree_of(scene: MappedScene, device: Device = CPU, fronts_first: bool = False) -> Tree:
-    low, high = (tuple(corner) for corner in scene.cell.tolist())
+def tree_of(scene: MappedScene, device: Device = CPU, fronts_first: bool = False, within: Any = None) -> Tree:
+    """Rays are clipped to the box `within`, which is in the user's coordinates."""
+    cell = scene.cell if within is None else scene.to_local(within).clip(*scene.cell)
+    low, high = (tuple(corner) for corner in cell.tolist())
     file, integrity = file_of(scene, device), scene.integrity
     visits = integrity.visits.ctypes.data if device is CPU and integrity.watching else 0
     return Tree(file, scene.root, low, high, fronts_first, visits, integrity.block_bits)

@@ -1,4 +1,4 @@
-"""A `.kdt`, mapped and checked. Opening reads no geometry, and does not import Numba."""
+"""A `.kdt`, mapped and checked. Opening reads no geometry."""
 
 import json
 import mmap
@@ -18,6 +18,7 @@ from kdrender.options import stored_options
 from kdrender.progress import phase
 from kdrender.scene.integrity import CHECKED_WHOLE, Integrity
 from kdrender.scene.regions import EMITTER_ROW, REGION_ROW
+from kdrender.shapes.triangle import TRIANGLE_BYTES
 
 _BYTES_A_RAY = 2048  # with a ray for each, hardly a page is missed
 
@@ -93,6 +94,13 @@ class MappedScene:
         rows = self.container.section("emitters", EMITTER_ROW)
         self.integrity.check_at(rows["triangle"])
         return rows
+
+    def triangles(self, position: int, count: int) -> tuple[NDArray[np.float32], NDArray[np.int32]]:
+        """Their corners, and their face numbers."""
+        if not 0 <= position < position + count * TRIANGLE_BYTES <= self.container.size:
+            raise damaged(self.name, "a region lies outside it")
+        rows = np.ndarray(count, [("axes", "<f4", (3, 3)), ("face", "<i4")], self.container.mapping, position)
+        return rows["axes"].swapaxes(1, 2), rows["face"]
 
     def is_mirrored(self, faces: NDArray[np.int64]) -> NDArray[np.bool_]:
         """Such a face is stored with its last two corners swapped, so that its front stays outside."""

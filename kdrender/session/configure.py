@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from kdrender.checks import Triple, color, triple
-from kdrender.description.axes import UP_AXES
+from kdrender.description.axes import UP_AXES, upright_axes
 from kdrender.description.light import Environment
 from kdrender.description.material import ALPHA_MODES, TEXTURE_SLOTS, WRAPS, Bitmap, Material
 from kdrender.description.presets import MATERIAL_PRESETS
@@ -17,12 +17,13 @@ from kdrender.errors import KdrenderError, UsageError, warn
 from kdrender.image.tonemap import Finish
 from kdrender.integrator.config import RenderConfig, View
 from kdrender.optics.bsdfs import MATERIAL_TYPES
-from kdrender.optics.lights import LIGHT_TYPES
-from kdrender.options import BACKDROP, RenderOptions, stored_options
+from kdrender.optics.lights import LIGHT_TYPES, STUDIO_LIGHT_TYPES
+from kdrender.options import BACKDROP, DARKER_BACKDROP, RenderOptions, stored_options
 from kdrender.scene.mapped import MappedScene
-from kdrender.session.request import Request
+from kdrender.session.bulk import Bulk
+from kdrender.session.request import Request, in_studio
 from kdrender.studio import framing
-from kdrender.studio.lights import sky_for, soft_lights
+from kdrender.studio.lights import AMBIENT, studio_lights
 
 
 def _environment(scene: MappedScene, options: RenderOptions) -> Environment | None:
@@ -52,7 +53,8 @@ def _materials(description: SceneDescription, options: RenderOptions) -> tuple[M
 def unknown_names(description: SceneDescription) -> Iterator[str]:
     """What a later release may have written, and this one would draw wrongly."""
     named: list[tuple[str, str, Collection[str]]] = [("up axis", description.up, UP_AXES)]
-    named += [("light type", light.type, LIGHT_TYPES) for light in (*description.lights, *description.file_lights)]
+    light_types = [*LIGHT_TYPES, *STUDIO_LIGHT_TYPES]
+    named += [("light type", light.type, light_types) for light in (*description.lights, *description.file_lights)]
     for material in description.materials:
         named += [("material type", material.type, MATERIAL_TYPES), ("alpha mode", material.alpha, ALPHA_MODES)]
         named += [("map", name, TEXTURE_SLOTS) for name in material.maps]
@@ -70,19 +72,27 @@ def config_for(scene: MappedScene, options: RenderOptions) -> RenderConfig:
     )
     if options.file_lights and not description.file_lights:
         warn(f"{scene.name}: it has no lights of its own, so file_lights changes nothing")
-    materials, in_studio = _materials(description, options), not environment and not lights
+    studio = in_studio(description, vars(options))
     return RenderConfig(
         options=options,
         up=up,
-        materials=materials,
-        environment=sky_for(materials) if in_studio else environment or Environment(),
-        lights=soft_lights(up) if in_studio else lights,
+        materials=_materials(description, options),
+        environment=AMBIENT if studio else environment or Environment(),
+        lights=studio_lights(up) if studio else lights,
         shows_environment=options.background == "sky" if options.background else environment is not None,
     )
 
 
-def finish_for(options: RenderOptions) -> Finish:
-    background = options.background or color(BACKDROP)
+def ground_height_for(scene: MappedScene, options: RenderOptions, bulk: Bulk) -> float | None:
+    up = upright_axes(options.up or scene.description.up)[1]
+    if options.ground_height is not None:
+        centre, unit = space_for(scene, options)
+        return options.ground_height * unit + float(up @ centre)
+    return float((bulk.hull @ up).min()) if bulk.left_out else None
+
+
+def finish_for(options: RenderOptions, pale: bool) -> Finish:
+    background = options.background or color(DARKER_BACKDROP if pale else BACKDROP)
     backdrop = None if background == "transparent" else (0.0, 0.0, 0.0) if isinstance(background, str) else background
     return Finish(options.exposure, options.tonemap, backdrop)
 
@@ -93,9 +103,9 @@ def space_for(scene: MappedScene, options: RenderOptions) -> tuple[Triple, float
     return (triple((low + high) / 2), float((high - low).max()) or 1.0) if options.normalize else ((0.0, 0.0, 0.0), 1.0)
 
 
-def views_for(scene: MappedScene, request: Request, options: RenderOptions) -> Iterator[View]:
+def views_for(scene: MappedScene, request: Request, options: RenderOptions, bulk: Bulk) -> Iterator[View]:
     (centre, unit), up = space_for(scene, options), options.up or scene.description.up
-    hull = (scene.hull - centre) / unit
+    hull = (bulk.hull - centre) / unit
     if options.normalize:
         options = _normalized(options, request, centre, unit)
     framed: Iterable[framing.FramedCamera]

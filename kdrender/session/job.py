@@ -10,12 +10,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kdrender.image.aovs import AOVS
+from kdrender.integrator.adaptive import AdaptiveSampler
 from kdrender.integrator.aovs import CentreRays, render_aovs
 from kdrender.integrator.config import RenderConfig, Tile, View
 from kdrender.integrator.context import RenderContext
 from kdrender.integrator.pathtracer import PathTracer, batches
 from kdrender.lanes import Kernel, dry_run
-from kdrender.lanes.device import open_device
+from kdrender.lanes.device import Device, open_device
 from kdrender.optics.camera import Camera
 from kdrender.pool.executor import Work
 from kdrender.scene.mapped import MappedScene
@@ -27,12 +28,12 @@ class Task(NamedTuple):
     view: View
     tile: Tile
     samples: range
-    sums: NDArray[np.float64] | None  # None before the first sample
+    sums: NDArray[np.floating[Any]] | None  # None before the first sample
     aovs: tuple[str, ...]
 
 
 class Result(NamedTuple):
-    sums: NDArray[np.float64] | None
+    sums: NDArray[np.floating[Any]] | None
     aovs: dict[str, NDArray[Any]]
     seconds: float
     counts: Counter[str]
@@ -50,24 +51,32 @@ class RenderJob:
         assert file is not None
         device, scene = open_device(self.device), MappedScene(file, self.name)
         with device.held():
-            context = RenderContext(scene, self.config, device)
-            scene.expect(self.samples)
-            tracer = PathTracer(context) if self.samples else None
-            device.compile(self._kernels(context, tracer))
+            context, tracer = self.prepare(scene, device)
 
         def work(task: Task) -> Result:
-            tile, sums = task.tile, None
             with device.held():
                 context.stats.start()
-                aovs = render_aovs(context, task.view, tile, task.aovs) if task.aovs else {}
+                aovs = render_aovs(context, task.view, task.tile, task.aovs) if task.aovs else {}
                 start = time.perf_counter()
-                if tracer and task.samples:
-                    shape = len(self.config.channels), tile.height, tile.width
-                    sums = np.zeros(shape) if task.sums is None else task.sums.copy()
-                    tracer.add_samples(task.view, tile, task.samples, sums.reshape(len(sums), -1))
+                sums = self._sums(tracer, task) if tracer and task.samples else None
                 return Result(sums, aovs, time.perf_counter() - start, context.finish())
 
         return work
+
+    def prepare(self, scene: MappedScene, device: Device) -> tuple[RenderContext, PathTracer | None]:
+        context = RenderContext(scene, self.config, device)
+        scene.expect(self.samples)
+        tracer = PathTracer(context) if self.samples else None
+        device.compile(self._kernels(context, tracer))
+        return context, tracer
+
+    def _sums(self, tracer: PathTracer, task: Task) -> NDArray[np.floating[Any]]:
+        if self.config.adaptive:
+            return AdaptiveSampler(tracer, self.config, task.view, task.tile).means()
+        shape = len(self.config.channels), task.tile.height, task.tile.width
+        sums = np.zeros(shape) if task.sums is None else task.sums.astype(float)
+        tracer.add_samples(task.view, task.tile, task.samples, sums.reshape(len(sums), -1))
+        return sums
 
     def _kernels(self, context: RenderContext, tracer: PathTracer | None) -> Collection[Kernel]:
         """Those that the tasks will call, by going through the motions of one sample."""
@@ -77,6 +86,6 @@ class RenderJob:
             if tracer:
                 tracer.add_samples(view, tile, range(1), np.zeros((len(self.config.channels), 1)))
             if self.aovs:
-                CentreRays(context, view, next(batches(tile, range(1), 1)), [AOVS[name] for name in self.aovs])
+                CentreRays(context, view, next(batches(tile, 1, range(1), 1)), [AOVS[name] for name in self.aovs])
             context.finish()
         return kernels

@@ -9,9 +9,10 @@ from kdrender.checks import checked, checks_of
 from kdrender.description.scene import SceneDescription
 from kdrender.errors import UsageError, require, warn
 from kdrender.optics.camera import Camera, resized
-from kdrender.options import MOST_SAMPLES, RenderOptions, RequestOptions, check_camera, stored_options
+from kdrender.options import MOST_SAMPLES, RenderOptions, RequestOptions, check_camera, checks_in, stored_options
 
 _AIMING = ("eye", "target", "azimuth", "elevation")
+_COUNTED = ("checkpoint", "time_limit")  # they go by a count of samples that all pixels have
 _LENS = ("fov", "zoom", "ortho")
 # The ways to place cameras, each with the options that it rules out.
 _WAYS = {
@@ -29,6 +30,9 @@ class Request:
     cameras: tuple[Camera, ...] = ()
     cluster: Any = None
     is_dataset: bool = False
+    # The command line has two defaults of its own for a studio picture.
+    chooses_view: bool = False
+    only_displayed: bool = False  # so that `auto` is the default
 
     @classmethod
     def of(cls, options: Mapping[str, Any]) -> "Request":
@@ -54,6 +58,15 @@ class Request:
     def frames(self) -> int:
         return len(self.cameras) or self.given.get("turntable") or self.given.get("views") or 1
 
+    def leaves_camera_open(self, description: SceneDescription) -> bool:
+        named = {name for name, value in (stored_options(description) | self.given).items() if value is not False}
+        return not self.cameras and not named & {*checks_in("camera"), *_WAYS, "normalize"}
+
+    def aims(self, options: RenderOptions) -> bool:
+        """Whether the framing is the user's doing."""
+        placed = options.eye or options.target or options.file_camera is not None or self.cameras
+        return bool(placed or options.zoom != 1 or isinstance(options.ortho, float))
+
     def options(self, description: SceneDescription | None = None) -> RenderOptions:
         """A flag beats the scene file, which beats the default."""
         given = self.given
@@ -64,9 +77,21 @@ class Request:
             stored.pop("ortho", None)
         if self.is_dataset:
             stored.setdefault("ground", False)
+        if stored.pop("adaptive", False) and not given.keys() & _COUNTED:
+            stored["spp"] = "auto"
+        if self.only_displayed and not self.is_dataset and not given.keys() & _COUNTED:
+            stored.setdefault("spp", "auto" if description and in_studio(description, given) else RenderOptions.spp)
+        if "ground_height" in given:
+            stored["ground"] = True
         if "time_limit" in given:
             stored.setdefault("spp", MOST_SAMPLES)
         return RenderOptions(**stored | given)
+
+
+def in_studio(description: SceneDescription, options: Mapping[str, Any]) -> bool:
+    """Whether nothing else lights the scene."""
+    own_lights = description.lights or (options.get("file_lights") and description.file_lights)
+    return not (own_lights or description.environment or options.get("hdri"))
 
 
 def _merge_samples(given: dict[str, Any]) -> None:
@@ -84,6 +109,8 @@ def _check_together(given: dict[str, Any]) -> None:
         raise UsageError(f"{ways[0]} and {clash[0]} both say where the camera is; leave out one of them")
     if given.get("spp") == 0 and not given.get("aov"):
         raise UsageError("spp 0 renders only AOVs; name some with aov, or take more samples")
+    if given.get("spp") == "auto" and (counted := given.keys() & _COUNTED):
+        raise UsageError(f"{min(counted)} needs the same count of samples in every pixel; give spp a number, not auto")
     if given.get("denoise"):
         require("mitsuba_oidn", "denoise", "denoising")
     if "cluster" in given:

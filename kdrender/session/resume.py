@@ -5,6 +5,7 @@ import zlib
 from dataclasses import replace
 from typing import Any
 
+from kdrender.checks import number
 from kdrender.description.scene import SceneDescription
 from kdrender.integrator.config import RenderConfig, View
 from kdrender.options import RenderOptions, options_of
@@ -46,6 +47,7 @@ def choices_of(config: RenderConfig, view: View) -> dict[str, Any]:
         "intrinsics": view.camera.intrinsics.tolist(),
         "world_to_camera": view.camera.world_to_camera.tolist(),
         "focus": view.focus,
+        "ground_height": config.ground_height,
         "lighting": json.loads(SceneDescription(environment=sky, lights=list(config.lights)).to_json()),
     }
 
@@ -55,7 +57,9 @@ def restored(config: RenderConfig, view: View, choices: dict[str, Any]) -> tuple
     for unknown in unknown_names(lighting):
         raise ValueError(f"it has the {unknown}")
     camera = replace(view.camera, intrinsics=choices["intrinsics"], world_to_camera=choices["world_to_camera"])
+    environment, height = lighting.environment or config.environment, choices.get("ground_height")
+    height = None if height is None else number()(height)
     return (
-        replace(config, lights=tuple(lighting.lights), environment=lighting.environment or config.environment),
+        replace(config, lights=tuple(lighting.lights), environment=environment, ground_height=height),
         replace(view, camera=camera, focus=choices["focus"]),
     )

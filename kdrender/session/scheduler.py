@@ -24,13 +24,8 @@ class SamplingPlan:
     spp: int
     aovs: tuple[str, ...] = ()
     time_limit: float | None = None
+    adaptive: bool = False  # then `spp` is 1, since one task takes a tile all the way and gives its means
     task_samples: int = 0  # a task takes neighbouring tiles along, while it has no more samples than this
-
-
-def tile_side(resolution: tuple[int, int]) -> int:
-    """By the resolution alone, so that a checkpoint suits any number of workers."""
-    pixels = resolution[0] * resolution[1]
-    return 64 if pixels > 1 << 18 else 32 if pixels > 1 << 13 else 16
 
 
 class FrameScheduler:
@@ -120,8 +115,8 @@ class FrameScheduler:
             self._have[places.start : places.stop] = task.samples.stop
 
     @property
-    def sees_model(self) -> bool:
-        return self.film.sees_model or self.counts["seen"] > 0
+    def coverage(self) -> float:
+        return float(self.film.mean("coverage").mean()) if self.plan.spp else self.counts["seen"] / self.pixels
 
     @property
     def idle(self) -> bool:

@@ -18,9 +18,10 @@ from numpy.typing import NDArray
 
 from kdrender.builder.files import build_scene
 from kdrender.errors import KdrenderError, UsageError, require, warn
-from kdrender.image.denoise import denoised
-from kdrender.image.film import Film
-from kdrender.integrator.config import View
+from kdrender.image.film import Film, Layers
+from kdrender.image.resolve import resolved
+from kdrender.image.tonemap import Finish
+from kdrender.integrator.config import View, tile_side
 from kdrender.integrator.stats import summary
 from kdrender.lanes.device import CPU, open_device
 from kdrender.optics.camera import Camera
@@ -29,20 +30,27 @@ from kdrender.pool.processes import running, worker_count
 from kdrender.progress import Advance, phase
 from kdrender.scene.device import file_of
 from kdrender.scene.mapped import MappedScene
+from kdrender.session.bulk import Bulk, bulk_of
 from kdrender.session.checkpoint import Checkpoint, Saved
-from kdrender.session.configure import config_for, finish_for, views_for
+from kdrender.session.configure import config_for, finish_for, ground_height_for, views_for
+from kdrender.session.coverage import warn_if_empty
 from kdrender.session.frames import render_frames
 from kdrender.session.job import RenderJob
-from kdrender.session.request import Request
+from kdrender.session.preview import preview
+from kdrender.session.request import Request, in_studio
 from kdrender.session.resume import choices_of, default_settings, restored, settings_of
-from kdrender.session.scheduler import GPU_TASK, FrameScheduler, SamplingPlan, tile_side
+from kdrender.session.scheduler import GPU_TASK, FrameScheduler, SamplingPlan
+from kdrender.studio.choices import all_sides, chosen_view, is_pale, pale_colors
 
-_SMALL = 1 << 22  # samples that render in about the time that workers take to start
+_SMALL, _SHORT = 1 << 19, 1 << 23  # samples that are not worth a second thread, and not worth starting processes
+_MOST_THREADS = 4  # more would wait for the interpreter
+_ADAPTIVE_COST = 16  # about as many plain samples a pixel
+_ADAPTIVE_PIXELS, _ADAPTIVE_GPU_PIXELS = 1 << 15, 1 << 19  # of a task
 
 
 class RenderedImage(NamedTuple):
-    color: NDArray[np.float32]
-    alpha: NDArray[np.float32]
+    linear: Layers
+    displayed: Layers
     aovs: dict[str, NDArray[Any]]
     camera: Camera
     spp: int
@@ -70,16 +78,58 @@ class Session:
         self.options = options = request.options(self.scene.description)
         if options.denoise:
             require("mitsuba_oidn", "denoise", f"{self.scene.name}: denoising")
-        self._config, self.finish = config_for(self.scene, options), finish_for(options)
+        self._config = config_for(self.scene, options)
+        self._bulk = self._find_bulk()
+        self._config = replace(self._config, ground_height=ground_height_for(self.scene, options, self._bulk))
+        spp = 1 if isinstance(options.spp, str) else options.spp
+        self._plan = SamplingPlan(spp, options.aov, options.time_limit, self._config.adaptive)
         try:
-            self.views = list(views_for(self.scene, request, options))
+            self.views, self.finish = self._views_and_finish()
         except ValueError as error:
             raise KdrenderError(f"{self.scene.name}: {error}") from None
-        self._plan = SamplingPlan(
-            options.spp, options.aov, options.time_limit, 0 if options.device == "cpu" else GPU_TASK
-        )
+        self._threads = 1  # for what follows the sampling
+        self.coverage: float | None = None  # the mean over the frames that were rendered
         self._rendering: deque[FrameScheduler] = deque()
         self.failures: list[KdrenderError] = []  # failures that did not cost the picture
+
+    def _find_bulk(self) -> Bulk:
+        scene, options = self.scene, self.options
+        frames = not (self.request.cameras or options.file_camera is not None or (options.eye and options.target))
+        grounds = self._config.ground and options.ground_height is None and options.spp != 0
+        bulk = bulk_of(scene) if (frames or grounds) and not options.normalize else Bulk(scene.hull)
+        if bulk.left_out:
+            strays = f"{bulk.left_out:,} stray triangles" if bulk.left_out > 1 else "1 stray triangle"
+            cause = f"the framing and the ground leave out {strays}, far from the rest"
+            warn(f"{scene.name}: {cause}; delete what does not belong, or give a camera that shows it")
+        return bulk
+
+    def _views_and_finish(self) -> tuple[list[View], Finish]:
+        scene, options, request, config, hull = self.scene, self.options, self.request, self._config, self._bulk.hull
+        studio = in_studio(scene.description, vars(options))
+        turns = studio and request.chooses_view and request.leaves_camera_open(scene.description)
+        pale, may_be_pale = False, studio and options.spp != 0 and not options.background and self._may_be_pale()
+        if turns or may_be_pale:
+            with self._device.held():
+                job = RenderJob(
+                    scene.name,
+                    replace(config, within=self._bulk.surroundings()),
+                    self._plan.spp,
+                    ("normal",),
+                    options.device,
+                )
+                context, _ = job.prepare(scene, self._device)  # all the render's kernels, since together is quicker
+                look = partial(preview, context)
+                if turns:
+                    azimuth, elevation = chosen_view(look, hull, config.up, np.divide(*options.resolution))
+                    options = replace(options, azimuth=azimuth, elevation=elevation)
+                pale = may_be_pale and is_pale(look, all_sides(hull, config.up), options.exposure)
+                context.finish()
+        return list(views_for(scene, request, options, self._bulk)), finish_for(options, pale)
+
+    def _may_be_pale(self) -> bool:
+        """Textures and vertex colours only darken a material."""
+        colors = np.array([material.color for material in self._config.materials])
+        return bool(pale_colors(colors, self.options.exposure).any())
 
     @cached_property
     def farthest(self) -> float:
@@ -90,29 +140,42 @@ class Session:
         return max(float(reach) + self.options.aperture for reach in reaches) or 1.0
 
     def images(self, numbers: Iterable[int] | None = None) -> Generator[RenderedImage, None, None]:
-        unseen = 0
+        coverages = []
         with self._checkpointed() as (film, save_if_due):
             views = self.views if numbers is None else [self.views[number] for number in numbers]
             pixels, plan = sum(math.prod(view.camera.resolution) for view in views), self._plan
-            job = RenderJob(self.scene.name, self._config, pixels * plan.spp, plan.aovs, self.options.device)
-            small = pixels * (plan.spp + 1) < _SMALL or (plan.time_limit or math.inf) * len(views) < 2
-            workers = worker_count(self.options.workers, small) if self._device is CPU else 1
+            samples = pixels * (_ADAPTIVE_COST if plan.adaptive else plan.spp)
+            config = replace(self._config, within=self._bulk.surroundings(view.camera for view in self.views))
+            job = RenderJob(self.scene.name, config, samples, plan.aovs, self.options.device)
+            short = samples + pixels < _SHORT or (plan.time_limit or math.inf) * len(views) < 2
+            in_threads = short and self.options.workers is None
+            workers = worker_count(self.options.workers, samples < _SMALL) if self._device is CPU else 1
+            workers = min(workers, _MOST_THREADS) if in_threads else workers
+            self._threads = min(worker_count(self.options.workers, pixels < 1 << 16), _MOST_THREADS)
+            self._plan = replace(plan, task_samples=self._task_samples(pixels, workers))
             with self._device.held():
                 file_of(self.scene, self._device)  # so that the job's copy lives for as long as the user's scene
             with (
-                running(job, workers, self.scene.file, self.request.cluster) as executor,
+                running(job, workers, self.scene.file, self.request.cluster, in_threads=in_threads) as executor,
                 _progress(plan, pixels, len(views), film) as advance,
             ):
                 schedulers = (self._scheduler(view, film) for view in views)
                 for scheduler in render_frames(executor, schedulers, lambda samples: (advance(samples), save_if_due())):
-                    unseen += not scheduler.sees_model
+                    coverages.append(scheduler.coverage)
                     frame = self._resolved(scheduler, self.options.denoise)
                     self._rendering.popleft()
                     del scheduler  # its film is larger than the frame
                     yield frame
-        if unseen:
-            where = f" in {unseen} of {len(views)} views" if len(views) > 1 else ""
-            warn(f"{self.scene.name}: no pixel sees the model{where}; check the camera, or leave its options out")
+        self.coverage = float(np.mean(coverages)) if coverages else None
+        warn_if_empty(self.scene, self._config, self._bulk, self.request, coverages)
+
+    def _task_samples(self, pixels: int, workers: int) -> int:
+        """An adaptive render has few samples in a tile, and several rounds. So it takes many tiles at once."""
+        if not self._plan.adaptive:
+            return 0 if self.options.device == "cpu" else GPU_TASK
+        if self.options.device != "cpu":
+            return _ADAPTIVE_GPU_PIXELS
+        return min(_ADAPTIVE_PIXELS, pixels if workers == 1 else pixels // (8 * workers))
 
     def unfinished(self) -> RenderedImage | None:
         """The frame that was next when the render was interrupted, if it has any samples."""
@@ -160,9 +223,9 @@ class Session:
         self._rendering.append(FrameScheduler(view, film or self._blank(view), self._plan))
         return self._rendering[-1]
 
-    def _denoised(self, film: Film) -> tuple[NDArray[np.float32], NDArray[np.float32]] | None:
+    def _denoised(self, film: Film) -> tuple[Layers, Layers] | None:
         try:
-            return denoised(film)
+            return resolved(film, self.options.exposure, True, self._threads)
         except Exception as error:
             cause = f"denoising failed ({str(error)[:120] or type(error).__name__}), so the picture has its noise"
             self.failures.append(KdrenderError(f"{self.scene.name}: {cause}; free some memory, or take more samples"))
@@ -171,10 +234,12 @@ class Session:
     def _resolved(self, scheduler: FrameScheduler, denoise: bool) -> RenderedImage:
         film = scheduler.film
         stats = summary(scheduler.counts, time.monotonic() - scheduler.started) if self.options.stats else None
-        color, alpha = (denoise and self._plan.spp and self._denoised(film)) or film.resolve()
         if spoilt := film.pixels_without_a_number():
             warn(f"{self.scene.name}: {spoilt:,} pixels are not numbers, and show as black; render them afresh")
-        return RenderedImage(color, alpha, scheduler.aovs, scheduler.view.camera, int(film.samples.min()), stats)
+        layers = (denoise and self._plan.spp and self._denoised(film)) or resolved(
+            film, self.options.exposure, False, self._threads
+        )
+        return RenderedImage(*layers, scheduler.aovs, scheduler.view.camera, film.least_samples, stats)
 
 
 @contextmanager
@@ -182,7 +247,7 @@ def _progress(plan: SamplingPlan, pixels: int, views: int, resumed: Film | None)
     """It is told of samples. Under a time limit it shows seconds."""
     if not plan.time_limit:
         left = plan.spp - (resumed.samples.mean() if resumed else 0)
-        with phase("rendering", round(pixels * left), "samples") as advance:
+        with phase("rendering", round(pixels * left), "pixels" if plan.adaptive else "samples") as advance:
             yield advance
         return
     start, shown, total = time.monotonic(), 0, math.ceil(plan.time_limit * views)

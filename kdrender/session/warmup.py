@@ -9,7 +9,7 @@ from kdrender.lanes.entries import KERNELS
 # Between them these import every module that has an entry.
 _ROOTS = (
     "kdrender.session.queries",
-    "kdrender.session.job",
+    "kdrender.session.session",
     "kdrender.builder.build",
     "kdrender.image.read",
     "kdrender.load.formats.ply.elements",

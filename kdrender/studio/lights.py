@@ -1,29 +1,25 @@
-"""The studio's lights. They are distant, so they suit any size of model, and they stay put as the camera moves."""
+"""The studio's lights. They are distant, so they suit any size of model, and they stay put as the camera moves.
 
-from collections.abc import Iterable
+The front and the back are brighter than the two sides, and the top is brightest. So any three faces of a box differ.
+"""
 
 from kdrender.checks import triple
+from kdrender.description.axes import upright_axes
 from kdrender.description.light import Environment, Light
-from kdrender.description.material import Material
-from kdrender.optics.bsdfs import bsdf_of
 from kdrender.studio.framing import orbit
 
-_SKY = Environment((0.23, 0.24, 0.26))
-_TENT = Environment((0.8, 0.8, 0.82))
+AMBIENT = Environment((0.135, 0.14, 0.16))
+_BACKDROP = (0.74, 0.735, 0.72)
 
-# Azimuth, elevation, diameter, irradiance.
-_KEY = (-25, 50, 45, (2.25, 2.14, 1.98))
-_FILL = (90, 25, 80, (0.40, 0.43, 0.49))
-_RIM = (185, 50, 70, (0.85, 0.85, 0.88))
-
-
-def sky_for(materials: Iterable[Material]) -> Environment:
-    """Glass shows the sky and not the backdrop, so a model that is all glass gets one about as bright."""
-    return _TENT if all(bsdf_of(material).transmits for material in materials) else _SKY
+# Azimuth, elevation, width, height, power.
+_KEY = (-28, 41, 62, 52, (3.1, 3.0, 2.8))
+_FILL = (80, 12, 30, 76, (0.26, 0.28, 0.33))
+_BACK = (160, 30, 72, 46, (2.1, 2.08, 2.02))
 
 
-def soft_lights(up: str) -> tuple[Light, ...]:
-    return tuple(
-        Light("sun", irradiance, direction=triple(orbit(up, azimuth, elevation)[2]), angle=diameter)
-        for azimuth, elevation, diameter, irradiance in (_KEY, _FILL, _RIM)
+def studio_lights(up: str) -> tuple[Light, ...]:
+    softboxes = (
+        Light("softbox", power, direction=triple(orbit(up, azimuth, elevation)[2]), angle=width, height=height)
+        for azimuth, elevation, width, height, power in (_KEY, _FILL, _BACK)
     )
+    return *softboxes, Light("backdrop", _BACKDROP, direction=triple(upright_axes(up)[1]))

@@ -14,7 +14,7 @@ import pytest
 from support.commands import KDRENDER, assert_all_end, refused, run, start, wait_for
 
 import kdrender
-from kdrender.session import session
+from kdrender.image import resolve
 from kdrender.session.checkpoint import Checkpoint
 
 TINY, TRIANGLE = ("--resolution", 8, "--spp", 1), "v 0 0 0\nv 1 0 0\nv 0 1 0\nf 1 2 3\n"
@@ -106,7 +106,7 @@ def test_the_picture_outlives_its_denoising(monkeypatch):
         raise MemoryError
 
     run("render", "in/a.obj", *TINY, "-o", "plain.png")
-    monkeypatch.setattr(session, "denoised", failing)
+    monkeypatch.setattr(resolve, "denoised", failing)
     refused("render", "in/a.obj", *TINY, "--denoise", naming=["a.obj", "denoising failed"])
     assert Path("a.png").read_bytes() == Path("plain.png").read_bytes()
     with pytest.warns(kdrender.KdrenderWarning, match="denoising failed"):

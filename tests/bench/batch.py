@@ -31,7 +31,7 @@ def share_outside_the_work():
     run("render", "few", *THUMBNAILS, "-j1", "--spp", 1)
     with (
         mock.patch.object(session, "build_scene", clocked(session.build_scene)),
-        mock.patch.object(PathTracer, "add_samples", clocked(PathTracer.add_samples)),
+        mock.patch.object(PathTracer, "sample_halves", clocked(PathTracer.sample_halves)),
     ):
         seconds, _ = timed(partial(run, "render", "few", *THUMBNAILS, "-j1"), time.perf_counter)
     return 1 - spent["working"] / seconds

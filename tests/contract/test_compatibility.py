@@ -30,7 +30,7 @@ FLAGS = {
     "render": f"""{SHARED_FLAGS} --resolution --spp --samples --bounces --seed --filter --clamp --time-limit --stats
         --eye --target --fov --azimuth --elevation --zoom --ortho --aperture --focus --file-camera
         --hdri --hdri-rotation --hdri-strength --file-lights --background --ground --no-ground --material --color
-        --shading --wireframe --exposure --tonemap --denoise
+        --ground-height --edges --shading --wireframe --exposure --tonemap --denoise
         --aov --aov-format --turntable --fps --views --cameras --export-cameras --normalize
         --skip-existing --keep-going --timeout --report --checkpoint --cluster""",
 }
@@ -64,6 +64,9 @@ OPTIONS = [
     (None, {"color": [1, 0, 0]}),
     (None, {"shading": "flat"}),
     (None, {"wireframe": True}),
+    (None, {"edges": True}),
+    (None, {"ground_height": -1.2}),
+    ("render", {"spp": "auto"}),
     *((None, {"material": look}) for look in ("clay", "plastic", "metal", "gold", "glass")),
 ]
 
@@ -98,7 +101,7 @@ def test_a_stored_checkpoint_resumes_from_its_source(source, monkeypatch):
     name, expected = Path(source).stem, np.load(VARIED / "expected.npz")
     shutil.copy(VARIED / f"{name}.checkpoint", "c")
     options = SMALL | {"checkpoint": "c", "denoise": name == "studio"}
-    monkeypatch.setattr(configure, "soft_lights", lambda up: ())  # as if the studio had changed since
+    monkeypatch.setattr(configure, "studio_lights", lambda up: ())  # as if the studio had changed since
     assert_near(kdrender.render(VARIED / source, spp=64, **options).color, expected[name], 0.01)
     kdrender.render(VARIED / source, spp=1024, **options)
     film = Checkpoint(Path("c"))._read().film

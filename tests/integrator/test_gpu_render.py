@@ -14,7 +14,7 @@ from support.clusters import Cluster
 from support.commands import run, start, wait_for
 from support.devices import ROOT, gpu_kernels
 from support.scenery import save_texture, scene
-from support.shapes import PARTS, SHARED, built, lumpy_ball, needs_shared, scattered_rays, square
+from support.shapes import PARTS, SHARED, built, lumpy_ball, needs_shared, scattered_rays, square, wall_and_ball
 
 import kdrender
 from kdrender.image.aovs import AOVS
@@ -76,8 +76,9 @@ def test_every_stage_and_every_aov(gpu, monkeypatch, rng):
         (kdrender.open(ROOT / "tests/stored/version-1/scene.kdt"), {}),  # extensions and an HDRI
         (kdrender.build(PARTS / "knot.ply"), {"wireframe": True, "denoise": True, "clamp": 2}),
         (kdrender.build(panes(rng)), {}),
+        (kdrender.build(panes(rng)), {"spp": "auto", "edges": True, "resolution": (24, 16)}),
     ]:
-        options |= {"resolution": (48, 32), "spp": 8, "aov": AOVS}
+        options = {"resolution": (48, 32), "spp": 8, "aov": AOVS} | options
         assert_same(kdrender.render(source, device="cuda", **options), kdrender.render(source, **options))
     assert not [kernel.name for kernel in gpu_kernels() if "integrator" in kernel.name and kernel not in launched]
 
@@ -106,6 +107,13 @@ def test_any_rectangles_of_tiles_in_any_waves(gpu, task_samples, monkeypatch):
     monkeypatch.setattr(gpu, "capacity", 5000)
     options = {"resolution": (70, 90), "spp": 3, "bounces": 1, "aov": "face"}
     assert_same(kdrender.render("a.kdt", device="cuda", **options), kdrender.render("a.kdt", **options))
+
+
+def test_the_default_picture_with_its_chosen_view_and_backdrop():
+    wall_and_ball().export("a.ply")
+    for device in ("cpu", "cuda"):
+        run("render", "a.ply", "--resolution", "70x40", "--color", "1,1,1", "--device", device, "-o", f"{device}.png")
+    assert Path("cpu.png").read_bytes() == Path("cuda.png").read_bytes()
 
 
 def test_stats_count_what_the_cpu_counts_and_the_launches():

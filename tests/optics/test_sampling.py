@@ -17,12 +17,13 @@ from kdrender.lanes import BATCH, Queue, allocate
 from kdrender.optics.bsdfs import BSDFS, diffuse, glass
 from kdrender.optics.camera import Camera
 from kdrender.optics.lens import CENTRE, FILTERS, camera_data
-from kdrender.optics.lights import LIGHTS, point, uniform_environment
+from kdrender.optics.lights import LIGHTS, point, softbox, uniform_environment
 from kdrender.optics.lights.interface import Lighting
 from kdrender.options import RenderOptions
 from kdrender.scene.device import geometry_of
 from kdrender.session.configure import config_for
 from kdrender.shapes.ray import Hit, Ray
+from kdrender.studio.lights import studio_lights
 
 WAVES, BINS, FINE = 24, 16, 24
 
@@ -150,7 +151,9 @@ EVERY_LIGHT = lighting(
 
 
 @pytest.mark.parametrize(
-    "kind", [kind for kind in LIGHTS if kind.evaluate and not kind.left_to_bsdfs], ids=lambda kind: kind.name
+    "kind",
+    [kind for kind in LIGHTS if kind.evaluate and not (kind.left_to_bsdfs or kind.studio_only)],
+    ids=lambda kind: kind.name,
 )
 def test_a_light_samples_the_density_that_rays_find(state, kind):
     prepared, queues = kind.prepare(EVERY_LIGHT), RayQueues(allocate(Queue[Ray]), allocate(Queue[Hit]))
@@ -172,6 +175,24 @@ def test_a_light_samples_the_density_that_rays_find(state, kind):
     assert_directions_fit(
         directions, lambda towards: 0.01 * np.sqrt(np.maximum(found(towards, np.inf) / found(towards, 0.01) - 1, 0))
     )
+
+
+def test_softboxes_are_sampled_as_rays_find_them(state):
+    """Each is chosen by how it faces the receiver, so the samples must fit once that is weighed in."""
+    studio, queues = lighting(*studio_lights("+Z")), RayQueues(allocate(Queue[Ray]), allocate(Queue[Hit]))
+    sample = sampler_of(state, softbox.LIGHT, studio)
+    directions, weights = drawn(state, sample, state.light_sample.direction, state.light_sample.weight)
+    for queue, value in ((queues.hits.face, -1), (state.path.sample, np.arange(BATCH)), (state.path.throughput, 1)):
+        fill(queue, value)
+
+    def radiance(towards):
+        for queue, value in ((queues.rays.direction, towards), (state.path.pdf, np.inf), (state.channels.radiance, 0)):
+            fill(queue, value)
+        lights.add_escaped(BATCH, state, queues, state.channels.radiance, softbox.LIGHT, *softbox.prepare(studio))
+        return taken(state.channels.radiance)[:, 0]
+
+    kept = np.random.default_rng(0).random(len(weights)) < weights[:, 0] / weights[:, 0].max()
+    assert_directions_fit(directions[kept], lambda towards: radiance(towards) / weights[:, 0].max())
 
 
 def test_a_uniform_environment_is_sampled_by_the_cosine(state):
@@ -212,7 +233,7 @@ def test_the_camera_samples_its_filter_and_its_aperture(state, part):
     cameras = camera_data(one_pixel, np.zeros(3), 1, aperture=part == "aperture")
     queues, batch = RayQueues(allocate(Queue[Ray]), allocate(Queue[Hit])), camera.SampleBatch(0, 0, 1, 0, 1, 0, BATCH)
     pixel_filter = CENTRE if part == "aperture" else FILTERS.index(part)
-    camera.generate_rays(BATCH, state, queues, batch, cameras, 0, pixel_filter, False)
+    camera.generate_rays(BATCH, state, queues, batch, cameras, camera.Sampling(0, pixel_filter, pinhole=False))
     x, y, _ = taken(queues.rays.origin).T
     evened = {"box": x + 0.5, "aperture": x * x + y * y, "gaussian": 1 - np.exp(-(x * x + y * y) / (2 * 0.4**2))}[part]
     other = y + 0.5 if part == "box" else np.arctan2(y, x) / math.tau + 0.5

@@ -132,7 +132,7 @@ def test_a_render_that_is_stopped_again_and_again_ends_as_an_undisturbed_one():
 def test_a_finished_render_carries_on_with_its_own_studio(monkeypatch):
     expected = kdrender.render("a.kdt", resolution=24, spp=21)
     kdrender.render("a.kdt", resolution=24, spp=8, checkpoint="c")
-    monkeypatch.setattr(configure, "soft_lights", lambda up: ())
+    monkeypatch.setattr(configure, "studio_lights", lambda up: ())
     monkeypatch.setattr(configure.framing, "_FILL", 0.5)
     built(lumpy_ball(3), "a.kdt", offset_bits=12)
     for _ in range(2):

@@ -57,3 +57,7 @@ def save_exr(name, pixels):
 def linear(level):
     level = np.asarray(level) / 255
     return np.where(level <= 0.04045, level / 12.92, ((level + 0.055) / 1.055) ** 2.4)
+
+
+def displayed(frame):
+    return imageio.imread(frame._repr_png_())

@@ -67,3 +67,9 @@ def bundled_rays(rng, count, parting=0.02, apart=0.0):
         directions + rng.normal(0, parting, origins.shape),
     )
     return origins.astype(np.float32), directions.astype(np.float32)
+
+
+def wall_and_ball():
+    """A wall that faces +Z, with all that is worth seeing behind it."""
+    wall, ball = trimesh.creation.box((4, 3, 0.1)), trimesh.creation.icosphere(2, 0.8)
+    return trimesh.util.concatenate([wall, ball.apply_translation((0, -0.5, -0.8))])

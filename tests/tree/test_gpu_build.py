@@ -41,7 +41,7 @@ def test_the_packed_bytes_are_those_of_the_cpus_layout(gpu, offset_bits, rng):
         build_trees = builder.build([Subtree(part, cell, 3, most_references(len(part))) for part in rows])
         packed = builder.pack_tree(build_trees, starts)
     for ours, build_tree, start in zip(packed, build_trees, starts, strict=True):
-        expected = pack.pack_tree(build_tree, start, offset_bits)
+        expected = pack.pack_tree(triangle.SHAPE, build_tree, start, offset_bits)
         assert ours.data.tobytes() == expected.data.tobytes() and ours[1:] == expected[1:]
     assert (sum(part.extensions for part in packed) > 10) == (offset_bits == 12)
 

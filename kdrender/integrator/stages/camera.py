@@ -2,6 +2,8 @@
 
 from typing import NamedTuple
 
+import numpy as np
+
 from kdrender.integrator.state import PathRay, PathState, RayQueues
 from kdrender.lanes import INFINITY, Float, Int, Mask, Table, Vec2, inline, lane_numbers, splat3, stage, store
 from kdrender.optics import sampler
@@ -11,7 +13,7 @@ from kdrender.shapes.ray import Ray
 
 
 class SampleBatch(NamedTuple):
-    """Consecutive pixels of a tile, and the same few samples of each. A pixel's samples lie side by side."""
+    """Consecutive pixels of a tile or a list, and the same few samples of each, which lie side by side."""
 
     left: int
     top: int
@@ -20,6 +22,15 @@ class SampleBatch(NamedTuple):
     pixels: int
     first_sample: int
     samples: int
+
+
+class Sampling(NamedTuple):
+    seed: int
+    pixel_filter: int
+    pinhole: bool
+    listed: Table[Int] = Table(Int, np.empty(0, np.int32))  # the places of the tile's pixels to take, if not all
+    planned: int = 0  # samples a pixel, if that is known and is a power of two
+    shift: tuple[float, float] = (0.0, 0.0)  # on the film, in pixels
 
 
 @inline
@@ -37,16 +48,19 @@ def generate_rays(
     queues: RayQueues,
     batch: SampleBatch,
     cameras: Table[CameraData],
-    seed: int,
-    pixel_filter: int,
-    pinhole: bool,
+    sampling: Sampling,
 ) -> None:
     pixel, index = _divide(lane_numbers() + at, batch.samples)
-    row, column = _divide(pixel + batch.first_pixel, batch.width)
+    pixel, index = pixel + batch.first_pixel, index + batch.first_sample
+    row, column = _divide(sampling.listed[pixel] if len(sampling.listed) else pixel, batch.width)
     x, y = column + batch.left, row + batch.top
-    points = sampler.start(seed, y << 16 | x, index + batch.first_sample)
-    offset = filter_offset(pixel_filter, sampler.sample_2d(points, sampler.DIRECTION))
-    on_lens = Vec2(Float(0), Float(0)) if pinhole else disk(sampler.sample_2d(points, sampler.CHOICE))
-    origin, direction = ray_through(cameras[0], Vec2(Float(x) + 0.5 + offset.x, Float(y) + 0.5 + offset.y), on_lens)
+    if sampling.planned:
+        points = sampler.start_in_block(sampling.seed, x, y, index, sampling.planned)
+    else:
+        points = sampler.start(sampling.seed, y << 16 | x, index)
+    offset = filter_offset(sampling.pixel_filter, sampler.sample_2d(points, sampler.DIRECTION))
+    on_film = Vec2(Float(x) + 0.5 + offset.x + sampling.shift[0], Float(y) + 0.5 + offset.y + sampling.shift[1])
+    on_lens = Vec2(Float(0), Float(0)) if sampling.pinhole else disk(sampler.sample_2d(points, sampler.CHOICE))
+    origin, direction = ray_through(cameras[0], on_film, on_lens)
     store(queues.rays, at, Ray(origin, direction, Float(0), Float(INFINITY)))
     store(state.path, at, PathRay(lane_numbers() + at, points, splat3(1), Float(INFINITY)))

@@ -8,7 +8,7 @@ from kdrender.optics.lights import LIGHTS
 from kdrender.optics.lights.interface import LightKind
 from kdrender.optics.sampler import sample_2d
 
-_Sampled = Annotated[LightKind, LIGHTS]
+_Sampled = Annotated[LightKind, tuple(kind for kind in LIGHTS if kind.sample)]
 _Evaluated = Annotated[LightKind, tuple(kind for kind in LIGHTS if kind.evaluate)]
 
 
@@ -23,7 +23,7 @@ def sample_lights(
     lights: StaticData,
 ) -> None:
     receiver = load(receivers, at)
-    store(state.light_sample, at, kind.sample(lights, receiver.context, sample_2d(receiver.sampler, dimension)))
+    store(state.light_sample, at, kind.sample(lights, receiver.context, sample_2d(receiver.sampler, dimension)))  # type: ignore[misc]
 
 
 @stage

@@ -1,17 +1,32 @@
 """Stages that look only at what the camera sees first: the wireframe, and the denoiser's features."""
 
 from kdrender.integrator.state import PathState, RayQueues
-from kdrender.lanes import INFINITY, Float, Mask, Table, load, minimum, scatter, select, splat3, stage, store
+from kdrender.lanes import (
+    INFINITY,
+    Float,
+    Mask,
+    Table,
+    clamp,
+    load,
+    maximum,
+    minimum,
+    scatter,
+    select,
+    splat3,
+    stage,
+    store,
+)
 from kdrender.lanes.memory import Memory, fetch
+from kdrender.optics.bsdfs.interface import GLOSSY, TRANSMITS, has
 from kdrender.optics.lens import CameraData, pixels_from_line
 from kdrender.shapes.ray import MISS
 from kdrender.shapes.triangle import Triangle, corners
 
-_LINE_COLOR = 0.03  # dark grey
+LINE_COLOR = 0.03  # dark grey
 
 
 @stage
-def draw_edges(
+def draw_wireframe(
     at: int,
     active: Mask,
     state: PathState,
@@ -28,12 +43,22 @@ def draw_edges(
         nearest = minimum(pixels_from_line(cameras[0], ray.origin, ray.direction, a, b), nearest)
         a, b, c = b, c, a
     on_line = (hit.face != MISS) & (nearest < half_width)
-    store(state.channels.radiance, at, select(on_line, splat3(_LINE_COLOR), 0))
+    store(state.channels.radiance, at, select(on_line, splat3(LINE_COLOR), 0))
     store(state.path.throughput, at, select(on_line, splat3(0), 1))
 
 
 @stage
 def add_features(at: int, active: Mask, state: PathState) -> None:
-    hit = load(state.interaction, at)
-    scatter(state.channels.albedo, hit.receiver.sample, hit.material.color * hit.throughput, active)
-    scatter(state.channels.normal, hit.receiver.sample, hit.material.normal, active)
+    hit, channels = load(state.interaction, at), state.channels
+    material, sample = hit.material, hit.receiver.sample
+    mirrors = select(has(material, TRANSMITS), Float(1), maximum(material.metallic, 0.5))
+    gloss = select(has(material, GLOSSY), clamp(2 - 2.5 * material.roughness, 0, 1) * mirrors, 0)
+    scatter(channels.albedo, sample, material.color * hit.throughput, active)
+    scatter(channels.normal, sample, material.normal, active)
+    scatter(channels.gloss, sample, gloss, active)
+
+
+@stage
+def add_emitted_feature(at: int, active: Mask, state: PathState) -> None:
+    """Light that is seen directly counts as albedo, so that a glowing texture stays as sharp as any other."""
+    store(state.channels.albedo, at, load(state.channels.albedo, at) + minimum(load(state.channels.radiance, at), 1))

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from kdrender.integrator.state import PathState, RayQueues
+from kdrender.integrator.state import PathState, RayQueues, missed
 from kdrender.lanes import (
     TINY,
     Float,
@@ -22,7 +22,6 @@ from kdrender.lanes import (
     normalize,
     queueing_stage,
     reserve,
-    scatter,
     select,
     stage,
     store,
@@ -87,8 +86,9 @@ def gather_hits(at: int, active: Mask, interactions: QueueCount, state: PathStat
 
 
 @stage
-def mark_coverage(at: int, active: Mask, state: PathState) -> None:
-    scatter(state.channels.coverage, load(state.interaction.receiver.sample, at), Float(1), active)
+def mark_coverage(at: int, active: Mask, state: PathState, queues: RayQueues) -> None:
+    """For camera rays, which lie in the order of their samples."""
+    store(state.channels.coverage, at, Float(~missed(queues, at)))
 
 
 @stage

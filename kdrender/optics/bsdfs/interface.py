@@ -12,7 +12,7 @@ from kdrender.description.material import Material
 from kdrender.lanes import Float, Int, Mask, Static, Vec2, Vec3, inline
 
 # What the integrator may ask of a material.
-SCATTERS, NON_DELTA, TRANSMITS, EMITS_COLOR = 1, 2, 4, 8
+SCATTERS, NON_DELTA, TRANSMITS, EMITS_COLOR, GLOSSY = 1, 2, 4, 8, 16
 
 
 class Lobes(NamedTuple):
@@ -69,6 +69,7 @@ class Bsdf(Static):
             NON_DELTA: self.evaluate,
             TRANSMITS: self.transmits,
             EMITS_COLOR: self.emits_color,
+            GLOSSY: "roughness" in self.parameters,
         }
         return sum(flag for flag, holds in held.items() if holds)
 

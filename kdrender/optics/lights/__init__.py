@@ -3,12 +3,15 @@
 `area.py` is not in the table: emitters are a part of the model, so they have stages of their own that read it.
 """
 
-from kdrender.optics.lights import distant, environment_map, point, uniform_environment
+from kdrender.optics.lights import backdrop, distant, environment_map, point, softbox, uniform_environment
 
 LIGHTS = (
     environment_map.LIGHT,
     uniform_environment.LIGHT,
     distant.LIGHT,
     point.LIGHT,
+    softbox.LIGHT,
+    backdrop.LIGHT,
 )
 LIGHT_TYPES = {name: keys for kind in LIGHTS for name, keys in kind.types.items()}
+STUDIO_LIGHT_TYPES = [kind.name for kind in LIGHTS if kind.studio_only]

@@ -55,8 +55,9 @@ class PreparedLights(NamedTuple):
 class LightKind(Static):
     # Its types in files. Each has its keys in a scene file, with their defaults, or None for one that must be given.
     types: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
+    studio_only: bool = False  # then its name is its type, which only checkpoints store
     prepare: Callable[[Lighting], PreparedLights | None]  # None if the scene has none of this kind
-    sample: Callable[[Any, LightSampleContext, Vec2], LightSample]  # which also chooses among them
+    sample: Callable[[Any, LightSampleContext, Vec2], LightSample] | None = None  # which also chooses among them
     evaluate: Callable[[Any, int, Vec3], LightEval] | None = None  # one of them, for a ray's direction
     left_to_bsdfs: bool = False  # whose own samples find it best, so that only the shadow catcher samples it
 

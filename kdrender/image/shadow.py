@@ -1,0 +1,51 @@
+"""The ground's shadow, made fit to be looked at."""
+
+import numpy as np
+
+from kdrender.image.film import Film, Plane
+from kdrender.image.pyramid import blurred, doubled, halved
+
+_LEVELS = 5
+# Fitted to studio pictures. A shadow s from n samples has a variance of s (1 - s) * _NOISE / n ** _CONVERGENCE.
+_NOISE, _CONVERGENCE = np.float32(2.4), 1.5
+_COARSER, _ADAPTIVE_COARSER = 0.13, 0.06  # what a level has of the one below. Blue noise cancels sooner
+_TINY = np.float32(1e-20)
+
+
+def smoothed_shadow(film: Film) -> Plane:
+    """From the coarsest level of a pyramid to the finest, detail is kept where it stands out from the noise.
+
+    That is Wiener's filter, with a local estimate of the signal: Lee, "Digital Image Enhancement and Noise Filtering by
+    Use of Local Statistics" (1980). So the smoothing narrows as the samples grow, and spares the line of contact.
+    """
+    light = np.concatenate([film.mean("shadowed"), film.mean("unshadowed")])
+    light /= max(float(light[1].max()), 1e-30)
+    levels = [(light, _NOISE * film.ground_samples() ** np.float32(-_CONVERGENCE))]
+    coarser = np.float32(_ADAPTIVE_COARSER if film.has("samples") else _COARSER)
+    while len(levels) < _LEVELS and min(levels[-1][1].shape) > 4:
+        light, noise = levels[-1]
+        levels.append((halved(light), halved(noise) * coarser))
+
+    shadowed, unshadowed = levels[-1][0]
+    shadow = shadowed / (unshadowed + _TINY)
+    for (shadowed, unshadowed), noise in reversed(levels[:-1]):
+        shadow = doubled(shadow, noise.shape)
+        detail = shadowed - shadow * unshadowed
+        noise *= (shadow * (1 - shadow) + np.float32(0.025)) * unshadowed * np.sqrt(unshadowed)
+        energy, noise = blurred(halved(np.stack([detail * detail, noise])))
+        kept = doubled(np.maximum(1 - noise / (energy + _TINY), 0), detail.shape)
+        shadow = np.clip(shadow + kept * detail / (unshadowed + np.float32(0.01)), 0, 1)
+    return np.where(blurred(unshadowed) > 0, shadow, np.float32(0))  # there is none above the horizon
+
+
+def faded(shadow: Plane) -> Plane:
+    """To nothing at the frame's edge. A deep shadow holds out longer than a faint one."""
+    reach = 0.36 * min(shadow.shape)
+    ramps = [np.minimum(np.arange(size), np.arange(size)[::-1]).astype(np.float32) / reach for size in shadow.shape]
+    wide, narrow = (np.multiply.outer(*(_smooth_step(ramp * steepness) for ramp in ramps)) for steepness in (1, 3.6))
+    return np.asarray(shadow * (wide + (narrow - wide) * _smooth_step(shadow)))
+
+
+def _smooth_step(x: Plane) -> Plane:
+    x = np.minimum(x, 1)
+    return np.asarray(x * x * (3 - 2 * x))

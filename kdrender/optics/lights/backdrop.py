@@ -1,0 +1,43 @@
+"""The studio's bright floor and walls, which glass and mirrors see, and matt surfaces hardly do.
+
+As a light it would flatten every shape. So it claims a density, and is never sampled. The power heuristic then gives
+all of it to a ray from a sharp lobe, and almost none to a diffuse one.
+"""
+
+from typing import NamedTuple
+
+from kdrender.lanes import Float, Table, Vec3, clamp, dot, inline
+from kdrender.optics.lights.interface import LightEval, Lighting, LightKind, PreparedLights, unit_vector
+
+_HALF_SEEN = 1.2  # the density of a ray that gets half. Lambert's is at most 1 / pi
+# Sines of the elevation, from dark to bright. The dark above and beneath the model draws the outlines of glass.
+_BENEATH, _ABOVE = (-1.0, -0.6), (0.3, -0.15)
+
+
+class Backdrop(NamedTuple):
+    up: Vec3
+    radiance: Vec3
+
+
+def prepare(lighting: Lighting) -> PreparedLights | None:
+    lights = [light for light in lighting.lights if light.type == LIGHT.name]
+    rows = [{"up": unit_vector(light.direction), "radiance": light.power} for light in lights]
+    return PreparedLights(Table.of(Backdrop, rows), hittable=len(rows)) if rows else None
+
+
+@inline
+def _smooth_step(x: Float, ends: tuple[float, float]) -> Float:
+    x = clamp((x - ends[0]) / (ends[1] - ends[0]), 0, 1)
+    return x * x * (3 - 2 * x)
+
+
+@inline
+def evaluate(lights: Table[Backdrop], index: int, direction: Vec3) -> LightEval:
+    light = lights[index]
+    rise = dot(direction, light.up)
+    return LightEval(light.radiance * (_smooth_step(rise, _BENEATH) * _smooth_step(rise, _ABOVE)), Float(_HALF_SEEN))
+
+
+LIGHT = LightKind(
+    name="backdrop", studio_only=True, data=Table[Backdrop], prepare=prepare, evaluate=evaluate, left_to_bsdfs=True
+)

@@ -1,0 +1,38 @@
+"""The warning for a picture that shows next to nothing."""
+
+import numpy as np
+
+from kdrender.errors import warn
+from kdrender.integrator.config import RenderConfig
+from kdrender.scene.mapped import MappedScene
+from kdrender.session.bulk import Bulk
+from kdrender.session.request import Request
+
+_NEARLY_EMPTY = 0.001
+
+
+def warn_if_empty(
+    scene: MappedScene, config: RenderConfig, bulk: Bulk, request: Request, coverages: list[float]
+) -> None:
+    """`coverages` has each view's. Whoever gives calibrated cameras may well mean the model to be small."""
+    if unseen := coverages.count(0):
+        where = f" in {unseen} of {len(coverages)} views" if len(coverages) > 1 else ""
+        finding = f"no pixel sees the model{where}"
+    elif coverages and not request.cameras and max(coverages) < _NEARLY_EMPTY:
+        finding = f"the model covers only {max(coverages):.2g} of the picture"
+    else:
+        return
+    warn(f"{scene.name}: {finding}{_cause(scene, config, bulk, request.aims(config.options))}")
+
+
+def _cause(scene: MappedScene, config: RenderConfig, bulk: Bulk, aimed: bool) -> str:
+    area, size = scene.report["area"], np.linalg.norm(np.ptp(bulk.hull, axis=0))
+    if area == 0:
+        return ", since its triangles have no area; export it again with its surfaces"
+    if aimed:
+        return "; check the camera, or leave its options out"
+    if area < 10 * _NEARLY_EMPTY * size**2:
+        return ", since its parts are tiny or thin, and lie far apart; aim at one with target and zoom"
+    if any(material.alpha != "opaque" for material in config.materials):
+        return ", since its materials are transparent; replace them, as with material clay"
+    return ", since it is seen edge on; choose another azimuth or elevation"

@@ -1,0 +1,81 @@
+"""`spp="auto"`, against many plain samples."""
+
+from pathlib import Path
+
+import numpy as np
+import pytest
+import trimesh
+from support.commands import refused, run
+from support.scenery import displayed, save_exr, save_texture, scene
+from support.shapes import PARTS, built, lumpy_ball
+
+import kdrender
+from kdrender.session import session
+
+SIZE = {"resolution": (128, 96)}
+
+
+def cases(rng):
+    noise = {"texture": save_texture("t.png", rng.integers(256, size=(24, 24, 3)))}
+    wires = [np.add(trimesh.creation.box((0.003, 1, 0.003)).triangles, (x, 0, 0)) for x in np.linspace(-0.6, 0.6, 7)]
+    return {
+        "matt": (PARTS / "knot.ply", {}),
+        "gold": (PARTS / "knot.ply", {"material": "gold"}),
+        "glass": (PARTS / "knot.ply", {"material": "glass"}),
+        "wireframe": (lumpy_ball(2), {"wireframe": True}),
+        "texture": (scene({"file": str(PARTS / "square.obj"), "material": noise}, name="t.toml"), {"elevation": 60}),
+        "wires": (scene({"corners": np.concatenate(wires)}), {}),
+        "hdri": (lumpy_ball(2), {"hdri": save_exr("sky.exr", rng.random((64, 128, 3)))}),
+    }
+
+
+@pytest.mark.parametrize("name", ["matt", "gold", "glass", "wireframe", "texture", "wires", "hdri"])
+def test_it_is_about_as_close_as_32_plain_samples_and_as_bright(name, rng):
+    source, options = cases(rng)[name]
+    source = kdrender.build(source)
+    frames = [kdrender.render(source, spp=spp, **SIZE, **options) for spp in ("auto", 32, 768)]
+    auto, plain, converged = (displayed(frame).astype(float) for frame in frames)
+    assert ((auto - converged) ** 2).mean() < 1.5 * ((plain - converged) ** 2).mean()
+    assert frames[0].color.mean() == pytest.approx(frames[2].color.mean(), rel=0.03) and frames[0].spp == 4
+
+
+def test_it_has_the_same_bytes_however_the_work_is_cut(monkeypatch):
+    source, options = built(lumpy_ball(2)), {"resolution": (150, 140), "spp": "auto", "material": "plastic"}
+    whole = kdrender.render(source, workers=1, **options)
+    monkeypatch.setattr(session, "_SMALL", 0)
+    for workers in (None, 2, 3):
+        other = kdrender.render(source, workers=workers, **options)
+        assert (other.color.tobytes(), other.alpha.tobytes()) == (whole.color.tobytes(), whole.alpha.tobytes())
+
+
+@pytest.mark.parametrize("resolution", [1, (1, 40), (3, 2), (17, 131)])
+@pytest.mark.parametrize("exposure", [-60, 60])
+def test_any_size_and_any_exposure(resolution, exposure):
+    frame = kdrender.render(lumpy_ball(1), spp="auto", resolution=resolution, exposure=exposure, zoom=100)
+    assert np.isfinite(frame.color).all() and frame.color.min() > 0.01 and frame.spp == 8
+
+
+@pytest.mark.parametrize(
+    ("words", "default"),
+    [
+        ("-o a.png", "auto"),
+        ("-o a.webp --turntable 2", "auto"),
+        ("-o a.exr", 64),
+        ("-o a.png --hdri sky.exr", 64),
+        ("-o a.webp --views 2", 64),
+        ("-o a.png --checkpoint c", 64),
+    ],
+)
+def test_it_is_the_default_for_a_displayed_studio_picture_alone(words, default):
+    built(lumpy_ball(1), "a.kdt"), save_exr("sky.exr", np.ones((2, 4, 3)))
+    pictures = []
+    for more in ([], ["--spp", default]):
+        run("render", "a.kdt", "--resolution", 12, *words.split(), *more)
+        pictures.append(Path(words.split()[1]).read_bytes())
+    assert pictures[0] == pictures[1]
+
+
+@pytest.mark.parametrize("words", [("--checkpoint", "c"), ("--time-limit", 1)])
+def test_it_refuses_what_needs_one_count_for_all_pixels(words):
+    built(lumpy_ball(1), "a.kdt")
+    refused("render", "a.kdt", "--spp", "auto", *words, naming=["auto"], status=2)
