@@ -70,12 +70,18 @@ class Finish:
     def picture(self, color: Image, alpha: Image) -> NDArray[np.uint8]:
         """sRGB bytes. Colour is tone mapped without its alpha, so that edges get no fringe on any backdrop."""
         out = np.empty((*alpha.shape, 4 if self.backdrop is None else 3), np.uint8)
+        black = np.clip(TONE_MAPS[self.tonemap](np.zeros((1, 3), np.float32)), 0, 1)
         for rows in bands(*alpha.shape):
-            cover, light = np.fmin(alpha[rows, :, None], 1), np.fmax(self.exposed(color[rows]), 0)  # a NaN is black
-            shown = np.clip(TONE_MAPS[self.tonemap](light / np.maximum(cover, 1e-7)), 0, 1)
+            cover, light = np.fmin(alpha[rows], 1), color[rows].reshape(-1, 3)
+            lit = np.flatnonzero((light[:, 0] > 0) | (light[:, 1] > 0) | (light[:, 2] > 0))  # most of a studio is not
+            light = np.fmax(self.exposed(light.take(lit, 0)), 0) / np.maximum(cover.take(lit), 1e-7)[:, None]
+            mapped = np.clip(TONE_MAPS[self.tonemap](light), 0, 1)  # a NaN is black
             if self.backdrop is None:
-                out[rows, :, 3:] = cover * 255 + 0.5
-            else:
-                shown = shown * cover + np.array(self.backdrop, np.float32) * (1 - cover)
-            out[rows, :, :3] = srgb(shown) * 255 + 0.5
+                out[rows, :, 3] = cover * 255 + 0.5
+            for channel in range(3):
+                shown = np.full(cover.shape, black[0, channel])
+                shown.ravel()[lit] = mapped[:, channel]
+                if self.backdrop is not None:
+                    shown = shown * cover + np.float32(self.backdrop[channel]) * (1 - cover)
+                out[rows, :, channel] = srgb(shown) * 255 + 0.5
         return out

@@ -27,7 +27,7 @@ _ALL: Columns = slice(None)
 _FEATURES = ("coverage", "environment", "albedo", "normal")
 _BRIGHTEST, _TINY = 1e24, np.float32(1e-6)
 
-_SHADOW_ROUNDS = ((8, 0.15, 3), (32, 0.45, 2), (128, 0.7, 1))  # samples, for a shadow this deep within this radius
+_SHADOW_ROUNDS = ((8, 0.18, 3), (32, 0.52, 2), (64, 0.75, 1))  # samples, for a shadow this deep within this radius
 _PATH_ROUNDS = (8, 16, 32, 64, 128)
 _FEATURE_ROUNDS = (32, 128)
 # Deviations of a displayed level from 0 to 1.

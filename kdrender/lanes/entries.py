@@ -112,7 +112,9 @@ class Entry(Generic[P, R]):
 
 
 def _gpu_of(argument: Any) -> Any:
-    return _gpu_of(argument[0]) if isinstance(argument, tuple) else getattr(argument, "gpu", None)
+    while isinstance(argument, tuple):
+        argument = argument[0]
+    return getattr(argument, "gpu", None)
 
 
 class GpuEntry(Entry[P, R]):

@@ -23,7 +23,7 @@ from kdrender.scene.mapped import MappedScene
 from kdrender.session.bulk import Bulk
 from kdrender.session.request import Request, in_studio
 from kdrender.studio import framing
-from kdrender.studio.lights import AMBIENT, studio_lights
+from kdrender.studio.lights import studio_lights
 
 
 def _environment(scene: MappedScene, options: RenderOptions) -> Environment | None:
@@ -77,7 +77,7 @@ def config_for(scene: MappedScene, options: RenderOptions) -> RenderConfig:
         options=options,
         up=up,
         materials=_materials(description, options),
-        environment=AMBIENT if studio else environment or Environment(),
+        environment=environment or Environment(),
         lights=studio_lights(up) if studio else lights,
         shows_environment=options.background == "sky" if options.background else environment is not None,
     )

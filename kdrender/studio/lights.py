@@ -5,10 +5,10 @@ The front and the back are brighter than the two sides, and the top is brightest
 
 from kdrender.checks import triple
 from kdrender.description.axes import upright_axes
-from kdrender.description.light import Environment, Light
+from kdrender.description.light import Light
 from kdrender.studio.framing import orbit
 
-AMBIENT = Environment((0.135, 0.14, 0.16))
+_AMBIENT = (0.135, 0.14, 0.16)
 _BACKDROP = (0.74, 0.735, 0.72)
 
 # Azimuth, elevation, width, height, power.
@@ -22,4 +22,4 @@ def studio_lights(up: str) -> tuple[Light, ...]:
         Light("softbox", power, direction=triple(orbit(up, azimuth, elevation)[2]), angle=width, height=height)
         for azimuth, elevation, width, height, power in (_KEY, _FILL, _BACK)
     )
-    return *softboxes, Light("backdrop", _BACKDROP, direction=triple(upright_axes(up)[1]))
+    return *softboxes, Light("ambient", _AMBIENT), Light("backdrop", _BACKDROP, direction=triple(upright_axes(up)[1]))

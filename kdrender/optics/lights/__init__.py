@@ -3,7 +3,7 @@
 `area.py` is not in the table: emitters are a part of the model, so they have stages of their own that read it.
 """
 
-from kdrender.optics.lights import backdrop, distant, environment_map, point, softbox, uniform_environment
+from kdrender.optics.lights import ambient, backdrop, distant, environment_map, point, softbox, uniform_environment
 
 LIGHTS = (
     environment_map.LIGHT,
@@ -12,6 +12,7 @@ LIGHTS = (
     point.LIGHT,
     softbox.LIGHT,
     backdrop.LIGHT,
+    ambient.LIGHT,
 )
 LIGHT_TYPES = {name: keys for kind in LIGHTS for name, keys in kind.types.items()}
 STUDIO_LIGHT_TYPES = [kind.name for kind in LIGHTS if kind.studio_only]
