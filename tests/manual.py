@@ -18,6 +18,7 @@ SHEETS = {
     "dataset": [f"set/images/0030{kind}.png" for kind in ("", ".depth", ".normal", ".mask")],
     "denoised": ["room-denoised.png"],
     "wireframe": ["knot-wire.png"],
+    "edges": ["cube-edges.png"],
     "tree": ["cost.steps.png", "cost.tests.png", "cells.png"],
 }
 
@@ -44,8 +45,13 @@ if __name__ == "__main__":
             ["render", scene, "--resolution", "800x600", "--spp", "256", "--denoise", "-o", f"out/{scene.stem}.png"]
             for scene in ROOT.glob("scenes/*.toml")
         ]
-        for words in recipes() + examples:
+        looks = [
+            ["render", "scenes/parts/knot.ply", "--resolution", "240", *words.split(), "-o", f"out/look{number}.png"]
+            for number, words in enumerate(["", "--material gold", "--material glass", "--color 0.9,0.9,0.9"])
+        ]
+        sheets = SHEETS | {"studio": [Path(words[-1]).name for words in looks]}
+        for words in recipes() + examples + looks:
             subprocess.run([*KDRENDER, *words], check=True)
-        for name, paths in (SHEETS | {words[1].stem: [f"{words[1].stem}.png"] for words in examples}).items():
+        for name, paths in (sheets | {words[1].stem: [f"{words[1].stem}.png"] for words in examples}).items():
             side_by_side(Path("out", path) for path in paths).save(images / f"{name}.webp", quality=88)
         shutil.copy("out/knot.webp", images / "turntable.webp")

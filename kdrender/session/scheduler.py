@@ -16,7 +16,6 @@ from kdrender.session.job import Result, Task
 
 _SHORT, _FIRST_PASS = 1 << 25, 1 << 22  # samples: a render that needs no passes, and the first pass of a longer one
 _WHOLE = 32  # a pixel's samples go in multiples of this where they can, which fills the packets
-GPU_TASK = 4 * GPU_BATCH  # samples: enough waves that few are part full, and that the sums seldom travel
 
 
 @dataclass(frozen=True)

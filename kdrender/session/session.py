@@ -20,32 +20,26 @@ from kdrender.builder.files import build_scene
 from kdrender.errors import KdrenderError, UsageError, require, warn
 from kdrender.image.film import Film, Layers
 from kdrender.image.resolve import resolved
-from kdrender.image.tonemap import Finish
 from kdrender.integrator.config import View, tile_side
 from kdrender.integrator.stats import summary
 from kdrender.lanes.device import CPU, open_device
 from kdrender.optics.camera import Camera
 from kdrender.options import RenderOptions
-from kdrender.pool.processes import running, worker_count
+from kdrender.pool.processes import running
 from kdrender.progress import Advance, phase
 from kdrender.scene.device import file_of
 from kdrender.scene.mapped import MappedScene
-from kdrender.session.bulk import Bulk, bulk_of
 from kdrender.session.checkpoint import Checkpoint, Saved
-from kdrender.session.configure import config_for, finish_for, ground_height_for, views_for
 from kdrender.session.coverage import warn_if_empty
 from kdrender.session.frames import render_frames
 from kdrender.session.job import RenderJob
-from kdrender.session.preview import preview
-from kdrender.session.request import Request, in_studio
+from kdrender.session.request import Request
 from kdrender.session.resume import choices_of, default_settings, restored, settings_of
-from kdrender.session.scheduler import GPU_TASK, FrameScheduler, SamplingPlan
-from kdrender.studio.choices import all_sides, chosen_view, is_pale, pale_colors
+from kdrender.session.scheduler import FrameScheduler, SamplingPlan
+from kdrender.session.setup import set_up
+from kdrender.session.sharing import share_of_work
 
-_SMALL, _SHORT = 1 << 19, 1 << 23  # samples that are not worth a second thread, and not worth starting processes
-_MOST_THREADS = 4  # more would wait for the interpreter
 _ADAPTIVE_COST = 16  # about as many plain samples a pixel
-_ADAPTIVE_PIXELS, _ADAPTIVE_GPU_PIXELS = 1 << 15, 1 << 19  # of a task
 
 
 class RenderedImage(NamedTuple):
@@ -78,58 +72,13 @@ class Session:
         self.options = options = request.options(self.scene.description)
         if options.denoise:
             require("mitsuba_oidn", "denoise", f"{self.scene.name}: denoising")
-        self._config = config_for(self.scene, options)
-        self._bulk = self._find_bulk()
-        self._config = replace(self._config, ground_height=ground_height_for(self.scene, options, self._bulk))
+        self._config, self._bulk, self.views, self.finish = set_up(self.scene, request, options, self._device)
         spp = 1 if isinstance(options.spp, str) else options.spp
         self._plan = SamplingPlan(spp, options.aov, options.time_limit, self._config.adaptive)
-        try:
-            self.views, self.finish = self._views_and_finish()
-        except ValueError as error:
-            raise KdrenderError(f"{self.scene.name}: {error}") from None
         self._threads = 1  # for what follows the sampling
         self.coverage: float | None = None  # the mean over the frames that were rendered
         self._rendering: deque[FrameScheduler] = deque()
         self.failures: list[KdrenderError] = []  # failures that did not cost the picture
-
-    def _find_bulk(self) -> Bulk:
-        scene, options = self.scene, self.options
-        frames = not (self.request.cameras or options.file_camera is not None or (options.eye and options.target))
-        grounds = self._config.ground and options.ground_height is None and options.spp != 0
-        bulk = bulk_of(scene) if (frames or grounds) and not options.normalize else Bulk(scene.hull)
-        if bulk.left_out:
-            strays = f"{bulk.left_out:,} stray triangles" if bulk.left_out > 1 else "1 stray triangle"
-            cause = f"the framing and the ground leave out {strays}, far from the rest"
-            warn(f"{scene.name}: {cause}; delete what does not belong, or give a camera that shows it")
-        return bulk
-
-    def _views_and_finish(self) -> tuple[list[View], Finish]:
-        scene, options, request, config, hull = self.scene, self.options, self.request, self._config, self._bulk.hull
-        studio = in_studio(scene.description, vars(options))
-        turns = studio and request.chooses_view and request.leaves_camera_open(scene.description)
-        pale, may_be_pale = False, studio and options.spp != 0 and not options.background and self._may_be_pale()
-        if turns or may_be_pale:
-            with self._device.held():
-                job = RenderJob(
-                    scene.name,
-                    replace(config, within=self._bulk.surroundings()),
-                    self._plan.spp,
-                    ("normal",),
-                    options.device,
-                )
-                context, _ = job.prepare(scene, self._device)  # all the render's kernels, since together is quicker
-                look = partial(preview, context)
-                if turns:
-                    azimuth, elevation = chosen_view(look, hull, config.up, np.divide(*options.resolution))
-                    options = replace(options, azimuth=azimuth, elevation=elevation)
-                pale = may_be_pale and is_pale(look, all_sides(hull, config.up), options.exposure)
-                context.finish()
-        return list(views_for(scene, request, options, self._bulk)), finish_for(options, pale)
-
-    def _may_be_pale(self) -> bool:
-        """Textures and vertex colours only darken a material."""
-        colors = np.array([material.color for material in self._config.materials])
-        return bool(pale_colors(colors, self.options.exposure).any())
 
     @cached_property
     def farthest(self) -> float:
@@ -147,16 +96,15 @@ class Session:
             samples = pixels * (_ADAPTIVE_COST if plan.adaptive else plan.spp)
             config = replace(self._config, within=self._bulk.surroundings(view.camera for view in self.views))
             job = RenderJob(self.scene.name, config, samples, plan.aovs, self.options.device)
-            short = samples + pixels < _SHORT or (plan.time_limit or math.inf) * len(views) < 2
-            in_threads = short and self.options.workers is None
-            workers = worker_count(self.options.workers, samples < _SMALL) if self._device is CPU else 1
-            workers = min(workers, _MOST_THREADS) if in_threads else workers
-            self._threads = min(worker_count(self.options.workers, pixels < 1 << 16), _MOST_THREADS)
-            self._plan = replace(plan, task_samples=self._task_samples(pixels, workers))
+            seconds = (plan.time_limit or math.inf) * len(views)
+            share = share_of_work(self.options, pixels, samples, seconds, self._device is CPU)
+            self._plan, self._threads = replace(plan, task_samples=share.task_samples), share.finishing_threads
             with self._device.held():
                 file_of(self.scene, self._device)  # so that the job's copy lives for as long as the user's scene
             with (
-                running(job, workers, self.scene.file, self.request.cluster, in_threads=in_threads) as executor,
+                running(
+                    job, share.workers, self.scene.file, self.request.cluster, in_threads=share.in_threads
+                ) as executor,
                 _progress(plan, pixels, len(views), film) as advance,
             ):
                 schedulers = (self._scheduler(view, film) for view in views)
@@ -168,14 +116,6 @@ class Session:
                     yield frame
         self.coverage = float(np.mean(coverages)) if coverages else None
         warn_if_empty(self.scene, self._config, self._bulk, self.request, coverages)
-
-    def _task_samples(self, pixels: int, workers: int) -> int:
-        """An adaptive render has few samples in a tile, and several rounds. So it takes many tiles at once."""
-        if not self._plan.adaptive:
-            return 0 if self.options.device == "cpu" else GPU_TASK
-        if self.options.device != "cpu":
-            return _ADAPTIVE_GPU_PIXELS
-        return min(_ADAPTIVE_PIXELS, pixels if workers == 1 else pixels // (8 * workers))
 
     def unfinished(self) -> RenderedImage | None:
         """The frame that was next when the render was interrupted, if it has any samples."""

@@ -10,7 +10,7 @@ from support.scenery import displayed, save_exr, save_texture, scene
 from support.shapes import PARTS, built, lumpy_ball
 
 import kdrender
-from kdrender.session import session
+from kdrender.session import sharing
 
 SIZE = {"resolution": (128, 96)}
 
@@ -42,7 +42,7 @@ def test_it_is_about_as_close_as_32_plain_samples_and_as_bright(name, rng):
 def test_it_has_the_same_bytes_however_the_work_is_cut(monkeypatch):
     source, options = built(lumpy_ball(2)), {"resolution": (150, 140), "spp": "auto", "material": "plastic"}
     whole = kdrender.render(source, workers=1, **options)
-    monkeypatch.setattr(session, "_SMALL", 0)
+    monkeypatch.setattr(sharing, "_SMALL", 0)
     for workers in (None, 2, 3):
         other = kdrender.render(source, workers=workers, **options)
         assert (other.color.tobytes(), other.alpha.tobytes()) == (whole.color.tobytes(), whole.alpha.tobytes())

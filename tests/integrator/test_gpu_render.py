@@ -20,7 +20,7 @@ import kdrender
 from kdrender.image.aovs import AOVS
 from kdrender.integrator.stages import alpha
 from kdrender.lanes.target import has_feature
-from kdrender.session import session
+from kdrender.session import sharing
 from kdrender.session.checkpoint import Checkpoint
 
 pytestmark = [
@@ -103,7 +103,7 @@ def test_the_reference_scenes(name):
 
 @pytest.mark.parametrize("task_samples", [1, 2000, 9000, 40_000])
 def test_any_rectangles_of_tiles_in_any_waves(gpu, task_samples, monkeypatch):
-    monkeypatch.setattr(session, "GPU_TASK", task_samples)
+    monkeypatch.setattr(sharing, "_GPU_TASK", task_samples)
     monkeypatch.setattr(gpu, "capacity", 5000)
     options = {"resolution": (70, 90), "spp": 3, "bounces": 1, "aov": "face"}
     assert_same(kdrender.render("a.kdt", device="cuda", **options), kdrender.render("a.kdt", **options))

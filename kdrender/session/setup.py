@@ -1,0 +1,90 @@
+"""The part of a session's configuration that takes a look at the model: its bulk, its view and its backdrop."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from kdrender.errors import KdrenderError, warn
+from kdrender.image.tonemap import Finish
+from kdrender.integrator.aovs import CentreRays
+from kdrender.integrator.config import RenderConfig, Tile, View
+from kdrender.integrator.context import RenderContext
+from kdrender.integrator.pathtracer import batches
+from kdrender.lanes.device import Device
+from kdrender.optics.bsdfs.interface import TRANSMITS
+from kdrender.optics.camera import Camera
+from kdrender.options import RenderOptions
+from kdrender.scene.mapped import MappedScene
+from kdrender.session.bulk import Bulk, bulk_of
+from kdrender.session.configure import config_for, finish_for, ground_height_for, views_for
+from kdrender.session.job import RenderJob
+from kdrender.session.request import Request, in_studio
+from kdrender.studio.choices import Look, Preview, all_sides, chosen_view, is_pale, pale_colors
+
+
+class Setup(NamedTuple):
+    config: RenderConfig
+    bulk: Bulk
+    views: list[View]
+    finish: Finish
+
+
+def set_up(scene: MappedScene, request: Request, options: RenderOptions, device: Device) -> Setup:
+    config = config_for(scene, options)
+    bulk = _bulk_for(scene, request, config)
+    config = replace(config, ground_height=ground_height_for(scene, options, bulk))
+    studio, pale = in_studio(scene.description, vars(options)), False
+    chooses_view = studio and request.chooses_view and request.leaves_camera_open(scene.description)
+    chooses_backdrop = studio and _may_be_pale(config)
+    if chooses_view or chooses_backdrop:
+        with _looking(scene, replace(config, within=bulk.surroundings()), device) as look:
+            if chooses_view:
+                azimuth, elevation = chosen_view(look, bulk.hull, config.up, np.divide(*options.resolution))
+                options = replace(options, azimuth=azimuth, elevation=elevation)
+            pale = chooses_backdrop and is_pale(look, all_sides(bulk.hull, config.up), options.exposure)
+    try:
+        return Setup(config, bulk, list(views_for(scene, request, options, bulk)), finish_for(options, pale))
+    except ValueError as error:
+        raise KdrenderError(f"{scene.name}: {error}") from None
+
+
+def _bulk_for(scene: MappedScene, request: Request, config: RenderConfig) -> Bulk:
+    options = config.options
+    frames = not (request.cameras or options.file_camera is not None or (options.eye and options.target))
+    grounds = config.ground and options.ground_height is None and options.spp != 0
+    bulk = bulk_of(scene) if (frames or grounds) and not options.normalize else Bulk(scene.hull)
+    if bulk.left_out:
+        strays = f"{bulk.left_out:,} stray triangles" if bulk.left_out > 1 else "1 stray triangle"
+        cause = f"the framing and the ground leave out {strays}, far from the rest"
+        warn(f"{scene.name}: {cause}; delete what does not belong, or give a camera that shows it")
+    return bulk
+
+
+def _may_be_pale(config: RenderConfig) -> bool:
+    """Textures and vertex colours only darken a material."""
+    options, colors = config.options, np.array([material.color for material in config.materials])
+    return options.spp != 0 and not options.background and bool(pale_colors(colors, options.exposure).any())
+
+
+@contextmanager
+def _looking(scene: MappedScene, config: RenderConfig, device: Device) -> Iterator[Look]:
+    """It compiles all that the render will need, since together is quicker."""
+    job = RenderJob(scene.name, config, int(config.options.spp != 0), ("normal",), config.options.device)
+    with device.held():
+        context, _ = job.prepare(scene, device)
+        yield partial(_preview, context)
+        context.finish()
+
+
+def _preview(context: RenderContext, camera: Camera) -> Preview:
+    tile = Tile(0, 0, *camera.resolution)
+    (batch,) = batches(tile, tile.pixels, range(1), context.device.capacity)
+    rays = CentreRays(context, View(camera), batch, aovs=())
+    normals, albedos, flags = (
+        np.array(rays.read(f"interaction.material.{name}")) for name in ("normal", "color", "flags")
+    )
+    return Preview(normals, albedos, flags & TRANSMITS != 0)
