@@ -22,20 +22,11 @@ _PASSES = ((2, 0.017), (5, 0.3))  # each one's radius, and how strict it is abou
 _MARGIN, _BAND = sum(radius for radius, _ in _PASSES), 128
 _RIDGE = 0.0015  # holds back a slope that the features hardly determine
 _LEAST_VARIANCE, _LEAST_ALBEDO = 1e-5, 0.04
-_BRIGHTEST = 3.0  # light above this shows as white, and is left out of the fit
+_BRIGHTEST = 4.0  # more light than this hardly shows, and is left out of the fit
 
 # The planes that the kernel reads. Features are the albedo and then the normal.
-_LIGHT, _PATH_FEATURES, _FEATURES, _GUIDE, _CONTRAST, _WEIGHT, _COVERAGE, _VARIANCE, _PLANES = (
-    0,
-    3,
-    9,
-    15,
-    18,
-    21,
-    22,
-    23,
-    24,
-)
+_LIGHT, _PATH_FEATURES, _FEATURES, _GUIDE, _CONTRAST = 0, 3, 9, 15, 18
+_WEIGHT, _COVERAGE, _VARIANCE, _PLANES = range(21, 25)
 # The unknowns are the slopes by the six features and by x and y, and then the value. An equation ends with the colour.
 _UNKNOWNS = 9
 _TERMS = _UNKNOWNS + 3
@@ -56,6 +47,25 @@ def _plane(planes: FloatRows, number: int, at: int) -> Float:
 @inline
 def _triple(planes: FloatRows, first: int, at: int) -> Vec3:
     return Vec3(_plane(planes, first, at), _plane(planes, first + 1, at), _plane(planes, first + 2, at))
+
+
+@inline
+def _weight(planes: FloatRows, at: int, other: int, distance: float, strictness: float) -> Float:
+    change = (_triple(planes, _GUIDE, other) - _triple(planes, _GUIDE, at)) * _triple(planes, _CONTRAST, at)
+    noise = _plane(planes, _VARIANCE, at) + _plane(planes, _VARIANCE, other)
+    root = 1 + (dot(change, change) / noise * strictness + distance) / 4  # its fourth power is near enough to exp
+    return _plane(planes, _WEIGHT, other) / (root * root * root * root)
+
+
+@inline
+def _set_terms(terms: Queue[Float], planes: FloatRows, at: int, other: int, across: int, down: int, first: int) -> None:
+    for k in range(first, 6):
+        store(terms, k * LANES, _plane(planes, _PATH_FEATURES + k, other) - _plane(planes, _FEATURES + k, at))
+    store(terms, 6 * LANES, Float(across * 0.1))
+    store(terms, 7 * LANES, Float(down * 0.1))
+    store(terms, 8 * LANES, Float(1))
+    for k in range(3):
+        store(terms, (_UNKNOWNS + k) * LANES, _plane(planes, _LIGHT + k, other))
 
 
 @inline
@@ -91,30 +101,11 @@ def fit_colors(
             store(system, place * LANES, Float(0))
         for down in range(-fit.radius, fit.radius + 1):
             for across in range(-fit.radius, fit.radius + 1):
-                if across * across + down * down > fit.radius * (fit.radius + 1):
-                    continue
-                other = at + down * width + across
-                change = (_triple(planes, _GUIDE, other) - _triple(planes, _GUIDE, at)) * _triple(planes, _CONTRAST, at)
-                noise = _plane(planes, _VARIANCE, at) + _plane(planes, _VARIANCE, other)
-                distance = (across * across + down * down) / (fit.radius * fit.radius)
-                falloff = (
-                    1 + (dot(change, change) / noise * fit.strictness + distance) / 4
-                )  # its -4th power is near exp
-                for k in range(fit.first_unknown, 6):
-                    store(
-                        terms, k * LANES, _plane(planes, _PATH_FEATURES + k, other) - _plane(planes, _FEATURES + k, at)
-                    )
-                store(terms, 6 * LANES, Float(across * 0.1))
-                store(terms, 7 * LANES, Float(down * 0.1))
-                store(terms, 8 * LANES, Float(1))
-                for k in range(3):
-                    store(terms, (_UNKNOWNS + k) * LANES, _plane(planes, _LIGHT + k, other))
-                _add_equation(
-                    terms,
-                    _plane(planes, _WEIGHT, other) / (falloff * falloff * falloff * falloff),
-                    system,
-                    fit.first_unknown,
-                )
+                squared, other = across * across + down * down, at + down * width + across
+                if squared <= fit.radius * (fit.radius + 1):
+                    _set_terms(terms, planes, at, other, across, down, fit.first_unknown)
+                    weight = _weight(planes, at, other, squared / (fit.radius * fit.radius), fit.strictness)
+                    _add_equation(terms, weight, system, fit.first_unknown)
         _eliminate(system, fit.first_unknown)
         last = (_UNKNOWNS - 1) * (_TERMS + 1)
         for k in range(3):
@@ -135,9 +126,10 @@ def _fitted_change(film: Film, window: tuple[slice, slice], gain: np.float32) ->
         np.multiply(film.mean(f"path_{name}")[:, *window], per_weight, out=inner[_PATH_FEATURES + first :][:3])
     # What is fitted is the light that arrives. A highlight has no part in the albedo, so that gets a floor.
     albedo, path_albedo = (inner[first : first + 3] + _LEAST_ALBEDO for first in (_FEATURES, _PATH_FEATURES))
-    color = np.minimum(film.mean("radiance")[:, *window] * per_coverage, _BRIGHTEST / gain) * gain
+    color = film.mean("radiance")[:, *window] * per_coverage
+    color *= _BRIGHTEST / np.maximum(color.max(0), _BRIGHTEST / gain)
     light = np.divide(color, path_albedo, out=inner[_LIGHT : _LIGHT + 3])
-    np.sqrt(albedo, out=inner[_CONTRAST : _CONTRAST + 3])
+    contrast = np.sqrt(albedo, out=inner[_CONTRAST : _CONTRAST + 3])
     inner[_WEIGHT], inner[_COVERAGE], planes[_VARIANCE] = weight, coverage, _LEAST_VARIANCE
     caution = 1 - np.float32(0.68) * film.mean("gloss")[0, *window]  # a reflection has detail that no feature shows
     inner[_VARIANCE] += blurred(film.mean("variance")[0, *window]) * caution / np.maximum(weight, np.float32(0.01))
@@ -148,16 +140,14 @@ def _fitted_change(film: Film, window: tuple[slice, slice], gain: np.float32) ->
     out, terms, system = np.zeros((3, *planes.shape[1:]), np.float32), allocate(Queue[Float]), allocate(Queue[Float])
     fitted = light
     for radius, strictness in _PASSES:
-        inner[_GUIDE : _GUIDE + 3], fitted = (
-            roughly_displayed(fitted * albedo) / inner[_CONTRAST : _CONTRAST + 3],
-            out[inside],
-        )
+        inner[_GUIDE : _GUIDE + 3] = roughly_displayed(fitted * albedo) / contrast
         fit = _Pass(radius, strictness, first_unknown)
         fit_colors(planes.reshape(_PLANES, -1), planes.shape[2], fit, terms, system, out.reshape(3, -1))
+        fitted = out[inside]
     return np.asarray((np.minimum(fitted * albedo, _BRIGHTEST) - color) * (coverage / gain))
 
 
-def smooth_radiance(film: Film, exposure: float, spread: Callable[..., Iterable[Any]] = map) -> None:
+def smooth_radiance(film: Film, exposure: float, spread: Callable[..., Iterable[Any]]) -> None:
     """In place, a band at a time. `spread` is like `map`."""
     coverage, radiance = film.mean("coverage")[0], film.mean("radiance")
 

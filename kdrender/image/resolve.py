@@ -12,7 +12,7 @@ def resolved(film: Film, exposure: float, denoise: bool, threads: int) -> tuple[
     """Only the second has the shadow smoothed, unless the user has asked for smoothing. An adaptive film is used up."""
     adaptive = film.has("variance")
     with ThreadPoolExecutor(threads) as pool:
-        smoothing = pool.submit(smoothed_shadow, film) if film.has("shadowed") else None
+        smoothing = pool.submit(smoothed_shadow, film) if film.has("shadowed") and film.samples.any() else None
         if adaptive and not denoise:
             smooth_radiance(film, exposure, pool.map)
         shadow = smoothing.result() if smoothing else None

@@ -6,9 +6,10 @@ from kdrender.image.film import Film, Plane
 from kdrender.image.pyramid import blurred, doubled, halved
 
 _LEVELS = 5
-# Fitted to studio pictures. A shadow s from n samples has a variance of s (1 - s) * _NOISE / n ** _CONVERGENCE.
-_NOISE, _CONVERGENCE = np.float32(2.4), 1.5
-_COARSER, _ADAPTIVE_COARSER = 0.13, 0.06  # what a level has of the one below. Blue noise cancels sooner
+# In a shadow s from n samples, detail is noise up to a variance of s (1 - s) * _NOISE / n ** _CONVERGENCE.
+# These were fitted to studio pictures.
+_NOISE, _CONVERGENCE = np.float32(4.0), 1.5
+_COARSER, _ADAPTIVE_COARSER = 0.11, 0.06  # what a level has of the one below. Blue noise cancels sooner
 _TINY = np.float32(1e-20)
 
 
@@ -20,7 +21,11 @@ def smoothed_shadow(film: Film) -> Plane:
     """
     light = np.concatenate([film.mean("shadowed"), film.mean("unshadowed")])
     light /= max(float(light[1].max()), 1e-30)
-    levels = [(light, _NOISE * film.ground_samples() ** np.float32(-_CONVERGENCE))]
+    counts, covered = film.ground_samples(), film.mean("coverage")[0]
+    noise = _NOISE * counts ** np.float32(-_CONVERGENCE)
+    # Behind a blend, the samples that reach the ground are fewer, and are not stratified.
+    noise += np.where(covered < 1, _NOISE * covered / (counts * np.sqrt(np.maximum(1 - covered, _TINY))), 0)
+    levels = [(light, noise)]
     coarser = np.float32(_ADAPTIVE_COARSER if film.has("samples") else _COARSER)
     while len(levels) < _LEVELS and min(levels[-1][1].shape) > 4:
         light, noise = levels[-1]

@@ -2,12 +2,13 @@
 
 A pilot finds the model and the shadow. Then the shadow, the paths and the features each get rounds of samples where
 they need them. Features take only camera rays, which cost a tenth of a path, and `image/regression.py` carries the
-paths' light over to them. Noise is judged by the difference between the halves of a pixel's samples. Nothing outside
-its own tile affects a pixel.
+paths' light over to them. Noise is judged by the difference between the halves of a pixel's samples. How tiles are
+grouped into tasks affects no pixel.
 """
 
 from collections.abc import Callable, Iterable
-from functools import lru_cache
+from dataclasses import replace
+from functools import lru_cache, partial
 from itertools import accumulate
 from typing import Any
 
@@ -23,6 +24,7 @@ Values = NDArray[np.floating[Any]]  # with a column for each pixel
 Columns = NDArray[np.intp] | slice
 
 PILOT = 4
+_REACH = 3  # pixels around what the pilot hits, in which it may have missed something thin
 _ALL: Columns = slice(None)
 _FEATURES = ("coverage", "environment", "albedo", "normal")
 _BRIGHTEST, _TINY = 1e24, np.float32(1e-6)
@@ -70,7 +72,7 @@ class AdaptiveSampler:
 
     def __init__(self, tracer: PathTracer, config: RenderConfig, view: View, tile: Tile) -> None:
         self._config, self._tile, self._side = config, tile, tile_side(view.camera.resolution)
-        self._sample = lambda *wanted: tracer.sample_halves(view, tile, *wanted)
+        self._sample_in, self._resolution = partial(tracer.sample_halves, view), view.camera.resolution
         self._all, self._gain = _z_order(tile.width, tile.height), np.float32(2.0**config.options.exposure)
         self._rows, self._film = rows_of(config.channels), np.zeros((len(config.channels), tile.pixels), np.float32)
 
@@ -78,7 +80,7 @@ class AdaptiveSampler:
         """Of the film's channels."""
         pilot = self._estimate(self._all, "coverage", "unshadowed", "shadowed")
         pilot.add(_ALL, PILOT)
-        near_model = self._around(self._all, pilot.mean("coverage")[0], times=2) > 0
+        near_model = self._near_model(pilot.mean("coverage")[0] > 0)
         self._put("samples", self._all, PILOT)
         if self._config.ground:
             self._refine_shadow(pilot)
@@ -93,12 +95,31 @@ class AdaptiveSampler:
         return self._film.reshape(-1, self._tile.height, self._tile.width)
 
     def _estimate(self, pixels: NDArray[np.int32], *names: str) -> _Estimate:
-        return _Estimate(self._sample, self._rows.keys() & names, pixels)
+        return _Estimate(partial(self._sample_in, self._tile), self._rows.keys() & names, pixels)
 
     def _put(self, name: str, pixels: NDArray[np.int32], values: Any) -> None:
         rows = self._film[self._rows[name]]
         for row, column in zip(rows, np.broadcast_to(values, (len(rows), len(pixels))), strict=True):
             row[pixels] = column
+
+    def _near_model(self, covered: NDArray[np.bool_]) -> NDArray[np.bool_]:
+        """The pilot is repeated in a rim around the rectangle, where it finds what it does for the neighbours."""
+        tile, (width, height) = self._tile, self._resolution
+        left, top = max(tile.left - _REACH, 0), max(tile.top - _REACH, 0)
+        right, bottom = min(tile.left + tile.width + _REACH, width), min(tile.top + tile.height + _REACH, height)
+        outer, inside = (
+            Tile(left, top, right - left, bottom - top),
+            replace(tile, left=tile.left - left, top=tile.top - top),
+        )
+        hit, own = np.ones((outer.height, outer.width), bool), np.empty(tile.pixels, bool)
+        hit[inside.window], own[self._all] = False, covered
+        if len(rim := np.flatnonzero(hit).astype(np.int32)):
+            hit.ravel()[rim] = self._sample_in(outer, rim, PILOT, numbers_of(["coverage"]))[0].any(1)
+        hit[inside.window] = own.reshape(tile.height, tile.width)
+        for lines in (hit, hit.T) * _REACH:
+            lines[1:] |= lines[:-1]
+            lines[:-1] |= lines[1:]
+        return hit[inside.window].take(self._all)
 
     def _refine_shadow(self, pilot: _Estimate) -> None:
         """The deeper it is, the nearer the model, and the less it can be smoothed."""

@@ -13,32 +13,37 @@ from kdrender.scene.mapped import MappedScene
 from kdrender.shapes.triangle import TRIANGLE_BYTES
 
 _SAMPLE = 256  # triangles
-_LEAST_SHARE = 0.9  # of the triangles that the bulk has, or all but one
 _GAP = 3  # times the bulk's radius, in which there must be no corner
 _SPIKE = 30  # times that radius, which a triangle must reach to be left out if it is joined to the bulk
 _SHRINKS = 4  # leaving them out must shrink the model's diagonal this much
-_MOST_AREA = 0.01  # of what is left out, over the square of that diagonal
-_SURROUNDINGS = 16  # times the size of the bulk and the cameras together
+_MOST_AREA = 0.001  # of what is left out, over the square of that diagonal
+_SPECK = 30  # a bulk this much shorter than that diagonal would hardly show either, so ten times the area may go
+_SURROUNDINGS, _AIMED_SURROUNDINGS = 16, 1000  # times the size of the bulk and the cameras together
 
 
 class Bulk(NamedTuple):
     hull: NDArray[np.float64]  # its extreme points, in the user's coordinates
     left_out: int = 0
 
-    def surroundings(self, cameras: Iterable[Camera] = ()) -> tuple[Triple, Triple] | None:
+    def surroundings(
+        self, cameras: Iterable[Camera] = (), aimed: bool = False, target: Triple | None = None
+    ) -> tuple[Triple, Triple] | None:
         """A box to clip rays to. Split planes are thick by the size of that box, so a stray would slow every ray."""
         if not self.left_out:
             return None
         eyes = [np.linalg.inv(camera.world_to_camera)[:3, 3] for camera in cameras]
-        points = np.vstack([self.hull, *eyes])
-        room = _SURROUNDINGS * np.ptp(points, axis=0).max()
+        points = np.vstack([self.hull, *eyes, *([target] if target else [])])
+        room = (_AIMED_SURROUNDINGS if aimed else _SURROUNDINGS) * np.ptp(points, axis=0).max()
         return triple(points.min(0) - room), triple(points.max(0) + room)
 
 
 def bulk_of(scene: MappedScene) -> Bulk:
     """Most models are settled by a sample and by their hull. Only the others are read whole."""
     whole, sample = Bulk(scene.hull), _sample_of(scene)
-    centre, size = np.median(sample.reshape(-1, 3), axis=0), np.linalg.norm(scene.cell[1] - scene.cell[0])
+    centre, size = (
+        np.sort(sample.reshape(-1, 3), 0)[3 * len(sample) // 2],
+        np.linalg.norm(scene.cell[1] - scene.cell[0]),
+    )
     radius = _radius_before_gap(_distances(sample, centre).max(1))
     if not 0 < radius * _GAP < _distances(scene.to_local(whole.hull), centre).max():
         return whole
@@ -48,10 +53,7 @@ def bulk_of(scene: MappedScene) -> Bulk:
     kept, area, faces = [], 0.0, set[int]()
     directions = directions_for(np.array([[0] * 3, [1] * 3], np.float32))
     for corners, numbers in _regions(scene):
-        distances = _distances(corners, centre)
-        far = distances.max(1) > radius
-        if (far & (distances.min(1) <= radius) & (distances.max(1) < _SPIKE * radius)).any():
-            return whole
+        far = _distances(corners, centre).max(1) > radius
         numbers = numbers[far]
         fresh = ~np.isin(numbers, list(faces))  # a triangle may lie in several regions
         a, b, c = corners[far][fresh].astype(float).swapaxes(0, 1)
@@ -60,10 +62,15 @@ def bulk_of(scene: MappedScene) -> Bulk:
         if not far.all():
             kept.append(extremes_of(np.pad(corners[~far].reshape(-1, 9), ((0, 0), (0, 1))), directions))
     hull, strays = np.concatenate(kept).astype(float), len(faces)
-    few = strays <= max(1, (1 - _LEAST_SHARE) * scene.report["triangles"])
-    if not (strays and few and area < _MOST_AREA * size**2 and _SHRINKS * np.linalg.norm(np.ptp(hull, axis=0)) < size):
-        return whole
-    return Bulk(hull / scene.scale + scene.origin, strays)
+    own_size = np.linalg.norm(np.ptp(hull, axis=0))
+    unseen = area < _MOST_AREA * size**2 * (10 if own_size * _SPECK < size else 1)
+    if 0 < strays <= _most_strays(scene.report["triangles"]) and unseen and _SHRINKS * own_size < size:
+        return Bulk(hull / scene.scale + scene.origin, strays)
+    return whole
+
+
+def _most_strays(triangles: int) -> int:
+    return max(triangles // 10, min(triangles // 3, 8))
 
 
 def _distances(points: NDArray[Any], centre: NDArray[Any]) -> NDArray[np.float64]:
@@ -72,26 +79,31 @@ def _distances(points: NDArray[Any], centre: NDArray[Any]) -> NDArray[np.float64
 
 def _radius_before_gap(distances: NDArray[np.float64]) -> float:
     ordered = np.sort(distances)
-    ordered = ordered[max(min(int(_LEAST_SHARE * len(ordered)), len(ordered) - 1) - 1, 0) :]
+    ordered = ordered[len(ordered) - _most_strays(len(ordered)) - 1 :]
     return float(ordered[np.append(ordered[1:] > _GAP * ordered[:-1], True).argmax()])
 
 
 def _next_corner(scene: MappedScene, centre: NDArray[Any], radius: float) -> float:
     """The farthest that still belongs to a bulk of this radius."""
-    reaches = (_distances(corners, centre).max(1) for corners, _ in _regions(scene))
-    return max(float(reach.max(where=reach <= _GAP * radius, initial=radius)) for reach in reaches)
+    farthest = radius
+    for corners, _ in _regions(scene):
+        distances = _distances(corners, centre)
+        reach, joined = distances.max(1), distances.min(1) <= radius
+        farthest = float(reach.max(where=reach <= np.where(joined, _SPIKE, _GAP) * radius, initial=farthest))
+    return farthest
 
 
 def _regions(scene: MappedScene) -> Iterator[tuple[NDArray[np.float32], NDArray[np.int32]]]:
     for start, count in scene.regions[["start", "triangles"]].tolist():
+        triangles = scene.triangles(start, count)
         scene.integrity.check_at(start + TRIANGLE_BYTES * np.arange(count))
-        yield scene.triangles(start, count)
+        yield triangles
 
 
 def _sample_of(scene: MappedScene) -> NDArray[np.float32]:
     counts = scene.regions["triangles"].astype(np.int64)
     ends = np.cumsum(counts)
-    numbers = np.unique(np.linspace(0, ends[-1] - 1, _SAMPLE).astype(np.int64))
+    numbers = np.linspace(0, ends[-1] - 1, min(_SAMPLE, max(ends[-1], 1))).round().astype(np.int64)
     regions = np.searchsorted(ends, numbers, "right")
     positions = scene.regions["start"][regions] + TRIANGLE_BYTES * (numbers - (ends - counts)[regions])
     scene.integrity.check_at(positions)

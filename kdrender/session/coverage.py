@@ -35,4 +35,4 @@ def _cause(scene: MappedScene, config: RenderConfig, bulk: Bulk, aimed: bool) ->
         return ", since its parts are tiny or thin, and lie far apart; aim at one with target and zoom"
     if any(material.alpha != "opaque" for material in config.materials):
         return ", since its materials are transparent; replace them, as with material clay"
-    return ", since it is seen edge on; choose another azimuth or elevation"
+    return ", perhaps since it is seen edge on; choose another azimuth or elevation"

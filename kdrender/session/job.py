@@ -10,13 +10,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kdrender.image.aovs import AOVS
+from kdrender.image.regression import fit_colors
 from kdrender.integrator.adaptive import AdaptiveSampler
 from kdrender.integrator.aovs import CentreRays, render_aovs
 from kdrender.integrator.config import RenderConfig, Tile, View
 from kdrender.integrator.context import RenderContext
 from kdrender.integrator.pathtracer import PathTracer, batches
 from kdrender.lanes import Kernel, dry_run
-from kdrender.lanes.device import Device, open_device
+from kdrender.lanes.device import CPU, Device, open_device
 from kdrender.optics.camera import Camera
 from kdrender.pool.executor import Work
 from kdrender.scene.mapped import MappedScene
@@ -67,7 +68,8 @@ class RenderJob:
         context = RenderContext(scene, self.config, device)
         scene.expect(self.samples)
         tracer = PathTracer(context) if self.samples else None
-        device.compile(self._kernels(context, tracer))
+        smooths = self.config.adaptive and device is CPU
+        device.compile([*self._kernels(context, tracer), *(fit_colors.kernels.values() if smooths else ())])
         return context, tracer
 
     def _sums(self, tracer: PathTracer, task: Task) -> NDArray[np.floating[Any]]:

@@ -17,6 +17,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kdrender.builder.files import build_scene
+from kdrender.checks import Triple
 from kdrender.errors import KdrenderError, UsageError, require, warn
 from kdrender.image.film import Film, Layers
 from kdrender.image.resolve import resolved
@@ -83,10 +84,15 @@ class Session:
     @cached_property
     def farthest(self) -> float:
         """A bound on the depths and distances of all views."""
-        corners = np.array([(*corner, 1) for corner in product(*self.scene.bounds.T)])
+        box = np.clip(self._surroundings() or self.scene.bounds, *self.scene.bounds)
+        corners = np.array([(*corner, 1) for corner in product(*box.T)])
         corners[:, :3] = (corners[:, :3] - self.views[0].centre) / self.views[0].unit
         reaches = (np.linalg.norm(corners @ view.camera.world_to_camera[:3].T, axis=1).max() for view in self.views)
         return max(float(reach) + self.options.aperture for reach in reaches) or 1.0
+
+    def _surroundings(self) -> tuple[Triple, Triple] | None:
+        cameras, options = (view.camera for view in self.views), self.options
+        return self._bulk.surroundings(cameras, self.request.aims(options), options.target)
 
     def images(self, numbers: Iterable[int] | None = None) -> Generator[RenderedImage, None, None]:
         coverages = []
@@ -94,7 +100,7 @@ class Session:
             views = self.views if numbers is None else [self.views[number] for number in numbers]
             pixels, plan = sum(math.prod(view.camera.resolution) for view in views), self._plan
             samples = pixels * (_ADAPTIVE_COST if plan.adaptive else plan.spp)
-            config = replace(self._config, within=self._bulk.surroundings(view.camera for view in self.views))
+            config = replace(self._config, within=self._surroundings())
             job = RenderJob(self.scene.name, config, samples, plan.aovs, self.options.device)
             seconds = (plan.time_limit or math.inf) * len(views)
             share = share_of_work(self.options, pixels, samples, seconds, self._device is CPU)
@@ -176,9 +182,8 @@ class Session:
         stats = summary(scheduler.counts, time.monotonic() - scheduler.started) if self.options.stats else None
         if spoilt := film.pixels_without_a_number():
             warn(f"{self.scene.name}: {spoilt:,} pixels are not numbers, and show as black; render them afresh")
-        layers = (denoise and self._plan.spp and self._denoised(film)) or resolved(
-            film, self.options.exposure, False, self._threads
-        )
+        layers = self._denoised(film) if denoise and self._plan.spp else None
+        layers = layers or resolved(film, self.options.exposure, False, self._threads)
         return RenderedImage(*layers, scheduler.aovs, scheduler.view.camera, film.least_samples, stats)
 
 

@@ -7,7 +7,9 @@ from functools import partial
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
+from kdrender.description.material import BLACK
 from kdrender.errors import KdrenderError, warn
 from kdrender.image.tonemap import Finish
 from kdrender.integrator.aovs import CentreRays
@@ -59,15 +61,21 @@ def _bulk_for(scene: MappedScene, request: Request, config: RenderConfig) -> Bul
     bulk = bulk_of(scene) if (frames or grounds) and not options.normalize else Bulk(scene.hull)
     if bulk.left_out:
         strays = f"{bulk.left_out:,} stray triangles" if bulk.left_out > 1 else "1 stray triangle"
-        cause = f"the framing and the ground leave out {strays}, far from the rest"
-        warn(f"{scene.name}: {cause}; delete what does not belong, or give a camera that shows it")
+        cause = f"the {'framing and the ground leave' if frames else 'ground leaves'} out {strays}, far from the rest"
+        warn(f"{scene.name}: {cause}; delete what does not belong, or aim at it with target")
     return bulk
 
 
 def _may_be_pale(config: RenderConfig) -> bool:
     """Textures and vertex colours only darken a material."""
-    options, colors = config.options, np.array([material.color for material in config.materials])
+    options, colors = config.options, _emissions(config) + [material.color for material in config.materials]
     return options.spp != 0 and not options.background and bool(pale_colors(colors, options.exposure).any())
+
+
+def _emissions(config: RenderConfig) -> NDArray[np.float32]:
+    """Up to white. One with a texture is mostly dark."""
+    emissions = [BLACK if "emission" in material.maps else material.emission for material in config.materials]
+    return np.minimum(emissions, 1, dtype=np.float32)
 
 
 @contextmanager
@@ -87,4 +95,5 @@ def _preview(context: RenderContext, camera: Camera) -> Preview:
     normals, albedos, flags = (
         np.array(rays.read(f"interaction.material.{name}")) for name in ("normal", "color", "flags")
     )
-    return Preview(normals, albedos, flags & TRANSMITS != 0)
+    emitted = _emissions(context.config).take(rays.read("interaction.point.material"), 0, mode="clip")
+    return Preview(normals, albedos + emitted, flags & TRANSMITS != 0)

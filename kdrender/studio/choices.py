@@ -1,5 +1,6 @@
 """What the studio decides by looking at the model, with a few thousand rays."""
 
+from collections import Counter
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -23,7 +24,7 @@ class Preview(NamedTuple):
     """A row for each pixel that shows the model."""
 
     normals: NDArray[np.float32]
-    albedos: NDArray[np.float32]
+    albedos: NDArray[np.float32]  # with what is emitted
     transmits: NDArray[np.bool_]
 
 
@@ -53,7 +54,7 @@ def _shown(look: Look, hull: Array, rotation: Array, aspect: float) -> _Shown:
     camera, (width, height) = _fitted(hull, rotation)
     normals, albedos, _ = look(camera)
     cells = np.round(np.hstack([normals * 3, np.sqrt(albedos) * 3])) @ 8.0 ** np.arange(6)
-    shares = np.unique(cells, return_counts=True)[1] / max(len(cells), 1)
+    shares = np.array(list(Counter(cells.tolist()).values())) / max(len(cells), 1)
     area = len(cells) / _SIDE**2 * width * height / (aspect * max(width / aspect, height) ** 2)
     return _Shown(area, float(-(shares * np.log2(shares)).sum()))
 

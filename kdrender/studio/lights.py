@@ -9,7 +9,7 @@ from kdrender.description.light import Light
 from kdrender.studio.framing import orbit
 
 _AMBIENT = (0.135, 0.14, 0.16)
-_BACKDROP = (0.74, 0.735, 0.72)
+_BACKDROP = (0.62, 0.615, 0.605)
 
 # Azimuth, elevation, width, height, power.
 _KEY = (-28, 41, 62, 52, (3.1, 3.0, 2.8))
@@ -22,4 +22,4 @@ def studio_lights(up: str) -> tuple[Light, ...]:
         Light("softbox", power, direction=triple(orbit(up, azimuth, elevation)[2]), angle=width, height=height)
         for azimuth, elevation, width, height, power in (_KEY, _FILL, _BACK)
     )
-    return *softboxes, Light("ambient", _AMBIENT), Light("backdrop", _BACKDROP, direction=triple(upright_axes(up)[1]))
+    return *softboxes, Light("ambient", _AMBIENT), Light("backdrop", _BACKDROP, direction=triple(upright_axes(up)[2]))

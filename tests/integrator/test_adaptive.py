@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 import trimesh
 from support.commands import refused, run
-from support.scenery import displayed, save_exr, save_texture, scene
-from support.shapes import PARTS, built, lumpy_ball
+from support.scenery import displayed, from_above, save_exr, save_texture, scene
+from support.shapes import PARTS, built, lumpy_ball, square
 
 import kdrender
 from kdrender.session import sharing
@@ -46,6 +46,14 @@ def test_it_has_the_same_bytes_however_the_work_is_cut(monkeypatch):
     for workers in (None, 2, 3):
         other = kdrender.render(source, workers=workers, **options)
         assert (other.color.tobytes(), other.alpha.tobytes()) == (whole.color.tobytes(), whole.alpha.tobytes())
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_an_outline_that_grazes_a_tile_is_whole(seed):
+    """The square ends a fifth of a pixel inside the tiles around its own."""
+    source = scene({"corners": square(half=16.2)})
+    alpha = from_above(source, 96, resolution=96, spp="auto", seed=seed).alpha
+    assert alpha[34:62, 31] == pytest.approx(0.2, abs=0.06) and alpha[64, 34:62] == pytest.approx(0.2, abs=0.06)
 
 
 @pytest.mark.parametrize("resolution", [1, (1, 40), (3, 2), (17, 131)])

@@ -73,6 +73,7 @@ def test_every_stage_and_every_aov(gpu, monkeypatch, rng):
     monkeypatch.setattr(gpu, "launch", lambda kernel, arguments: launched.add(kernel) or launch(kernel, arguments))
     for source, options in [
         (kdrender.build(ROOT / "scenes/still-life.toml"), {}),
+        (kdrender.build(scene({"file": str(PARTS / "cube.ply")}, environment={"color": [1] * 3})), {"ground": True}),
         (kdrender.open(ROOT / "tests/stored/version-1/scene.kdt"), {}),  # extensions and an HDRI
         (kdrender.build(PARTS / "knot.ply"), {"wireframe": True, "denoise": True, "clamp": 2}),
         (kdrender.build(panes(rng)), {}),

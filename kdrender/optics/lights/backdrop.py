@@ -6,22 +6,26 @@ all of it to a ray from a sharp lobe, and almost none to a diffuse one.
 
 from typing import NamedTuple
 
+from kdrender.description.axes import upright_axes
 from kdrender.lanes import Float, Table, Vec3, clamp, dot, inline
 from kdrender.optics.lights.interface import LightEval, Lighting, LightKind, PreparedLights, unit_vector
 
 _HALF_SEEN = 1.2  # the density of a ray that gets half. Lambert's is at most 1 / pi
 # Sines of the elevation, from dark to bright. The dark above and beneath the model draws the outlines of glass.
 _BENEATH, _ABOVE = (-1.0, -0.6), (0.3, -0.15)
+_SLOPE = 0.27  # it is brighter behind the model, or two faces of a metal box would look alike
 
 
 class Backdrop(NamedTuple):
     up: Vec3
+    behind: Vec3
     radiance: Vec3
 
 
 def prepare(lighting: Lighting) -> PreparedLights | None:
     lights = [light for light in lighting.lights if light.type == LIGHT.name]
-    rows = [{"up": unit_vector(light.direction), "radiance": light.power} for light in lights]
+    up = upright_axes(lighting.up)[1]
+    rows = [{"up": up, "behind": -unit_vector(light.direction), "radiance": light.power} for light in lights]
     return PreparedLights(Table.of(Backdrop, rows), hittable=len(rows)) if rows else None
 
 
@@ -35,7 +39,8 @@ def _smooth_step(x: Float, ends: tuple[float, float]) -> Float:
 def evaluate(lights: Table[Backdrop], index: int, direction: Vec3) -> LightEval:
     light = lights[index]
     rise = dot(direction, light.up)
-    return LightEval(light.radiance * (_smooth_step(rise, _BENEATH) * _smooth_step(rise, _ABOVE)), Float(_HALF_SEEN))
+    level = _smooth_step(rise, _BENEATH) * _smooth_step(rise, _ABOVE) * (1 + _SLOPE * dot(direction, light.behind))
+    return LightEval(light.radiance * level, Float(_HALF_SEEN))
 
 
 LIGHT = LightKind(
