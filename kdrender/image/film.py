@@ -43,7 +43,8 @@ class Film:
         return self.sums[rows_of(self.channels)[channel]]
 
     def pixels_without_a_number(self) -> int:
-        return sum(int(np.isnan(self.sums[:, rows]).any(0).sum()) for rows in bands(*self.sums.shape[1:]))
+        shown = self.sums[: np.searchsorted(self.channels, CHANNELS["albedo"].start)]
+        return sum(int(np.isnan(shown[:, rows]).any(0).sum()) for rows in bands(*shown.shape[1:]))
 
     def _counts(self) -> Iterator[tuple[slice, NDArray[Any]]]:
         _, height, width = self.sums.shape

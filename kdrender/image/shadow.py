@@ -10,6 +10,7 @@ _LEVELS = 5
 # These were fitted to studio pictures.
 _NOISE, _CONVERGENCE = np.float32(4.0), 1.5
 _COARSER, _ADAPTIVE_COARSER = 0.11, 0.06  # what a level has of the one below. Blue noise cancels sooner
+_LEAST = np.float32(0.025)  # that is added to s (1 - s)
 _TINY = np.float32(1e-20)
 
 
@@ -31,16 +32,26 @@ def smoothed_shadow(film: Film) -> Plane:
         light, noise = levels[-1]
         levels.append((halved(light), halved(noise) * coarser))
 
+    scale = np.float32(_noise_scale(levels[1][0], levels[1][1] / coarser) if len(levels) > 1 else 1)
     shadowed, unshadowed = levels[-1][0]
     shadow = shadowed / (unshadowed + _TINY)
     for (shadowed, unshadowed), noise in reversed(levels[:-1]):
         shadow = doubled(shadow, noise.shape)
         detail = shadowed - shadow * unshadowed
-        noise *= (shadow * (1 - shadow) + np.float32(0.025)) * unshadowed * np.sqrt(unshadowed)
+        noise *= (shadow * (1 - shadow) + _LEAST) * unshadowed * np.sqrt(unshadowed) * scale
         energy, noise = blurred(halved(np.stack([detail * detail, noise])))
         kept = doubled(np.maximum(1 - noise / (energy + _TINY), 0), detail.shape)
         shadow = np.clip(shadow + kept * detail / (unshadowed + np.float32(0.01)), 0, 1)
     return np.where(blurred(unshadowed) > 0, shadow, np.float32(0))  # there is none above the horizon
+
+
+def _noise_scale(light: Plane, noise: Plane) -> float:
+    """Against the studio's, by the median pixel in the shadow. A sharp sun has none, and an environment map more."""
+    shadow = light[0] / (light[1] + _TINY)
+    mean = blurred(shadow)
+    ratios = ((shadow - mean) ** 2 / (noise * (mean * (1 - mean) + _LEAST)))[(mean > 0.05) & (light[1] > 0.01)]
+    median = np.partition(ratios, len(ratios) // 2)[len(ratios) // 2] if len(ratios) > 32 else 0.01
+    return float(np.interp(median, (0, 0.004, 0.016, 0.1), (0, 1, 1, 6)))
 
 
 def faded(shadow: Plane) -> Plane:
