@@ -1,6 +1,9 @@
 """The ground's shadow, made fit to be looked at."""
 
+from typing import Any
+
 import numpy as np
+from numpy.typing import NDArray
 
 from kdrender.image.film import Film, Plane
 from kdrender.image.pyramid import blurred, doubled, halved
@@ -45,13 +48,17 @@ def smoothed_shadow(film: Film) -> Plane:
     return np.where(blurred(unshadowed) > 0, shadow, np.float32(0))  # there is none above the horizon
 
 
-def _noise_scale(light: Plane, noise: Plane) -> float:
+def _noise_scale(light: Plane, noise: NDArray[np.floating[Any]]) -> float:
     """Against the studio's, by the median pixel in the shadow. A sharp sun has none, and an environment map more."""
     shadow = light[0] / (light[1] + _TINY)
-    mean = blurred(shadow)
-    ratios = ((shadow - mean) ** 2 / (noise * (mean * (1 - mean) + _LEAST)))[(mean > 0.05) & (light[1] > 0.01)]
-    median = np.partition(ratios, len(ratios) // 2)[len(ratios) // 2] if len(ratios) > 32 else 0.01
-    return float(np.interp(median, (0, 0.004, 0.016, 0.1), (0, 1, 1, 6)))
+    # An edge bends the shadow in one direction, and noise in both.
+    bend = np.minimum(abs(np.diff(shadow, 2, axis=0))[:, 1:-1], abs(np.diff(shadow, 2, axis=1))[1:-1])
+    mean, noise, lit = (plane[1:-1, 1:-1] for plane in (blurred(shadow), noise, light[1]))
+    ratios = (bend * bend / (noise * (mean * (1 - mean) + _LEAST)))[(mean > 0.05) & (lit > 0.01)]
+    if len(ratios) < 32:
+        return 1
+    median = np.partition(ratios, len(ratios) // 2)[len(ratios) // 2]
+    return float(np.interp(median, (0, 0.012, 0.04, 0.2), (0, 1, 1, 4)))
 
 
 def faded(shadow: Plane) -> Plane:

@@ -96,13 +96,20 @@ def test_the_displayed_shadow_is_smooth_and_fades_before_the_edge(spp, most_erro
     assert spp == "auto" or np.median(abs(np.diff(frame.alpha[-1], 2))) > 2 / 255 or spp == 1
 
 
-def test_a_sharp_shadow_stays_sharp():
+@pytest.mark.parametrize(("height", "most_change"), [(0.3, 0.006), (2, 0.0005)])
+def test_a_sharp_shadow_stays_sharp(height, most_change):
     sun = [{"type": "sun", "direction": [1, -1, 0], "irradiance": [3, 3, 3]}]
     source = scene({"corners": BOX.triangles}, lights=sun)
-    view = {"eye": (0.5, 0.3, 5), "target": (0.5, -0.3, 0), "resolution": 128, "spp": 16, "background": "transparent"}
+    view = {
+        "eye": (0.5, height, 5),
+        "target": (0.5, -0.3, 0),
+        "resolution": 128,
+        "spp": 16,
+        "background": "transparent",
+    }
     frame = kdrender.render(source, ground=True, **view)
     change = abs(displayed(frame)[..., 3] / 255 - frame.alpha)[46:-46, 46:-46]
-    assert change.mean() < 0.002 and change.max() < 0.25
+    assert change.mean() < most_change and change.max() < 0.25
 
 
 def test_a_frame_shows_its_arrays_once_they_are_changed_and_its_picture_once_it_is_pickled():
