@@ -49,8 +49,6 @@ class MappedScene:
         if not 0 < self.root <= container.size - 64 or not self.scale > 0:
             raise damaged(name, "its root lies outside it")
         self.regions = container.section("regions", REGION_ROW)
-        if not len(self.regions):
-            raise damaged(name, "it has no regions")
         for use in (use for material in self.description.materials for use in material.maps.values()):
             self._check_place(use.bitmap, 4)
         if self.description.environment and self.description.environment.hdri:

@@ -39,6 +39,8 @@ class Bulk(NamedTuple):
 
 def bulk_of(scene: MappedScene) -> Bulk:
     """Most models are settled by a sample and by their hull. Only the others are read whole."""
+    if not len(scene.regions):
+        return Bulk(scene.hull)
     whole, sample = Bulk(scene.hull), _sample_of(scene)
     centre, size = (
         np.sort(sample.reshape(-1, 3), 0)[3 * len(sample) // 2],
