@@ -39,6 +39,10 @@ class Film:
     def has(self, channel: str) -> bool:
         return CHANNELS[channel].start in self.channels
 
+    @property
+    def adaptive(self) -> bool:
+        return self.has("samples")
+
     def sums_of(self, channel: str) -> NDArray[np.floating[Any]]:
         return self.sums[rows_of(self.channels)[channel]]
 
@@ -54,7 +58,7 @@ class Film:
     def mean(self, channel: str) -> Plane:
         """With the channel's columns first."""
         sums = self.sums_of(channel)
-        if self.has("samples"):
+        if self.adaptive:
             return sums.astype(np.float32, copy=False)
         means = np.empty(sums.shape, np.float32)
         for rows, counts in self._counts():
@@ -62,13 +66,13 @@ class Film:
         return means
 
     def ground_samples(self) -> Plane:
-        if self.has("ground_samples"):
+        if self.adaptive:
             return np.asarray(np.maximum(self.mean("ground_samples")[0], 1))
         return np.concatenate([counts for _, counts in self._counts()], dtype=np.float32)
 
     @property
     def least_samples(self) -> int:
-        return int(self.mean("samples").min() if self.has("samples") else self.samples.min())
+        return int(self.mean("samples").min() if self.adaptive else self.samples.min())
 
     def resolve(self, shadow: Plane | None = None) -> Layers:
         """The ground's shadow is black with an alpha, or darkens the environment.

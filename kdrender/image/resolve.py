@@ -10,15 +10,14 @@ from kdrender.image.shadow import faded, smoothed_shadow
 
 def resolved(film: Film, exposure: float, denoise: bool, threads: int) -> tuple[Layers, Layers]:
     """Only the second has the shadow smoothed, unless the user has asked for smoothing. An adaptive film is used up."""
-    adaptive = film.has("variance")
     with ThreadPoolExecutor(threads) as pool:
         smoothing = pool.submit(smoothed_shadow, film) if film.has("shadowed") and film.samples.any() else None
-        if adaptive and not denoise:
+        if film.adaptive and not denoise:
             smooth_radiance(film, exposure, pool.map)
         shadow = smoothing.result() if smoothing else None
-    linear = denoised(film, shadow) if denoise else film.resolve(shadow if adaptive else None)
+    linear = denoised(film, shadow) if denoise else film.resolve(shadow if film.adaptive else None)
     if shadow is None:
         return linear, linear
     if film.has("environment"):
-        return linear, linear if adaptive or denoise else film.resolve(shadow)
+        return linear, linear if film.adaptive or denoise else film.resolve(shadow)
     return linear, Layers(linear.color, over(film.mean("coverage")[0], faded(shadow)))

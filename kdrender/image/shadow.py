@@ -30,7 +30,7 @@ def smoothed_shadow(film: Film) -> Plane:
     # Behind a blend, the samples that reach the ground are fewer, and are not stratified.
     noise += np.where(covered < 1, _NOISE * covered / (counts * np.sqrt(np.maximum(1 - covered, _TINY))), 0)
     levels = [(light, noise)]
-    coarser = np.float32(_ADAPTIVE_COARSER if film.has("samples") else _COARSER)
+    coarser = np.float32(_ADAPTIVE_COARSER if film.adaptive else _COARSER)
     while len(levels) < _LEVELS and min(levels[-1][1].shape) > 4:
         light, noise = levels[-1]
         levels.append((halved(light), halved(noise) * coarser))

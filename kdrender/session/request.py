@@ -79,8 +79,9 @@ class Request:
             stored.setdefault("ground", False)
         if stored.pop("adaptive", False) and not given.keys() & _COUNTED:
             stored["spp"] = "auto"
-        if self.only_displayed and not self.is_dataset and not given.keys() & _COUNTED:
-            stored.setdefault("spp", "auto" if description and in_studio(description, given) else RenderOptions.spp)
+        studio_picture = self.only_displayed and not self.is_dataset and description and in_studio(description, given)
+        if studio_picture and not given.keys() & _COUNTED:
+            stored.setdefault("spp", "auto")
         if "ground_height" in given:
             stored["ground"] = True
         if "time_limit" in given:

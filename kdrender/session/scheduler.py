@@ -20,10 +20,9 @@ _WHOLE = 32  # a pixel's samples go in multiples of this where they can, which f
 
 @dataclass(frozen=True)
 class SamplingPlan:
-    spp: int
+    spp: int  # 1 for an adaptive render, where one task takes a tile all the way and gives its means
     aovs: tuple[str, ...] = ()
     time_limit: float | None = None
-    adaptive: bool = False  # then `spp` is 1, since one task takes a tile all the way and gives its means
     task_samples: int = 0  # a task takes neighbouring tiles along, while it has no more samples than this
 
 

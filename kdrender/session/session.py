@@ -75,7 +75,7 @@ class Session:
             require("mitsuba_oidn", "denoise", f"{self.scene.name}: denoising")
         self._config, self._bulk, self.views, self.finish = set_up(self.scene, request, options, self._device)
         spp = 1 if isinstance(options.spp, str) else options.spp
-        self._plan = SamplingPlan(spp, options.aov, options.time_limit, self._config.adaptive)
+        self._plan = SamplingPlan(spp, options.aov, options.time_limit)
         self._threads = 1  # for what follows the sampling
         self.coverage: float | None = None  # the mean over the frames that were rendered
         self._rendering: deque[FrameScheduler] = deque()
@@ -99,7 +99,7 @@ class Session:
         with self._checkpointed() as (film, save_if_due):
             views = self.views if numbers is None else [self.views[number] for number in numbers]
             pixels, plan = sum(math.prod(view.camera.resolution) for view in views), self._plan
-            samples = pixels * (_ADAPTIVE_COST if plan.adaptive else plan.spp)
+            samples = pixels * (_ADAPTIVE_COST if self._config.adaptive else plan.spp)
             config = replace(self._config, within=self._surroundings())
             job = RenderJob(self.scene.name, config, samples, plan.aovs, self.options.device)
             seconds = (plan.time_limit or math.inf) * len(views)
@@ -111,7 +111,7 @@ class Session:
                 running(
                     job, share.workers, self.scene.file, self.request.cluster, in_threads=share.in_threads
                 ) as executor,
-                _progress(plan, pixels, len(views), film) as advance,
+                _progress(plan, pixels, len(views), film, self._config.adaptive) as advance,
             ):
                 schedulers = (self._scheduler(view, film) for view in views)
                 for scheduler in render_frames(executor, schedulers, lambda samples: (advance(samples), save_if_due())):
@@ -188,11 +188,11 @@ class Session:
 
 
 @contextmanager
-def _progress(plan: SamplingPlan, pixels: int, views: int, resumed: Film | None) -> Iterator[Advance]:
+def _progress(plan: SamplingPlan, pixels: int, views: int, resumed: Film | None, adaptive: bool) -> Iterator[Advance]:
     """It is told of samples. Under a time limit it shows seconds."""
     if not plan.time_limit:
         left = plan.spp - (resumed.samples.mean() if resumed else 0)
-        with phase("rendering", round(pixels * left), "pixels" if plan.adaptive else "samples") as advance:
+        with phase("rendering", round(pixels * left), "pixels" if adaptive else "samples") as advance:
             yield advance
         return
     start, shown, total = time.monotonic(), 0, math.ceil(plan.time_limit * views)

@@ -84,16 +84,16 @@ def _looking(scene: MappedScene, config: RenderConfig, device: Device) -> Iterat
     job = RenderJob(scene.name, config, int(config.options.spp != 0), ("normal",), config.options.device)
     with device.held():
         context, _ = job.prepare(scene, device)
-        yield partial(_preview, context)
+        yield partial(_preview, context, _emissions(config))
         context.finish()
 
 
-def _preview(context: RenderContext, camera: Camera) -> Preview:
+def _preview(context: RenderContext, emissions: NDArray[np.float32], camera: Camera) -> Preview:
     tile = Tile(0, 0, *camera.resolution)
     (batch,) = batches(tile, tile.pixels, range(1), context.device.capacity)
     rays = CentreRays(context, View(camera), batch, aovs=())
     normals, albedos, flags = (
         np.array(rays.read(f"interaction.material.{name}")) for name in ("normal", "color", "flags")
     )
-    emitted = _emissions(context.config).take(rays.read("interaction.point.material"), 0, mode="clip")
+    emitted = emissions.take(rays.read("interaction.point.material"), 0, mode="clip")
     return Preview(normals, albedos + emitted, flags & TRANSMITS != 0)
