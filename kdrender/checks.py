@@ -118,6 +118,12 @@ def _with_unit(units: dict[str, int], example: str) -> Callable[[Any], float]:
 positive = number(1 / LARGEST)
 
 
+def length_or_auto(value: Any) -> float | str:
+    if isinstance(value, str) and value != "auto":
+        raise ValueError("must be auto, or a length")
+    return value if isinstance(value, str) else positive(value)
+
+
 _BYTES = {"": 1, "b": 1} | {p + s: 1024**n for n, p in enumerate("kmgt", 1) for s in ("", "b", "ib")}
 size = _with_unit(_BYTES, "500M or 2G")
 

@@ -14,6 +14,7 @@ from kdrender.checks import (
     checks_of,
     color,
     duration,
+    length_or_auto,
     number,
     one_of,
     path_text,
@@ -71,10 +72,6 @@ def _background(value: Any) -> Triple | str:
     return color(value)
 
 
-def _ortho(value: Any) -> float | str:
-    return one_of("auto")(value) if isinstance(value, str) else positive(value)
-
-
 def _samples(value: Any) -> int | str:
     try:
         return one_of("auto")(value) if isinstance(value, str) else whole(0, MOST_SAMPLES)(value)
@@ -124,12 +121,34 @@ class CommonOptions:
     device: str = option(
         "cpu", checks.device, "cpu|cuda|cuda:N", "Work on the CPU, or on an NVIDIA GPU.", changes_film=False
     )
-    up: str | None = option(None, up_axis, UP_AXES, "The axis that points up. [default: +Z for STL and 3MF, else +Y]")
+    up: str | None = option(
+        None, up_axis, UP_AXES, "The axis that points up. [default: +Z for STL, 3MF and LAS, else +Y]"
+    )
     asset_root: str | None = option(
         None,
         path_text,
         "DIR",
         "Let a model read textures anywhere in this folder, as well as in its own.",
+        changes_film=False,
+    )
+    instancing: str = choice(
+        "auto",
+        ("auto", "on", "off"),
+        "Store a repeated mesh once. auto does where that saves a lot.",
+        changes_film=False,
+    )
+    point_radius: float | str | None = option(
+        None,
+        length_or_auto,
+        "LENGTH|auto",
+        "Draw points as spheres. [default: auto in a file with no triangles]",
+        changes_film=False,
+    )
+    line_radius: float | str | None = option(
+        None,
+        length_or_auto,
+        "LENGTH|auto",
+        "Draw lines as capsules. [default: auto in a file with no triangles]",
         changes_film=False,
     )
     max_memory: float | None = option(
@@ -190,7 +209,7 @@ class RenderOptions(CommonOptions):
     )
     zoom: float = option(1.0, number(1e-6, 1e6), "FACTOR", "Magnify without moving the eye.", table="camera")
     ortho: float | str | None = option(
-        None, _ortho, "HEIGHT|auto", "An orthographic view, this high in model units.", table="camera"
+        None, length_or_auto, "HEIGHT|auto", "An orthographic view, this high in model units.", table="camera"
     )
     aperture: float = option(
         0.0, number(0), "RADIUS", "The lens's radius in model units, for depth of field.", table="camera"

@@ -17,6 +17,9 @@ class CommonKeywords(TypedDict, total=False):
     device: str | None
     up: str | None
     asset_root: PathLike | None
+    instancing: str | None
+    point_radius: float | str | None
+    line_radius: float | str | None
     max_memory: float | str | None
     tmp_dir: PathLike | None
 

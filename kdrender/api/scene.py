@@ -13,6 +13,7 @@ from numpy.typing import ArrayLike, NDArray
 from kdrender.checks import check_one, path_text
 from kdrender.errors import KdrenderError, UsageError
 from kdrender.scene.mapped import MappedScene
+from kdrender.shapes.primitive import KINDS, LINE, POINT, kind_of
 
 if TYPE_CHECKING:
     from kdrender.tree.tracing.arrays import HitArrays
@@ -24,7 +25,7 @@ class Hits:
     distance: NDArray[np.float32]
     """In lengths of the ray's direction; inf on a miss."""
     face: NDArray[np.int64]
-    """The triangle's position in the input; -1 on a miss."""
+    """The triangle's position in the input; -1 on a miss. Points follow the triangles, and lines the points."""
 
     def __init__(self, mapped: MappedScene, found: "HitArrays", shape: tuple[int, ...]) -> None:
         self._mapped, self._found = mapped, found
@@ -32,32 +33,42 @@ class Hits:
 
     @cached_property
     def barycentric(self) -> NDArray[np.float32]:
-        """The weights of the triangle's second and third corners; 0 on a miss."""
-        weights = np.stack([self._found.u, self._found.v], axis=-1)
-        mirrored = self._mapped.is_mirrored(self._found.face)
+        """The weights of the triangle's second and third corners, or of a line's end and 0; else 0."""
+        found, kind = self._found, kind_of(self._found.primitive)
+        weights = np.stack([found.u, found.v], axis=-1)
+        mirrored = self._mapped.is_mirrored(found.face, found.primitive)
         weights[mirrored] = weights[mirrored, ::-1]
+        weights[kind == LINE, 0] = np.clip(np.hypot(*weights[kind == LINE].T) - 1, 0, 1)
+        weights[kind == LINE, 1] = weights[kind == POINT] = 0
         return weights.reshape(*self.face.shape, 2)
 
     @cached_property
     def normal(self) -> NDArray[np.float32]:
-        """The triangle's unit normal, on its counter-clockwise side; 0 on a miss."""
+        """The unit normal, on a triangle's counter-clockwise side or outside a point or a line; 0 on a miss."""
         from kdrender.scene.queries import normals
 
         self._mapped.integrity.check_unchanged()
-        return normals(self._mapped, self._found.triangle).reshape(*self.face.shape, 3)
+        return normals(self._mapped, self._found).reshape(*self.face.shape, 3)
+
+    @cached_property
+    def object(self) -> NDArray[np.int64]:
+        """An index into `Scene.objects`; -1 on a miss."""
+        if "_mapped" not in vars(self):  # a pickle from release 0.1.0, whose scenes have one object
+            return np.minimum(self.face, 0)
+        return self._mapped.objects_of(self.face)
 
     def _let_go(self) -> None:
         """Work out all that needs the file, and keep no hold on it."""
         with suppress(KdrenderError):
-            self.barycentric, self.normal  # noqa: B018
+            self.barycentric, self.normal, self.object  # noqa: B018
             del self._mapped
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """A pickle holds the four arrays, and not the scene."""
+        """A pickle holds the arrays, and not the scene."""
         return (
             object.__new__,
             (Hits,),
-            {name: getattr(self, name) for name in ("distance", "face", "barycentric", "normal")},
+            {name: getattr(self, name) for name in ("distance", "face", "barycentric", "normal", "object")},
         )
 
 
@@ -66,7 +77,7 @@ class Scene:
 
     def __init__(self, mapped: MappedScene) -> None:
         self._open: MappedScene | None = mapped
-        self._name, self._triangles, self._hits = mapped.name, mapped.report["triangles"], WeakSet[Hits]()
+        self._name, self._report, self._hits = mapped.name, mapped.report, WeakSet[Hits]()
 
     @property
     def _mapped(self) -> MappedScene:
@@ -88,7 +99,8 @@ class Scene:
         self.close()
 
     def __repr__(self) -> str:
-        return f"<kdrender.Scene {self._name!r}, {self._triangles:,} triangles>"
+        counts = (f"{self._report[kind]:,} {kind}" for kind in KINDS if self._report[kind])
+        return f"<kdrender.Scene {self._name!r}, {', '.join(counts)}>"
 
     def __reduce__(self) -> tuple[Any, ...]:
         raise TypeError("a kdrender.Scene is a mapped file; pass the path of its .kdt, and open that")
@@ -96,6 +108,11 @@ class Scene:
     def describe(self) -> dict[str, Any]:
         """What `kdrender inspect --json` prints."""
         return self._mapped.describe()
+
+    @cached_property
+    def objects(self) -> list[str]:
+        """The names of its parts, which `Hits.object` and the AOV `object` index."""
+        return self._mapped.objects.listed(Path(self._name).stem)
 
     def intersect(
         self,

@@ -12,7 +12,7 @@ from kdrender.batch.paths import FrameFiles, Input, OutputPaths, all_exist, unfi
 from kdrender.errors import DeviceError, KdrenderError, printable
 from kdrender.files import check_spared, check_writable, make_folders, nearest_folder, sparing_inputs
 from kdrender.image.animation import AnimationWriter, check_animation
-from kdrender.image.aovs import depth_scale_for, write_aov
+from kdrender.image.aovs import MOST_IN_EXR, depth_scale_for, write_aov
 from kdrender.image.formats import check_format, format_of
 from kdrender.image.write import write_image
 from kdrender.session.request import Request
@@ -65,6 +65,9 @@ def render_files(
         session = Session(source.path, own)
     result.triangles = session.scene.report["triangles"]
     check_kind(image, output_paths, {view.camera.resolution for view in session.views}, session.finish.backdrop is None)
+    if "face" in output_paths.aovs and output_paths.aov_format == "exr" and session.scene.faces > MOST_IN_EXR:
+        cause = f"an EXR cannot hold the numbers of its {session.scene.faces:,} faces"
+        raise KdrenderError(f"{source.path}: {cause}; write them as NPY, with --aov-format npy")
     if output_paths.lit and session.options.spp == 0:
         raise KdrenderError(f"{source.path}: its spp of 0 gives no picture; give --spp, with 0 for the AOVs alone")
     files = [output_paths.files(source, frame) for frame in range(output_paths.frames)]

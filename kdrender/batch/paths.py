@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from kdrender.errors import KdrenderError, UsageError, warn
 from kdrender.image.formats import format_of
-from kdrender.load.formats import MESH_SUFFIXES
+from kdrender.load.formats import MESH_FORMATS, MESH_SUFFIXES
 from kdrender.options import FileOptions
 from kdrender.session.request import Request
 
@@ -19,17 +19,30 @@ _FIELD = re.compile(r"\{(model|ext|frame)\}")
 class Input(NamedTuple):
     path: Path
     model: str  # its path below the folder that it was found in, without the extension
+    in_folder: bool = False
+
+    @property
+    def is_new(self) -> bool:
+        """Whether release 0.1.0 could not read its format."""
+        return (kind := MESH_FORMATS.get(self.path.suffix.lower())) is not None and kind.is_new
+
+    @property
+    def is_optional(self) -> bool:
+        """A run on its folder worked without it, and must not fail by it."""
+        return self.in_folder and self.is_new
 
 
 def find_inputs(paths: Iterable[Path]) -> list[Input]:
     found = {path: _meshes_in(path) if os.path.isdir(path) else [Input(path, _stem(path))] for path in paths}
-    inputs = list(dict.fromkeys(item for items in found.values() for item in items))
+    inputs = dict[tuple[Path, str], Input]()
+    for item in (item for items in found.values() for item in items):
+        inputs[item[:2]] = min(inputs.get(item[:2], item), item)  # one that is also named counts as named
     for folder in (path for path, items in found.items() if not items):
         message = f"{folder}: it has no mesh files; give a folder with some of {', '.join(MESH_SUFFIXES)}"
         if not inputs:
             raise KdrenderError(message)
         warn(message)
-    return inputs
+    return sorted(inputs.values(), key=lambda item: item.is_optional)
 
 
 def _stem(path: Path) -> str:
@@ -47,7 +60,7 @@ def _meshes_in(folder: Path) -> list[Input]:
         for name in names
         if name.lower().endswith(MESH_SUFFIXES) and not name.startswith("._")  # macOS leaves those beside each file
     )
-    return [Input(path, (path.parent / _stem(path)).relative_to(folder).as_posix()) for path in paths]
+    return [Input(path, (path.parent / _stem(path)).relative_to(folder).as_posix(), in_folder=True) for path in paths]
 
 
 class FrameFiles(NamedTuple):
@@ -138,6 +151,25 @@ class OutputPaths:
             yield from files.aovs.values()
             if files.cameras:
                 yield files.cameras
+
+
+def giving_way(inputs: list[Input], output_paths: OutputPaths, only_one: bool) -> dict[Input, str]:
+    """Files of new formats that are left out for others, with why. `only_one` says that the options allow no more."""
+    writers, reasons = dict[str, Input](), dict[Input, str]()
+    for source in (
+        sorted(inputs, key=lambda source: (source.is_new, source.is_optional)) if any(s.is_new for s in inputs) else ()
+    ):
+        paths = [os.path.normcase(os.path.normpath(path)) for path in output_paths.outputs(source, 1)]
+        other, path = next(((writers[path], path) for path in paths if path in writers), (None, None))
+        if other and (source.is_optional or (source.is_new and not other.is_new and other.model == source.model)):
+            remedy = "{ext}" if other.model == source.model else "{model} and {ext}"
+            reasons[source] = f"since {other.path} writes {path}; put {remedy} in the output's name"
+        elif only_one and writers and source.is_optional:
+            reasons[source] = "since these options are for one model; render it by itself"
+        else:
+            for path in paths:
+                writers.setdefault(path, source)
+    return {source: f"{source.path}: it is left out, {reason}" for source, reason in reasons.items()}
 
 
 def all_exist(paths: Iterable[Path]) -> bool:

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, BinaryIO
 
 from kdrender.batch.outputs import JobResult, check_kind, render_files
-from kdrender.batch.paths import Input, OutputPaths, all_exist
+from kdrender.batch.paths import Input, OutputPaths, all_exist, giving_way
 from kdrender.errors import (
     DeviceError,
     KdrenderError,
@@ -35,14 +35,14 @@ _LARGE = 100 << 20  # bytes of a model that one worker would keep the others wai
 class Batch:
     def __init__(self, inputs: list[Input], request: Request, output_paths: OutputPaths, files: FileOptions) -> None:
         """Refuses what is wrong for every input."""
+        options, cameras = request.options(), output_paths.cameras
+        self._left_out = giving_way(inputs, output_paths, only_one=bool(options.checkpoint))
+        inputs = [source for source in inputs if source not in self._left_out]
         self.inputs, self._request, self._output_paths, self._files = inputs, request, output_paths, files
-        options = request.options()
         if len(inputs) > 1 and options.checkpoint:
             raise UsageError("a checkpoint holds the samples of one image; resume a batch with --skip-existing")
-        if len(inputs) > 1 and output_paths.cameras and "{model}" not in output_paths.cameras:
-            raise UsageError(
-                f"{output_paths.cameras}: each model has its own cameras; put {{model}} in --export-cameras"
-            )
+        if len(inputs) > 1 and cameras and "{model}" not in cameras:
+            raise UsageError(f"{cameras}: each model has its own cameras; put {{model}} in --export-cameras")
         for name, kind in (("hdri", "ordinary file"), ("tmp_dir", "folder"), ("asset_root", "folder")):
             exists = os.path.isdir if kind == "folder" else os.path.isfile
             if name in request.given and not exists(request.given[name]):
@@ -78,6 +78,9 @@ class Batch:
             for source in self.inputs
             if source in skipped
         )
+        for source, reason in self._left_out.items():
+            warn(reason)
+            yield JobResult(source.path, "skipped", warnings=[reason])
         yield from (JobResult(source.path, error=error) for source, error in errors.items())
         if waiting := [source for source in self.inputs if source not in skipped and source not in errors]:
             yield from self._rendered(waiting)

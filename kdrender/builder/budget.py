@@ -22,8 +22,10 @@ _PLAIN_WIDTH = 13
 class BuildBudget:
     """Made once the model is loaded and the kernels are compiled, since both take from the budget."""
 
-    def __init__(self, budget: Budget, name: str, triangles: int, emitting: int, width: int) -> None:
-        self._budget, self._name, self._row = budget, name, 4 * width
+    def __init__(
+        self, budget: Budget, name: str, triangles: int, emitting: int, width: int, kind: str = "triangles"
+    ) -> None:
+        self._budget, self._name, self._row, self._kind = budget, name, 4 * width, kind
         self._fixed = budget.used + _BOOKS * triangles + _EMITTER * emitting
         self._most_bucketed = MOST_COPIES * triangles * self._row
         self.for_buckets = min((budget.limit - self._fixed) * _FOR_BUCKETS, 2 * self._most_bucketed)
@@ -41,7 +43,7 @@ class BuildBudget:
     def workers(self, wanted: int, largest: int) -> int:
         """How many regions of up to `largest` rows may be built at once."""
         work = self._region(largest)
-        self._demand(work, f"{largest:,} triangles that no plane can part")
+        self._demand(work, f"{largest:,} {self._kind} that no plane can part")
         each = WORKER + 2 * work  # a task and its result are also copied on their way
         return max(min(wanted, int(self._spare // each)), 1)
 
@@ -50,12 +52,16 @@ class BuildBudget:
         return min(int(self._spare // (2 * self._row + _BUILT_ROW)), _MOST_GPU_ROWS)
 
 
-def check_disk(name: str, triangles: int, width: int, limit: float, output: Path, scratch: Path) -> None:
-    """`output` and `scratch` are folders."""
-    bucketed, same = 4 * width * triangles * 1.1, output.stat().st_dev == scratch.stat().st_dev
-    tree, spilled = (
-        triangles * (_FILE_BYTES + 4 * (width - _PLAIN_WIDTH)),
-        bucketed if bucketed > limit * _FOR_BUCKETS else 0,
+def triangle_bytes(width: int) -> int:
+    """In the file, for rows of so many words."""
+    return _FILE_BYTES + 4 * (width - _PLAIN_WIDTH)
+
+
+def check_disk(name: str, tree: float, rows: float, limit: float, output: Path, scratch: Path) -> None:
+    """`tree` is the bytes of the file, and `rows` of what is sorted at once. The paths are folders."""
+    spilled, same = (
+        1.1 * rows if 1.1 * rows > limit * _FOR_BUCKETS else 0,
+        output.stat().st_dev == scratch.stat().st_dev,
     )
     for folder, size in [(output, tree + spilled)] if same else [(output, tree), (scratch, spilled)]:
         if size > (free := shutil.disk_usage(folder).free):

@@ -29,9 +29,9 @@ def build_scene(source: Any, path: Path | None, options: BuildOptions, shading: 
     from kdrender.load.reader import load
 
     with sparing_inputs([path] if path else []):
-        model = load(source, options.asset_root, budget, real(path).parent if path and not options.tmp_dir else scratch)
+        model = load(source, options, budget, real(path).parent if path and not options.tmp_dir else scratch)
     model.description.up = options.up or model.description.up
-    model = model if shading == "auto" else model.shaded(shading)
+    model = model if shading == "auto" else model.changed(shading=shading)
     if path is not None:
         with replacing(path) as file:
             write_scene(model, file, real(path).parent, options, budget)

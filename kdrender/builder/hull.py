@@ -48,6 +48,27 @@ def extremes_of(rows: NDArray[np.float32], directions: NDArray[np.float32]) -> N
     return farthest(candidates.reshape(DIRECTIONS, -1, 3), directions)
 
 
+def extremes_around(
+    starts: NDArray[np.float32],
+    ends: NDArray[np.float32] | None,
+    radii: NDArray[np.float32],
+    directions: NDArray[np.float32],
+) -> NDArray[np.float32]:
+    """Likewise for spheres, or capsules, of a few radii."""
+    outwards, found, left = (
+        directions / np.linalg.norm(directions, axis=1, keepdims=True),
+        [],
+        np.ones(len(radii), bool),
+    )
+    while left.any():
+        alike = radii == radii[left.argmax()]
+        points = starts[alike] if ends is None else np.concatenate([starts[alike], ends[alike]])
+        threes = np.resize(points, (-(-len(points) // 3), 9))
+        found.append(extremes_of(threes, directions) + outwards * radii[left.argmax()])
+        left &= ~alike
+    return farthest(np.stack(found, axis=1), directions)
+
+
 def farthest(candidates: NDArray[np.float32], directions: NDArray[np.float32]) -> NDArray[Any]:
     """Each direction's best of its own candidates."""
     reach = sum(candidates[..., k] * directions[:, None, k] for k in range(3))

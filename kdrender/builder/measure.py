@@ -1,8 +1,8 @@
 """The first pass over a model: its bounds, its area, and a sample to plan the top splits on."""
 
 import math
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,62 +12,53 @@ from kdrender.description.scene import SceneDescription
 from kdrender.errors import KdrenderError, warn
 from kdrender.lanes import entry
 from kdrender.lanes.layout import Bytes, DoubleRows
-from kdrender.load.model import Mesh, Model, check_count
+from kdrender.load.model import Mesh, Prototype
 from kdrender.progress import phase
+from kdrender.shapes.primitive import KINDS, TRIANGLE
 
 SAMPLE = 1 << 18
 
 
 @dataclass
-class ModelStats:
-    triangles: int
+class Measures:
+    count: int  # of those that are finite
+    dropped: int
     bounds: NDArray[np.float64]
     area: float
-    attributes: set[str]
-    emitting: int  # triangles
-    sample: list[NDArray[np.float64]]
-    mirrored: list[int]  # the faces at which mirroring starts and stops, in turn
+    sample: list[NDArray[np.float64]]  # rows that start with a corner
+    attributes: set[str] = field(default_factory=set)
+    emitting: int = 0
+    mirrored: list[int] = field(default_factory=list)  # the faces at which mirroring starts and stops, in turn
 
-    def __post_init__(self) -> None:
+
+class LocalSpace(NamedTuple):
+    """Local coordinates are (x - origin) * scale."""
+
+    origin: NDArray[np.float64]
+    scale: float
+
+    @classmethod
+    def around(cls, bounds: NDArray[np.float64], sample: list[NDArray[np.float64]]) -> "LocalSpace":
         """A power of two for a scale, and an origin on that grid, leave most float32 input exactly as it was."""
-        low, high = self.bounds
+        low, high = bounds
         size = 2.0 ** math.frexp((high - low).max() or 1)[1]
-        self.origin, self.scale = np.round((low + high) / 2 / size) * size + 0.0, 1 / size
+        origin = np.round((low + high) / 2 / size) * size + 0.0
         # A stray corner at zero must not cost a model at survey coordinates its precision.
-        if corners := [part[:, :3] for part in self.sample if len(part)]:
+        if corners := [part[:, :3] for part in sample if len(part)]:
             low, middle, high = np.quantile(np.concatenate(corners)[::3], [0.1, 0.5, 0.9], axis=0)
-            if 0 < (high - low).max() < abs(middle - self.origin).max() * 2.0**-10:
-                self.origin = middle
+            if 0 < (high - low).max() < abs(middle - origin).max() * 2.0**-10:
+                origin = middle
+        return cls(origin, 1 / size)
 
     def to_local(self, points: NDArray[np.float64]) -> NDArray[np.float32]:
         moved = points - self.origin if self.origin.any() else points
         return (moved * self.scale).astype(np.float32)
 
-    @property
-    def cell(self) -> NDArray[np.float32]:
-        """Cells are half open, so the root's reaches just past the model."""
-        cell = self.to_local(self.bounds)
+    def cell_around(self, bounds: NDArray[np.float64]) -> NDArray[np.float32]:
+        """Cells are half open, so a root's reaches just past what it holds."""
+        cell = self.to_local(bounds)
         cell[1] += np.maximum(np.spacing(abs(cell[1])), np.float32(2.0**-40))
         return cell
-
-
-def is_mirrored(mesh: Mesh) -> bool:
-    with np.errstate(invalid="ignore", over="ignore"):
-        return mesh.transform is not None and bool(np.linalg.det(mesh.transform[:3, :3]) < 0)
-
-
-def transformed(vectors: NDArray[Any], matrix: NDArray[np.float64]) -> NDArray[np.float64]:
-    """Spelled out: BLAS rounds by an element's place in the array, and a shared corner must land on one point."""
-    with np.errstate(invalid="ignore", over="ignore"):
-        return np.asarray(
-            vectors[..., :1] * matrix[:3, 0] + vectors[..., 1:2] * matrix[:3, 1] + vectors[..., 2:] * matrix[:3, 2]
-        )
-
-
-def corners_of(mesh: Mesh) -> NDArray[np.float64]:
-    with np.errstate(invalid="ignore"):
-        corners = mesh.positions.corners().astype(float, copy=False)
-        return corners if mesh.transform is None else transformed(corners, mesh.transform) + mesh.transform[:3, 3]
 
 
 def sampled(faces: NDArray[Any], total: int) -> NDArray[np.bool_]:
@@ -78,7 +69,7 @@ def sampled(faces: NDArray[Any], total: int) -> NDArray[np.bool_]:
 
 
 @entry
-def measure(corners: DoubleRows, bounds: DoubleRows, finite: Bytes) -> float:
+def _measure_triangles(corners: DoubleRows, bounds: DoubleRows, finite: Bytes) -> float:
     """Widen `bounds` by the finite triangles, mark those, and return their area."""
     area = 0.0
     for row in range(len(corners)):
@@ -93,24 +84,49 @@ def measure(corners: DoubleRows, bounds: DoubleRows, finite: Bytes) -> float:
     return area
 
 
-def measure_model(model: Model) -> ModelStats:
-    bounds, area, attributes, sample = np.array([[np.inf] * 3, [-np.inf] * 3]), 0.0, {"normals"}, []
-    emits = np.array([material.power > 0 for material in model.description.materials])
-    faces = kept = emitting = 0
-    mirrored, worth_keeping = list[int](), useful_attributes(model.description)
-    with phase("measuring", model.triangles, "triangles") as advance:
-        for chunk in model.chunks():
-            corners, finite = corners_of(chunk).reshape(-1, 9), np.empty(len(chunk), bool)
-            area += measure(corners, bounds, finite.view(np.uint8))
-            sample.append(corners[finite & sampled(np.arange(faces, faces + len(chunk)), model.triangles)])
-            attributes |= attributes_of(chunk, worth_keeping)
-            emitting += int(np.count_nonzero(finite & emits[chunk.materials]))
-            if is_mirrored(chunk) != len(mirrored) % 2:
-                mirrored.append(faces)
-            faces, kept = faces + len(chunk), kept + int(np.count_nonzero(finite))
+def capsule_areas(axes: NDArray[np.float64], radii: Any) -> NDArray[np.float64]:
+    return np.asarray(2 * np.pi * radii * (np.sqrt(np.einsum("ij,ij->i", axes, axes)) + 2 * radii))
+
+
+def _measure_round_shapes(
+    ends: NDArray[np.float64], radius: Any, bounds: DoubleRows, finite: NDArray[np.bool_]
+) -> float:
+    """As `_measure_triangles`."""
+    finite[:] = np.isfinite(ends).all() or np.isfinite(ends).all((1, 2))
+    if not finite.all():
+        ends, radius = ends[finite], np.broadcast_to(radius, len(ends))[finite]
+    by_axis = np.ascontiguousarray(ends.T)
+    bounds[0] = np.minimum(bounds[0], (by_axis - radius).min((1, 2), initial=np.inf))
+    bounds[1] = np.maximum(bounds[1], (by_axis + radius).max((1, 2), initial=-np.inf))
+    with np.errstate(over="ignore"):
+        return float(capsule_areas(ends[:, -1] - ends[:, 0], radius).sum())
+
+
+def measure(primitives: Prototype, powers: NDArray[np.float64], useful: set[str]) -> Measures:
+    """`powers` has each material's, and `useful` names the attributes that are worth keeping."""
+    found, seen = Measures(0, 0, np.array([[np.inf] * 3, [-np.inf] * 3]), 0.0, [], {"normals"}), 0
+    with phase("measuring", primitives.count, KINDS[primitives.kind]) as advance:
+        for chunk in primitives.chunks():
+            corners, finite = chunk.corners(), np.empty(len(chunk), bool)
+            if primitives.kind == TRIANGLE:
+                found.area += _measure_triangles(rows := corners.reshape(-1, 9), found.bounds, finite.view(np.uint8))
+                if chunk.is_mirrored:
+                    start, stop = int(chunk.faces[0]), int(chunk.faces[-1]) + 1
+                    found.mirrored[-1:] = (
+                        [stop] if found.mirrored[-1:] == [start] else [*found.mirrored[-1:], start, stop]
+                    )
+            else:
+                found.area, rows = (
+                    found.area + _measure_round_shapes(corners, chunk.radius, found.bounds, finite),
+                    corners[:, 0],
+                )
+            found.sample.append(rows[finite & sampled(np.arange(seen, seen + len(chunk)), primitives.count)])
+            found.attributes |= attributes_of(chunk, useful)
+            found.emitting += int(np.count_nonzero(finite & (powers.take(chunk.materials, mode="clip") > 0)))
+            found.count, seen = found.count + int(np.count_nonzero(finite)), seen + len(chunk)
             advance(len(chunk))
-    _check(model.name, faces, kept, bounds)
-    return ModelStats(kept, bounds, area, attributes, emitting, sample, mirrored)
+    found.dropped = seen - found.count
+    return found
 
 
 def useful_attributes(description: SceneDescription) -> set[str]:
@@ -122,14 +138,21 @@ def attributes_of(chunk: Mesh, useful: set[str]) -> set[str]:
     return {"normals", *(name for name in useful if getattr(chunk, name) is not None)}
 
 
-def _check(name: str, faces: int, kept: int, bounds: NDArray[np.float64]) -> None:
-    check_count(name, faces)
-    if kept == 0:
-        raise KdrenderError(f"{name}: it has no triangles{' that are finite' if faces else ''}; export it as a mesh")
-    if abs(bounds).max() > LARGEST or 0 < (bounds[1] - bounds[0]).max() < 1 / LARGEST:
+def check_measures(name: str, by_kind: dict[int, list[Measures]]) -> NDArray[np.float64]:
+    """Of a whole model. Returns its bounds."""
+    dropped = {kind: sum(m.dropped for m in measures) for kind, measures in by_kind.items()}
+    if not (boxes := [m.bounds for measures in by_kind.values() for m in measures if m.count]):
+        present = " or ".join(KINDS[kind] for kind, count in dropped.items() if count)
+        raise KdrenderError(
+            f"{name}: it has no {f'{present} that are finite' if present else 'triangles'}; export it as a mesh"
+        )
+    bounds = np.array([np.min(boxes, axis=0)[0], np.max(boxes, axis=0)[1]])
+    if not abs(bounds).max() <= LARGEST or 0 < (bounds[1] - bounds[0]).max() < 1 / LARGEST:
         raise KdrenderError(
             f"{name}: its size lies outside {1 / LARGEST:g} to {LARGEST:g}; rescale it, or remove stray vertices"
         )
-    if kept < faces:
-        count = f"{faces - kept:,} triangles that are" if faces - kept > 1 else "1 triangle that is"
-        warn(f"{name}: dropped {count} not finite")
+    for kind, count in dropped.items():
+        if count:
+            some = f"{count:,} {KINDS[kind]} that are" if count > 1 else f"1 {KINDS[kind][:-1]} that is"
+            warn(f"{name}: dropped {some} not finite")
+    return bounds

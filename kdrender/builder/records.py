@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from kdrender.builder.measure import ModelStats, corners_of, is_mirrored, transformed
-from kdrender.load.model import Mesh, Model
+from kdrender.builder.measure import LocalSpace, Measures
+from kdrender.load.model import Mesh, Prototype, transformed
 from kdrender.scene.octahedron import encode_normals
 from kdrender.scene.regions import ATTRIBUTES, FLAT, WHITE
 
@@ -31,24 +31,23 @@ def width_of(columns: dict[str, slice]) -> int:
     return int(max(column.stop for column in columns.values()))
 
 
-def records(model: Model, measured: ModelStats) -> Iterator[TriangleRows]:
+def records(triangles: Prototype, measured: Measures, space: LocalSpace) -> Iterator[TriangleRows]:
     """The second pass over a model."""
-    columns, first = columns_for(measured.attributes), 0
-    for chunk in model.chunks():
+    columns = columns_for(measured.attributes)
+    for chunk in triangles.chunks():
         # A mirror turns a triangle's front to the back, and swapping two corners turns it again.
-        order = [0, 2, 1] if is_mirrored(chunk) else slice(None)
-        corners = corners_of(chunk)[:, order]
+        order = [0, 2, 1] if chunk.is_mirrored else slice(None)
+        corners = chunk.corners()[:, order]
         rows = np.empty((len(chunk), width_of(columns)), np.float32)
         with np.errstate(invalid="ignore", over="ignore"):
-            rows[:, :FACE] = measured.to_local(corners).reshape(-1, 9) + np.float32(0)  # no -0, so that corners weld
+            rows[:, :FACE] = space.to_local(corners).reshape(-1, 9) + np.float32(0)  # no -0, so that corners weld
         words = rows.view(np.int32)
-        words[:, FACE] = np.arange(first, first + len(chunk)) if chunk.faces is None else chunk.faces
+        words[:, FACE] = chunk.faces
         for name, column in columns.items():
             values = _attribute(chunk, name)
             words[:, column] = (
                 values[:, order].reshape(len(chunk), -1) if np.ndim(values) > 1 else np.reshape(values, (-1, 1))
             )
-        first += len(chunk)
         yield rows if np.isfinite(corners).all() else rows[np.isfinite(corners).all((1, 2))]
 
 
@@ -70,5 +69,5 @@ def _attribute(chunk: Mesh, name: str) -> Any:
     if chunk.transform is not None:
         x, y, z = chunk.transform[:3, :3].T
         cofactors = np.transpose([np.cross(y, z), np.cross(z, x), np.cross(x, y)])  # the inverse transpose, scaled
-        normals = transformed(normals, cofactors * (-1 if is_mirrored(chunk) else 1))
+        normals = transformed(normals, cofactors * (-1 if chunk.is_mirrored else 1))
     return encode_normals(normals, otherwise=CREASED)

@@ -18,6 +18,7 @@ from kdrender.pool.executor import Work
 from kdrender.scene.integrity import piece_checksums
 from kdrender.scene.regions import REGION_ROW, WHITE
 from kdrender.shapes import triangle
+from kdrender.shapes.interface import Shape
 from kdrender.tree.building import pack, route, subtree
 from kdrender.tree.building.builders import CpuBuilder, GpuBuilder, Subtree, builder_on
 from kdrender.tree.building.pack import PackedTree
@@ -101,8 +102,9 @@ def _store_triangles(words: IntRows, order: Ints, out: IntRows) -> None:
         out[place, FACE] = words[row, FACE]
 
 
-def builder_kernels() -> list[Kernel]:
-    return kernels_in(subtree, normals, route, pack, hull, measure, sys.modules[__name__])
+def builder_kernels(shape: Shape = triangle.SHAPE) -> list[Kernel]:
+    kernels = kernels_in(subtree, normals, route, pack, hull, measure, sys.modules[__name__])
+    return [kernel for kernel in kernels if kernel.static in (None, shape)]
 
 
 @dataclass(frozen=True)
@@ -166,7 +168,7 @@ class BuildJob:
         )
         column = self.columns.get("materials")
         materials = rows.view(np.int32)[:, column.start] if column else np.zeros(len(rows), int)
-        emitters = emitters_in(rows, order, self.powers[materials])
+        emitters = emitters_in(rows, order, self.powers.take(materials, mode="clip"))
         data, extremes = [*parts.values(), packed.data], hull.extremes_of(rows, self.directions)
         return BuiltRegion(data, row, packed.root, stats, extremes, emitters, piece_checksums(data))
 

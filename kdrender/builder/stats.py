@@ -1,4 +1,4 @@
-"""The statistics of a tree, summed over its regions and its top."""
+"""The statistics of a file's hierarchies, summed over their regions and their tops."""
 
 from collections import Counter
 from dataclasses import dataclass, field
@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from kdrender.tree.building.bvh import BuildBvh
 from kdrender.tree.building.subtree import BuildTree
 from kdrender.tree.node import BLOCK, EXTENSION_BYTES, LEAF, NODE_BYTES
 
@@ -16,10 +17,36 @@ _BLOCK_COST, _TRIANGLE_COST = 8, 0.25
 
 
 @dataclass
+class BvhStats:
+    inner: int = 0
+    leaves: int = 0
+    extensions: int = 0
+    regions: int = 0
+    depth: int = 0  # no leaf lies deeper
+
+    @classmethod
+    def of(cls, bvh: BuildBvh, extensions: int) -> "BvhStats":
+        inner = int(np.count_nonzero(bvh.children))
+        return cls(inner, len(bvh.children) - inner, extensions, 1, int(bvh.depth[-1]))
+
+    def add(self, other: "BvhStats") -> None:
+        for name, value in vars(other).items():
+            setattr(self, name, max(self.depth, value) if name == "depth" else getattr(self, name) + value)
+
+    def add_top(self, top: "BvhStats") -> None:
+        """Its leaves are the regions' roots."""
+        self.inner, self.extensions, self.depth = (
+            self.inner + top.inner,
+            self.extensions + top.extensions,
+            self.depth + top.depth,
+        )
+
+
+@dataclass
 class TreeStats:
     inner: int = 0
     extensions: int = 0
-    cost: float = 0.0  # not yet divided by the root's area
+    cost: float = 0.0  # by area. Once a tree is whole, it is for a ray, and times the tree's triangles
     leaf_sizes: Counter[int] = field(default_factory=Counter)
     leaf_depths: Counter[int] = field(default_factory=Counter)
     bytes: Counter[str] = field(default_factory=Counter)
@@ -41,23 +68,21 @@ class TreeStats:
         for name, value in vars(other).items():
             setattr(self, name, getattr(self, name) + value)
 
-    def report(self, triangles: int, root_area: float) -> dict[str, Any]:
+    def report(self, triangles: int, bvhs: BvhStats) -> dict[str, Any]:
+        """The counts of nodes are of all hierarchies. The rest is about the k-d trees, which store `triangles`."""
         leaves, references = self.leaf_sizes.total(), sum(size * count for size, count in self.leaf_sizes.items())
-        mean_depth = sum(depth * count for depth, count in self.leaf_depths.items()) / leaves
+        mean_depth = sum(depth * count for depth, count in self.leaf_depths.items()) / max(leaves, 1)
+        inner, leaves, extensions = self.inner + bvhs.inner, leaves + bvhs.leaves, self.extensions + bvhs.extensions
+        own = {name: value for name, value in vars(bvhs).items() if name != "regions"}
         return {
-            "nodes": {
-                "inner": self.inner,
-                "leaves": leaves,
-                "empty_leaves": self.leaf_sizes[0],
-                "extensions": self.extensions,
-            },
-            "depth": {"max": max(self.leaf_depths), "mean": mean_depth},
+            "nodes": {"inner": inner, "leaves": leaves, "empty_leaves": self.leaf_sizes[0], "extensions": extensions},
+            "depth": {"max": max(self.leaf_depths, default=0), "mean": mean_depth},
             "leaf_sizes": {str(size): count for size, count in sorted(self.leaf_sizes.items())},
-            "references_per_triangle": references / triangles,
-            "sah_cost": self.cost / root_area if root_area else 0.0,
+            "references_per_triangle": references / max(triangles, 1),
+            "sah_cost": self.cost / max(triangles, 1),
             "region_bytes": dict(self.bytes),
-            "bytes_saved": (self.inner + leaves) * (_WIDE_NODE_BYTES - NODE_BYTES) - self.extensions * EXTENSION_BYTES,
-        }
+            "bytes_saved": (inner + leaves) * (_WIDE_NODE_BYTES - NODE_BYTES) - extensions * EXTENSION_BYTES,
+        } | ({"bvh": own} if bvhs.regions else {})
 
 
 def _counted(values: Any) -> Counter[int]:

@@ -8,9 +8,9 @@ from numpy.typing import NDArray
 
 from kdrender.builder.buckets import Bucket, BucketStore
 from kdrender.builder.measure import sampled
-from kdrender.builder.records import FACE, TriangleRows
+from kdrender.builder.records import TriangleRows
 from kdrender.progress import Advance
-from kdrender.shapes import triangle
+from kdrender.shapes.interface import Shape
 from kdrender.tree.building.route import Router
 from kdrender.tree.building.subtree import BuildTree, build_subtree
 from kdrender.tree.node import LEAF
@@ -30,8 +30,9 @@ class TopLeaf:
 
 
 class Top:
-    def __init__(self, store: BucketStore) -> None:
-        self._store = store
+    def __init__(self, store: BucketStore, shape: Shape, face: int) -> None:
+        """A row starts with a shape, which its face's number follows in column `face`."""
+        self._store, self._shape, self._face = store, shape, face
         self._nodes: list[tuple[int, int, int, float]] = []
         self.leaves: list[TopLeaf] = []
 
@@ -55,9 +56,9 @@ class Top:
 
         The sample is used up, so that no caller holds it through the recursion.
         """
-        plan = _plan(parent, np.concatenate(sample), count, copies)
+        plan = _plan(self._shape, parent, np.concatenate(sample), count, copies)
         sample.clear()
-        router = Router(triangle.SHAPE, plan, parent.cell)
+        router = Router(self._shape, plan, parent.cell)
         leaves = {node: TopLeaf(cell, int(plan.depth[node])) for node, cell in router.cells.items()}
         for rows in chunks:
             for node, taken in router.route(rows):
@@ -77,16 +78,16 @@ class Top:
         count = parent.bucket.count
         # The first sample chose by the same hash, so turn the faces' numbers to get a fresh one.
         parts = [
-            rows[sampled(rows.view("u4")[:, FACE] ^ parent.depth << 20, count), : FACE + 1]
+            rows[sampled(rows.view("u4")[:, self._face] ^ parent.depth << 20, count), : self._face + 1]
             for rows in self._store.chunks(parent.bucket)
         ]
         self.divide(parent, self._store.drain(parent.bucket), count, parts, lambda _: None, copies)
 
 
-def _plan(parent: TopLeaf, sample: TriangleRows, count: int, copies: float) -> BuildTree:
+def _plan(shape: Shape, parent: TopLeaf, sample: TriangleRows, count: int, copies: float) -> BuildTree:
     enough = max(len(sample) * REGION // count, _FEWEST_SAMPLES) if count > 2 * REGION else len(sample)
     plan = build_subtree(
-        triangle.SHAPE,
+        shape,
         sample,
         parent.cell,
         depth=parent.depth,

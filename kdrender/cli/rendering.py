@@ -16,7 +16,7 @@ from kdrender.checks import checked, checks_of
 from kdrender.cli.report import stats_report
 from kdrender.cli.report_file import ReportFile
 from kdrender.cli.terminal import say
-from kdrender.errors import KdrenderError, UsageError, printable
+from kdrender.errors import KdrenderError, UsageError, printable, warn
 from kdrender.files import check_spared, check_writable, identity, make_folders
 from kdrender.options import FileOptions
 from kdrender.session.request import Request
@@ -28,9 +28,10 @@ def render_inputs(sources: Iterable[Path], options: dict[str, Any]) -> None:
     request, inputs = Request.of(options), find_inputs(sources)
     output_paths, failures = OutputPaths.of(request, files), list[JobResult]()
     batch = Batch(inputs, request, output_paths, files)
+    optional, passed_over = {source.path for source in inputs if source.is_optional}, list[JobResult]()
     own, first = (
         [Path(name) for name in (files.report, options["checkpoint"]) if name],
-        output_paths.outputs(inputs[0], 1),
+        output_paths.outputs(batch.inputs[0], 1),
     )
     check_spared(own + first, [Path(options[name]) for name in ("cameras", "hdri") if options[name]])
     check_spared(own, [source.path for source in inputs])
@@ -52,16 +53,17 @@ def render_inputs(sources: Iterable[Path], options: dict[str, Any]) -> None:
                 report.write(result)
             _tell(result, alone=len(inputs) == 1)
             advance(1)
-            if result.error and not (files.keep_going and len(inputs) > 1):
+            if result.error and result.input in optional:
+                passed_over.append(result)
+                warn(str(result.error))
+            elif result.error and not (files.keep_going and len(inputs) > 1):
                 raise result.error
-            if result.error:
+            elif result.error:
                 failures.append(result)
     for result in failures:
         say(f"error: {result.error}")
-    if failures:
-        raise KdrenderError(
-            f"{len(failures)} of {len(inputs)} inputs failed; mend them, and rerun with --skip-existing"
-        )
+    if failed := failures or (passed_over if len(passed_over) == len(batch.inputs) else []):
+        raise KdrenderError(f"{len(failed)} of {len(inputs)} inputs failed; mend them, and rerun with --skip-existing")
 
 
 @contextmanager

@@ -12,7 +12,9 @@ _BINS = [(0, 0), *((size, size) for size in range(1, 9)), (9, 16), (17, 64), (65
 
 def report(path: Path, facts: dict[str, Any]) -> str:
     title = [f"{printable(str(path))}: format version {facts['format_version']}, {size_text(facts['bytes'])}"]
-    parts = [title, _model(facts), _sizes(facts), _tree(facts), _histogram(facts["leaf_sizes"])]
+    parts = [title, _model(facts), _sizes(facts), _tree(facts)]
+    if facts["leaf_sizes"]:
+        parts.append(_histogram(facts["leaf_sizes"]))
     if "dump" in facts:
         parts.append(["Nodes, breadth first", *map(_node, facts["dump"])])
     if "ray" in facts:
@@ -30,10 +32,13 @@ def _table(title: str, rows: dict[str, str]) -> list[str]:
 
 def _model(facts: dict[str, Any]) -> list[str]:
     low, high = (", ".join(f"{x:.9g}" for x in corner) for corner in facts["bounds"])
+    counts = {name: f"{facts[name]:,}" for name in ("triangles", "instances", "points", "lines") if facts[name]}
+    if facts["instances"]:
+        counts["triangles"] += f" placed, of which {facts['stored_triangles']:,} are stored"
     return _table(
         "Model",
         {
-            "triangles": f"{facts['triangles']:,}",
+            **counts,
             "bounds": f"({low}) to ({high})",
             "area": f"{facts['area']:.6g}",
             "up": facts["up"],
@@ -47,9 +52,10 @@ def _sizes(facts: dict[str, Any]) -> list[str]:
         sizes[name] = size
         sizes |= {f"  {part}": size for part, size in facts["region_bytes"].items()} if name == "region" else {}
     sizes["whole file"] = facts["bytes"]
+    stored = {"triangle": facts["stored_triangles"], "point": facts["points"], "line": facts["lines"]}
+    each, count = " or ".join(name for name, count in stored.items() if count), max(sum(stored.values()), 1)
     return _table(
-        "Sections",
-        {name: f"{size_text(size):>10} {size / facts['triangles']:8.1f} B a triangle" for name, size in sizes.items()},
+        "Sections", {name: f"{size_text(size):>10} {size / count:8.1f} B a {each}" for name, size in sizes.items()}
     )
 
 
@@ -60,11 +66,15 @@ def _tree(facts: dict[str, Any]) -> list[str]:
         "inner nodes": f"{nodes['inner']:,}",
         "leaves": f"{nodes['leaves']:,}, of which {nodes['empty_leaves']:,} are empty",
         "extensions": f"{nodes['extensions']:,}, with offsets of {facts['offset_bits']} bits",
-        "depth": f"{depth['max']} at most, {depth['mean']:.1f} on average",
-        "references": f"{facts['references_per_triangle']:.2f} a triangle",
-        "SAH cost": f"{facts['sah_cost']:.1f} steps a ray",
-        "saved": f"{size_text(facts['bytes_saved'])} against 16-byte nodes with 64-bit offsets",
     }
+    if facts["stored_triangles"]:
+        rows["depth"] = f"{depth['max']} at most, {depth['mean']:.1f} on average"
+        rows["references"] = f"{facts['references_per_triangle']:.2f} a triangle"
+        rows["SAH cost"] = f"{facts['sah_cost']:.1f} steps a ray"
+    if bvh := facts.get("bvh"):
+        counts = f"{bvh['inner']:,} inner nodes, {bvh['leaves']:,} leaves and {bvh['extensions']:,} extensions"
+        rows["in BVHs"] = f"{counts}, at most {bvh['depth']} deep"
+    rows["saved"] = f"{size_text(facts['bytes_saved'])} against 16-byte nodes with 64-bit offsets"
     return _table("Tree", rows)
 
 
@@ -83,16 +93,21 @@ def _histogram(sizes: dict[str, int]) -> list[str]:
 
 
 def _node(node: dict[str, Any]) -> str:
-    if node["kind"] == "inner":
-        text = f"inner  {node['axis']} = {node['split']:<14.9g} children at {node['target']}"
-    else:
-        text = (
-            f"leaf   {node['triangles']} triangles, indices at {node['target']}"
-            if node["triangles"]
-            else "leaf   empty"
-        )
     extension = f", through an extension at {node['extension']}" if "extension" in node else ""
-    return f"  {node['position']:>12}  depth {node['depth']:<3} {text}{extension}"
+    within = f" of prototype {node['prototype']}" if "prototype" in node and "hierarchy" not in node else ""
+    return f"  {node['position']:>12}  depth {node['depth']:<3} {node['kind']:<6} {_contents(node)}{within}{extension}"
+
+
+def _contents(node: dict[str, Any]) -> str:
+    hierarchy, target = node.get("hierarchy"), node["target"]
+    if node["kind"] == "inner":
+        what = f"{node['children']} boxes of {hierarchy}," if hierarchy else f"{node['axis']} = {node['split']:<14.9g}"
+        return f"{what} children at {target}"
+    if hierarchy == "instances":
+        return f"instance at {target}, of prototype {node['prototype']}, from face {node['first_face']}"
+    if hierarchy:
+        return f"{node[hierarchy]} {hierarchy} at {target}"
+    return f"{node['triangles']} triangles, indices at {target}" if node["triangles"] else "empty"
 
 
 def _ray(ray: dict[str, Any]) -> list[str]:
@@ -102,7 +117,7 @@ def _ray(ray: dict[str, Any]) -> list[str]:
 
 
 def _cells(cells: dict[str, Any]) -> str:
-    which = "every leaf that has triangles" if cells["all_leaves"] else f"the tree down to depth {cells['depth']}"
+    which = "every leaf that is not empty" if cells["all_leaves"] else f"the tree down to depth {cells['depth']}"
     return f"Wrote {cells['count']:,} cells to {printable(cells['file'])}: {which}."
 
 

@@ -16,6 +16,7 @@ from kdrender.image.write import write_exr, write_png
 
 AOV_FORMATS = ("exr", "npy", "png")
 _LEVELS = 65535
+MOST_IN_EXR = (1 << 32) - 1  # whole numbers lie below this, which stands for -1
 
 
 class Aov(NamedTuple):
@@ -47,6 +48,7 @@ AOVS = {
     "distance": Aov("distance", np.float32, (), np.inf),
     "mask": Aov("mask", np.bool_, (), 0, _bytes),
     "face": Aov("face", np.int64, (), -1, _hashed_colors),
+    "object": Aov("object", np.int64, (), -1, _hashed_colors),
     "steps": Aov("steps", np.int32, (), 0, partial(heat_map, caption="nodes visited"), is_cost=True),
     "tests": Aov("tests", np.int32, (), 0, partial(heat_map, caption="triangles tested"), is_cost=True),
 }

@@ -12,7 +12,7 @@ from kdrender.integrator.stats import Stats
 from kdrender.lanes import Table
 from kdrender.lanes.device import Device
 from kdrender.optics.lens import CameraData, camera_data
-from kdrender.scene.device import geometry_of, tree_of
+from kdrender.scene.device import geometry_of, hierarchies_of, surfaces_of
 from kdrender.scene.mapped import MappedScene
 from kdrender.scene.regions import WHITE
 from kdrender.tree.tracing.tracers import tracer_on
@@ -22,20 +22,22 @@ class RenderContext:
     def __init__(self, scene: MappedScene, config: RenderConfig, device: Device) -> None:
         self.scene, self.config, self.device = scene, config, device
         self.state = device.queue(PathState, "paths")
-        self.geometry = geometry_of(scene, device)
-        tree = tree_of(scene, device, fronts_first=True, within=config.within)
-        self.tracer = tracer_on(device, tree, scene.name, "rays")
+        self.geometry, self.surfaces = geometry_of(scene, device), surfaces_of(scene)
+        hierarchies = hierarchies_of(scene, device, fronts_first=True, within=config.within)
+        self.tracer = tracer_on(device, hierarchies, scene.name, "rays")
         self.queues = RayQueues(self.tracer.rays, self.tracer.hits)
         self.materials = tables.material_table(config)
         self.stats = Stats(device, config.options.stats)
 
         slots = {name for material in config.materials for name in material.maps}
         tinted = (scene.regions["colors"] != 0) | (scene.regions["color"] != WHITE)
-        vertex_colors = config.vertex_colors and bool(tinted.any())
+        vertex_colors = config.vertex_colors and bool(tinted.any() or hierarchies.round_shapes)
         textures = tables.texture_table(config)
-        self.texturing = Texturing(self.state, self.geometry, self.materials, textures, slots, vertex_colors)
+        self.texturing = Texturing(
+            self.state, self.geometry, self.surfaces, self.materials, textures, slots, vertex_colors
+        )
         has_alpha = any(material.alpha != "opaque" for material in config.materials)
-        self.alpha_test = AlphaTest(device, tree, scene.name, self.texturing) if has_alpha else None
+        self.alpha_test = AlphaTest(device, hierarchies, scene.name, self.texturing) if has_alpha else None
         self._camera: tuple[View, Table[CameraData]] | None = None
 
     def camera(self, view: View) -> Table[CameraData]:
@@ -54,7 +56,7 @@ class RenderContext:
     def interact(self, rays: int) -> int:
         """Turn the hits into interactions, with all their textures but normal maps. Returns how many there are."""
         hits = gather_hits(rays, self.state, self.queues)
-        compute_interaction(hits, self.state, self.geometry, self.materials)
+        compute_interaction(hits, self.state, self.geometry, self.surfaces, self.materials)
         self.texturing.apply_parameters(hits)
         return hits
 

@@ -42,7 +42,7 @@ class Receiver(NamedTuple):
 
 
 class SurfacePoint(NamedTuple):
-    triangle: Long
+    primitive: Long
     barycentrics: Vec2
     material: Int
 
@@ -94,7 +94,7 @@ class RayQueues(NamedTuple):
 
 @inline
 def missed(queues: RayQueues, at: int) -> Mask:
-    face: Int = load(queues.hits.face, at)
+    face: Long = load(queues.hits.face, at)
     return face == MISS
 
 

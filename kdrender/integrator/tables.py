@@ -16,7 +16,7 @@ from kdrender.integrator.stages.surface import RAY_OFFSET, MaterialData
 from kdrender.lanes import Table
 from kdrender.optics.bsdfs import BSDFS, bsdf_of
 from kdrender.optics.lights import LIGHTS
-from kdrender.optics.lights.area import Emission, EmitterRow
+from kdrender.optics.lights.area import Emission, EmitterGroup, EmitterRow
 from kdrender.optics.lights.interface import Lighting, LightKind, PreparedLights
 from kdrender.optics.texture import Texture
 from kdrender.scene.attributes import Geometry
@@ -77,4 +77,5 @@ def light_tables(scene: MappedScene, config: RenderConfig) -> dict[LightKind, Pr
 def emitter_tables(scene: MappedScene, config: RenderConfig, geometry: Geometry) -> Emitters | None:
     if not (scene.emitted and config.own_materials):
         return None
-    return Emitters(geometry, Table(EmitterRow, scene.emitters()), emission_table(scene, config))
+    rows, groups = scene.emitters()
+    return Emitters(geometry, Table(EmitterRow, rows), Table(EmitterGroup, groups), emission_table(scene, config))

@@ -13,7 +13,7 @@ from kdrender.errors import KdrenderError
 from kdrender.files import mapped
 
 MAGIC = b"\x89KDT\r\n\x1a\n"  # as in PNG: a transfer in text mode breaks it
-VERSION = 1
+VERSION = 2  # the newest. A file has the lowest that holds its scene
 ALIGNMENT = 64
 
 _HEADER = struct.Struct("<8sIIQQI24x")  # magic, version, sections, directory's offset, file's size, directory's CRC
@@ -56,10 +56,10 @@ class Writer:
         self.position = section.end
         return section.offset
 
-    def finish(self) -> None:
+    def finish(self, version: int = 1) -> None:
         directory = b"".join(_ENTRY.pack(name.encode(), *rest) for name, *rest in self._sections)
         size = self.position + self._file.write(directory)
-        header = _HEADER.pack(MAGIC, VERSION, len(self._sections), self.position, size, zlib.crc32(directory))
+        header = _HEADER.pack(MAGIC, version, len(self._sections), self.position, size, zlib.crc32(directory))
         self._file.seek(0)
         self._file.write(header + struct.pack("<I", zlib.crc32(header)))
         self._file.flush()

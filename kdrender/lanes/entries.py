@@ -40,6 +40,7 @@ class Static:
     """An argument that is known when an entry is compiled, so that kernels may call its functions.
 
     Its annotation lists the values, as `Annotated[Bsdf, BSDFS]` does, and each of them gets a kernel of its own.
+    Compiled code may also name one outright.
     """
 
     name: str

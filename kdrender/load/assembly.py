@@ -1,7 +1,7 @@
 """Several models placed as one."""
 
-from collections.abc import Iterator
 from dataclasses import replace
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -10,40 +10,72 @@ from numpy.typing import NDArray
 from kdrender.checks import Triple
 from kdrender.description.light import Light
 from kdrender.description.material import Material
+from kdrender.description.objects import Run
 from kdrender.description.scene import FileCamera, SceneDescription
-from kdrender.load.model import Mesh, Model
+from kdrender.load.model import Model, Part, Prototype
+from kdrender.shapes.primitive import KINDS
 
 
-class Part(NamedTuple):
+class Entry(NamedTuple):
+    """A `[[meshes]]` table."""
+
+    name: str
     model: Model
     transform: NDArray[np.float64]
+    instances: NDArray[np.float64] | None  # that each place the result of `transform`
     material: Material | None  # replaces the model's own, and its vertex colours
     shading: str | None
+    radii: dict[int, float]  # by kind
 
 
-def assemble(name: str, parts: list[Part], description: SceneDescription) -> Model:
-    """`description` gains the parts' materials, lights and cameras."""
-    first_material: dict[int, int] = {}
-    for part in parts:
-        if id(owner := part.material or part.model) not in first_material:
+def assemble(name: str, entries: list[Entry], description: SceneDescription) -> Model:
+    """`description` gains the entries' materials, lights and cameras. An entry, or an instance, is one object."""
+    whole, first_material = Model(name, [], [0] * len(KINDS), description), dict[int, int]()
+    restyled = cache(_restyled)
+    for entry in entries:
+        model, copies = entry.model, None if entry.instances is None else len(entry.instances)
+        if id(owner := entry.material or model) not in first_material:
             first_material[id(owner)] = len(description.materials)
-            description.materials += [part.material] if part.material else part.model.description.materials
-        description.file_lights += [placed_light(light, part.transform) for light in part.model.description.file_lights]
-        description.file_cameras += [
-            placed_camera(camera, part.transform) for camera in part.model.description.file_cameras
-        ]
+            description.materials += [entry.material] if entry.material else model.description.materials
+        if copies == 0:
+            continue
+        _add_lights_and_cameras(description, entry)
+        first, number = first_material[id(owner)], whole.objects.add(entry.name, copies)
+        for part in model.parts:
+            kind, own = part.prototype.kind, range(1) if entry.material else part.materials
+            with np.errstate(invalid="ignore", over="ignore"):
+                transforms = entry.transform @ part.transforms
+                transforms = transforms if entry.instances is None else entry.instances[:, None] @ transforms
+            first_faces = whole.counts[kind] + np.arange(copies or 1)[:, None] * model.counts[kind] + part.first_faces
+            prototype = restyled(part.prototype, bool(entry.material), entry.shading)
+            materials = range(first + own.start, first + own.stop)
+            whole.parts.append(
+                Part(prototype, transforms.reshape(-1, 4, 4), first_faces.ravel(), materials, entry.radii.get(kind))
+            )
+        for kind, each in enumerate(model.counts):
+            if each:
+                whole.objects.assign(kind, Run(whole.counts[kind], each, number))
+                whole.counts[kind] += each * (copies or 1)
+    return whole
 
-    def meshes() -> Iterator[Mesh]:
-        for model, transform, material, shading in parts:
-            first = first_material[id(material or model)]
-            for mesh in model.meshes():
-                if material:
-                    mesh = replace(mesh, materials=first, colors=None)
-                else:
-                    mesh = replace(mesh, materials=mesh.materials + first)
-                yield replace(mesh, shading=shading or mesh.shading).placed(transform)
 
-    return Model(name, meshes, sum(part.model.triangles for part in parts), description)
+def placements_of(entry: Entry) -> int:
+    return sum(len(part.transforms) for part in entry.model.parts) * (
+        1 if entry.instances is None else len(entry.instances)
+    )
+
+
+def _restyled(prototype: Prototype, one_material: bool, shading: str | None) -> Prototype:
+    changes = ({"materials": 0, "colors": None} if one_material else {}) | ({"shading": shading} if shading else {})
+    return prototype.changed(**changes) if changes else prototype
+
+
+def _add_lights_and_cameras(description: SceneDescription, entry: Entry) -> None:
+    """Every instance has its lights, and the first has its cameras."""
+    own, places = entry.model.description, [np.eye(4)] if entry.instances is None else entry.instances
+    for place in places if own.file_lights else ():
+        description.file_lights += [placed_light(light, place @ entry.transform) for light in own.file_lights]
+    description.file_cameras += [placed_camera(camera, places[0] @ entry.transform) for camera in own.file_cameras]
 
 
 def _moved(transform: NDArray[np.float64], vector: Triple, is_point: bool = False) -> Triple:

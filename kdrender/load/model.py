@@ -1,18 +1,25 @@
 """What every reader produces."""
 
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from kdrender.description.material import WHITE, Material
+from kdrender.description.objects import Objects
 from kdrender.description.scene import SceneDescription
 from kdrender.errors import KdrenderError
+from kdrender.shapes.primitive import KINDS, POINT, TRIANGLE
 
 CHUNK = 1 << 16  # triangles; fixed, so that sums over chunks never depend on the machine
-MOST_TRIANGLES = (1 << 31) - 1
+MOST_TRIANGLES = (1 << 31) - 1  # in one tree, and as many points or lines
+_BY_FACE = ("materials", "faces", "radius")
+_IDENTITY = np.eye(4)
+
+Convert = Callable[[NDArray[Any]], NDArray[Any]]
 
 
 class Channel(NamedTuple):
@@ -20,7 +27,7 @@ class Channel(NamedTuple):
 
     values: NDArray[Any]
     indices: NDArray[Any]
-    convert: Callable[[NDArray[Any]], NDArray[Any]] = np.asarray  # so that `values` may be records in a mapped file
+    convert: Convert = np.asarray  # so that `values` may be records in a mapped file
 
     def corners(self) -> NDArray[Any]:
         contiguous = self.values.flags.c_contiguous and self.values.flags.aligned  # or `take` would copy them all
@@ -29,7 +36,7 @@ class Channel(NamedTuple):
 
 @dataclass(frozen=True)
 class Mesh:
-    """Triangles in the file's order. Nothing is copied or moved until a chunk's corners are asked for."""
+    """Triangles, points or lines in the file's order. Nothing is copied or moved until its corners are asked for."""
 
     positions: Channel
     normals: Channel | None = None  # one that is zero or not finite counts as not given
@@ -39,7 +46,9 @@ class Mesh:
     materials: NDArray[np.int32] | int = 0
     transform: NDArray[np.float64] | None = None
     shading: str = "auto"
-    faces: NDArray[np.int32] | None = None  # their numbers, where those do not simply count on
+    faces: Any = None  # their numbers, where those do not simply count on
+    kind: int = TRIANGLE  # a point has one corner, and a line has two
+    radius: NDArray[np.float64] | float = 0.0  # of points and lines, which no transform changes
 
     def __len__(self) -> int:
         return len(self.positions.indices)
@@ -52,39 +61,135 @@ class Mesh:
                 for name, value in vars(self).items()
                 if isinstance(value, Channel)
             }
-            parts |= {name: value[rows] for name in ("materials", "faces") if np.ndim(value := getattr(self, name))}
+            parts |= {name: value[rows] for name, value in vars(self).items() if name in _BY_FACE and np.ndim(value)}
             yield replace(self, **parts)
 
-    def placed(self, transform: NDArray[np.float64]) -> "Mesh":
-        if np.array_equal(transform, np.eye(4)):
-            return self
-        return replace(self, transform=transform if self.transform is None else transform @ self.transform)
+    def corners(self) -> NDArray[np.float64]:
+        with np.errstate(invalid="ignore"):
+            corners = self.positions.corners().astype(float, copy=False)
+            return corners if self.transform is None else transformed(corners, self.transform) + self.transform[:3, 3]
+
+    @property
+    def is_mirrored(self) -> bool:
+        with np.errstate(invalid="ignore", over="ignore"):
+            return self.transform is not None and bool(np.linalg.det(self.transform[:3, :3]) < 0)
+
+
+def transformed(vectors: NDArray[Any], matrix: NDArray[np.float64]) -> NDArray[np.float64]:
+    """Spelled out: BLAS rounds by an element's place in the array, and a shared corner must land on one point."""
+    with np.errstate(invalid="ignore", over="ignore"):
+        return np.asarray(
+            vectors[..., :1] * matrix[:3, 0] + vectors[..., 1:2] * matrix[:3, 1] + vectors[..., 2:] * matrix[:3, 2]
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Prototype:
+    """Meshes of one kind that may be placed many times."""
+
+    meshes: Callable[[], Iterable[Mesh]]  # may be called again for another pass
+    count: int
+    kind: int = TRIANGLE
+
+    @classmethod
+    def of(cls, meshes: list[Mesh]) -> "Prototype":
+        return cls(lambda: meshes, sum(map(len, meshes)), meshes[0].kind)
+
+    def changed(self, **changes: Any) -> "Prototype":
+        return replace(self, meshes=lambda: (replace(mesh, **changes) for mesh in self.meshes()))
+
+    def chunks(self) -> Iterator[Mesh]:
+        """Each has its faces' numbers."""
+        first = 0
+        for chunk in (chunk for mesh in self.meshes() for chunk in mesh.chunks()):
+            yield chunk if chunk.faces is not None else replace(chunk, faces=np.arange(first, first + len(chunk)))
+            first += len(chunk)
+
+
+def prototypes_of(meshes: Iterable[Mesh]) -> list[Prototype]:
+    """One for each kind that they have."""
+    filled = [mesh for mesh in meshes if len(mesh)]
+    return [Prototype.of([m for m in filled if m.kind == kind]) for kind in sorted({mesh.kind for mesh in filled})]
+
+
+@dataclass(frozen=True)
+class Part:
+    """A prototype's placements."""
+
+    prototype: Prototype
+    transforms: NDArray[np.float64]  # (n, 4, 4)
+    first_faces: NDArray[np.int64]  # counted among the model's faces of its kind
+    materials: range  # of the model's. The prototype's own numbers count from its start
+    radius: float | None = None  # replaces that of its meshes
+
+    def only(self, chosen: NDArray[np.bool_]) -> "Part":
+        return (
+            self
+            if chosen.all()
+            else replace(self, transforms=self.transforms[chosen], first_faces=self.first_faces[chosen])
+        )
+
+    def placed(self, placement: int, first_face: int = 0) -> Iterator[Mesh]:
+        """Its chunks, with their faces counted from `first_face`."""
+        transform, shift = self.transforms[placement], int(self.first_faces[placement]) - first_face
+        for chunk in self.prototype.chunks():
+            yield replace(
+                chunk,
+                transform=None if np.array_equal(transform, _IDENTITY) else transform,
+                faces=chunk.faces + shift,
+                materials=chunk.materials + self.materials.start,
+                radius=self.radius or chunk.radius,
+            )
+
+
+def flattened(parts: list[Part], first_face: int = 0) -> Prototype:
+    """All their placements as one, in the order of their faces. They are of one kind."""
+    counts = [len(part.transforms) for part in parts]
+    owners, starts = np.repeat(np.arange(len(parts)), counts), np.cumsum([0, *counts])
+    order = np.argsort(np.concatenate([part.first_faces for part in parts]), kind="stable")
+
+    def meshes() -> Iterator[Mesh]:
+        for placement in order:
+            yield from parts[owners[placement]].placed(placement - starts[owners[placement]], first_face)
+
+    total = sum(part.prototype.count * count for part, count in zip(parts, counts, strict=True))
+    return Prototype(meshes, total, parts[0].prototype.kind)
 
 
 @dataclass
 class Model:
     name: str
-    meshes: Callable[[], Iterable[Mesh]]  # may be called again for another pass
-    triangles: int  # near enough for planning, where a file does not say
+    parts: list[Part]
+    counts: list[int]  # the face numbers that each kind takes
     description: SceneDescription
+    objects: Objects = field(default_factory=Objects)
 
     @classmethod
-    def of(cls, name: str, meshes: list[Mesh], description: SceneDescription) -> "Model":
-        return cls(name, lambda: meshes, sum(map(len, meshes)), description)
+    def of(cls, name: str, prototypes: list[Prototype], description: SceneDescription) -> "Model":
+        """Each is of another kind, and stays where it is."""
+        materials, counts = range(len(description.materials)), {p.kind: p.count for p in prototypes}
+        parts = [Part(p, _IDENTITY[None], np.zeros(1, np.int64), materials) for p in prototypes if p.count]
+        return cls(name, parts, [counts.get(kind, 0) for kind in range(len(KINDS))], description)
 
-    def shaded(self, shading: str) -> "Model":
-        return replace(self, meshes=lambda: (replace(mesh, shading=shading) for mesh in self.meshes()))
+    def parts_of(self, kind: int) -> list[Part]:
+        return [part for part in self.parts if part.prototype.kind == kind]
 
-    def chunks(self) -> Iterator[Mesh]:
-        for mesh in self.meshes():
-            yield from mesh.chunks()
+    def changed(self, **changes: Any) -> "Model":
+        """In every mesh."""
+        change = cache(lambda prototype: prototype.changed(**changes))
+        return replace(self, parts=[replace(part, prototype=change(part.prototype)) for part in self.parts])
 
 
-def check_count(name: str, triangles: int) -> None:
-    if triangles > MOST_TRIANGLES:
-        raise KdrenderError(
-            f"{name}: {triangles:,} triangles are past the limit of {MOST_TRIANGLES:,}; split the model"
-        )
+def check_count(name: str, count: int, kind: int = TRIANGLE, remedy: str = "split the model") -> None:
+    if count > MOST_TRIANGLES:
+        raise KdrenderError(f"{name}: {count:,} {KINDS[kind]} are past the limit of {MOST_TRIANGLES:,}; {remedy}")
+
+
+def polylines(indices: NDArray[Any], sizes: Any) -> NDArray[Any]:
+    """The segments of those that have so many corners each."""
+    joined = np.ones(len(indices), bool)
+    joined[np.cumsum(sizes, dtype=np.int64)[np.greater(sizes, 0)] - 1] = False
+    return np.stack([indices[:-1], indices[1:]], axis=1)[joined[:-1]]
 
 
 def flipped(uvs: NDArray[Any]) -> NDArray[Any]:
@@ -105,5 +210,17 @@ def white_level(levels: NDArray[Any]) -> int:
 
 
 def plain_material(colored: bool) -> Material:
-    """For triangles that name none."""
+    """For faces that name none."""
     return Material(color=WHITE) if colored else Material()
+
+
+def point_cloud(vertices: NDArray[Any], positions: Convert, colors: Convert | None, material: int = 0) -> Prototype:
+    """It is streamed. The functions take some rows of `vertices`."""
+
+    def meshes() -> Iterator[Mesh]:
+        for first in range(0, len(vertices), CHUNK):
+            indices = np.arange(first, min(first + CHUNK, len(vertices)))[:, None]
+            painted = Channel(vertices, indices, colors) if colors else None
+            yield Mesh(Channel(vertices, indices, positions), colors=painted, materials=material, kind=POINT)
+
+    return Prototype(meshes, len(vertices), POINT)

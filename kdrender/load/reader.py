@@ -1,7 +1,6 @@
 """Chooses a reader for a file, or for an object from Python. Each is imported when its format is met."""
 
 import os
-from functools import partial
 from importlib import import_module
 from pathlib import Path
 from typing import Any
@@ -12,11 +11,13 @@ from kdrender.load.assets import Assets
 from kdrender.load.formats import MESH_FORMATS, MESH_SUFFIXES
 from kdrender.load.formats.kdt import model_of
 from kdrender.load.model import Model
+from kdrender.load.radii import Radii, with_radii
 from kdrender.load.scene_file import SceneFile
 from kdrender.load.source import Source
 from kdrender.load.text import decoded
 from kdrender.load.textures import TextureStore
 from kdrender.memory import Budget
+from kdrender.options import BuildOptions
 from kdrender.scene.mapped import MappedScene
 
 # A file's structure can be wrong in more ways than a reader could name.
@@ -28,21 +29,29 @@ _IMPOSTORS = {
 }
 
 
-def load(given: Any, asset_root: str | None, budget: Budget, scratch: Path | None = None) -> Model:
+def load(given: Any, options: BuildOptions, budget: Budget, scratch: Path) -> Model:
+    radii = Radii(options.point_radius, options.line_radius)
     if isinstance(given, MappedScene):
-        return model_of(given)
+        return with_radii(model_of(given), radii, keep_own=True)
     if not isinstance(given, str | os.PathLike):
         from kdrender.load.formats.trimesh_objects import read_object
 
-        return read_object(given)
+        return with_radii(read_object(given, radii), radii)
     path, textures = Path(given), TextureStore(budget, scratch)
-    load_mesh = partial(_load_mesh, asset_root=asset_root, budget=budget, textures=textures)
-    model = SceneFile(path, budget, textures, load_mesh).read() if path.suffix.lower() == ".toml" else load_mesh(path)
+
+    def load_mesh(path: Path, radii: Radii) -> Model:
+        return _read(Source(path, Assets(path, options.asset_root, textures), budget, scratch, radii))
+
+    if path.suffix.lower() == ".toml":
+        model = SceneFile(path, budget, textures, radii, load_mesh).read()
+    else:
+        model = with_radii(load_mesh(path, radii), radii)
     textures.close()
     return model
 
 
-def _load_mesh(path: Path, asset_root: str | None, budget: Budget, textures: TextureStore) -> Model:
+def _read(source: Source) -> Model:
+    path = source.path
     with explaining(path, "read it", "check the path"):
         with open_regular(note_input(path)) as file:
             start = file.read(256)
@@ -58,7 +67,6 @@ def _load_mesh(path: Path, asset_root: str | None, budget: Budget, textures: Tex
         if needed := MESH_FORMATS[suffix].needs:
             require(needed, "formats", f"{path}: this format")
 
-        source = Source(path, Assets(path, asset_root, textures), budget)
         try:
             model: Model = import_module(f"kdrender.load.formats.{MESH_FORMATS[suffix].module}").read(source)
         except _MALFORMED as error:

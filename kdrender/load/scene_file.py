@@ -19,6 +19,7 @@ from kdrender.checks import (
     checked,
     checks_of,
     color,
+    length_or_auto,
     number,
     one_of,
     path_text,
@@ -31,9 +32,12 @@ from kdrender.description.scene import SceneDescription
 from kdrender.errors import KdrenderError, TooLittleMemory, UsageError, explaining, warn
 from kdrender.files import note_input
 from kdrender.image.read import read_hdri
-from kdrender.load.assembly import Part, assemble
+from kdrender.load.assembly import Entry, assemble, placements_of
 from kdrender.load.formats import MESH_FORMATS
+from kdrender.load.graph import PLACEMENT_BYTES, check_placements
 from kdrender.load.model import Model
+from kdrender.load.places import read_places
+from kdrender.load.radii import Radii, auto_radius, radii_for
 from kdrender.load.text import decoded, read_bytes
 from kdrender.load.textures import TextureStore
 from kdrender.memory import Budget
@@ -42,6 +46,7 @@ from kdrender.optics.lights import LIGHT_TYPES
 from kdrender.options import SHADINGS, check_camera, checks_in, storable
 
 Checks = Mapping[str, Check]
+_Wanted = tuple[Path, Radii]  # a file, and whether its points and its lines are asked for
 _GROWTH, _MESH_GROWTH = 60, 16  # bytes of memory for each byte of a scene file, and of a mesh that loads whole
 
 
@@ -95,6 +100,10 @@ MESH: Checks = {
     "scale": _scale,
     "rotate": triple,
     "translate": triple,
+    "instances": path_text,
+    "name": _name,
+    "point_radius": length_or_auto,
+    "line_radius": length_or_auto,
 }
 LIGHT: Checks = {
     "type": one_of(*LIGHT_TYPES),
@@ -107,8 +116,16 @@ LIGHT: Checks = {
 
 
 class SceneFile:
-    def __init__(self, file: Path, budget: Budget, textures: TextureStore, load_mesh: Callable[[Path], Model]) -> None:
+    def __init__(
+        self,
+        file: Path,
+        budget: Budget,
+        textures: TextureStore,
+        radii: Radii,
+        load_mesh: Callable[[Path, Radii], Model],
+    ) -> None:
         self._file, self._budget, self._textures, self._load_mesh = file, budget, textures, load_mesh
+        self._radii, self._auto_radii = radii, dict[tuple[_Wanted, int], float]()
 
     def _error(self, table: str, text: str) -> KdrenderError:
         return KdrenderError(f"{self._file}: {table}: {text}")
@@ -156,35 +173,55 @@ class SceneFile:
             description.environment = self._environment(top["environment"])
         if not top.get("meshes"):
             raise self._error("[[meshes]]", "there are none, so the scene has no triangles; add one with a file")
-        tables = {f"[[meshes]] number {n}": given for n, given in enumerate(top["meshes"], 1)}
-        entries = [self._entry(table, given, named) for table, given in tables.items()]
-        models = self._models(list(dict.fromkeys(file for file, *_ in entries)))
-        return assemble(str(self._file), [Part(models[file], *rest) for file, *rest in entries], description)
+        tables = [self._mesh_table(f"[[meshes]] number {n}", given, named) for n, given in enumerate(top["meshes"], 1)]
+        models = self._models(list(dict.fromkeys(values["wanted"] for values in tables)))
+        entries = [self._entry(values, models[values["wanted"]]) for values in tables]
+        check_placements(str(self._file), placements := sum(map(placements_of, entries)))
+        self._check_fits(placements * PLACEMENT_BYTES)
+        return assemble(str(self._file), entries, description)
 
-    def _models(self, files: list[Path]) -> dict[Path, Model]:
+    def _models(self, wanted: list[_Wanted]) -> dict[_Wanted, Model]:
         """A budget that is named for one mesh must also hold those that are still to be loaded."""
         models = {}
-        for place, file in enumerate(files):
+        for place, (file, radii) in enumerate(wanted):
             try:
-                models[file] = self._load_mesh(file)
+                models[file, radii] = self._load_mesh(file, radii)
             except TooLittleMemory as error:
-                if later := sum(map(_load_estimate, files[place + 1 :])):
+                if later := sum(_load_estimate(file) for file, _ in wanted[place + 1 :]):
                     raise self._budget.too_small(self._file, "its meshes", error.needed + later) from None
                 raise
         return models
 
-    def _entry(self, table: str, given: Any, named: dict[str, Material]) -> tuple[Any, ...]:
+    def _check_fits(self, size: float) -> None:
+        self._budget.reserve(self._file, "its instances", size, "")
+
+    def _mesh_table(self, table: str, given: Any, named: dict[str, Material]) -> dict[str, Any]:
         values = self._checked(table, given, MESH, ["file"])
-        name = values.get("material")
-        if name is not None and name not in named:
+        if (name := values.get("material")) is not None and name not in named:
             nearest = difflib.get_close_matches(name, named, n=1, cutoff=0)
             remedy = f"the nearest is {nearest[0]}" if nearest else f"add [materials.{name}]"
             raise self._error(table, f"material {name} is not defined; {remedy}")
+        values |= {key: self._beside(table, key, values[key]) for key in ("file", "instances") if key in values}
+        radii = Radii(self._radii.points or values.get("point_radius"), self._radii.lines or values.get("line_radius"))
+        wanted = values["file"], Radii(*(radius and "auto" for radius in radii))
+        return values | {"material": named.get(name), "radii": radii, "wanted": wanted}  # type: ignore[arg-type]
+
+    def _entry(self, values: dict[str, Any], model: Model) -> Entry:
         transform = np.diag([*values.get("scale", (1, 1, 1)), 1.0])
         for axis, degrees in enumerate(values.get("rotate", ())):
             transform[:3] = _rotation(axis, degrees) @ transform[:3]
         transform[:3, 3] = values.get("translate", 0)
-        return self._beside(table, "file", values["file"]), transform, named.get(name or ""), values.get("shading")
+        instances = read_places(values["instances"], self._check_fits) if "instances" in values else None
+        linear = transform[None, :3, :3] if instances is None else instances[:1000, :3, :3] @ transform[:3, :3]
+        scale = float(np.sqrt((linear**2).sum() / max(3 * len(linear), 1))) or 1.0
+        radii = radii_for(model, values["radii"], lambda kind: scale * self._auto_radius(values["wanted"], model, kind))
+        name = values.get("name", values["file"].stem)
+        return Entry(name, model, transform, instances, values["material"], values.get("shading"), radii)
+
+    def _auto_radius(self, wanted: _Wanted, model: Model, kind: int) -> float:
+        if (wanted, kind) not in self._auto_radii:
+            self._auto_radii[wanted, kind] = auto_radius(model, kind)
+        return self._auto_radii[wanted, kind]
 
     def _material(self, table: str, given: Any) -> Material:
         values = self._checked(table, given, MATERIAL)

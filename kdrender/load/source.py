@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from kdrender.errors import KdrenderError, size_text, warn
 from kdrender.files import mapped
 from kdrender.load.assets import Assets
+from kdrender.load.radii import Radii
 from kdrender.load.text import read_bytes
 from kdrender.memory import Budget
 
@@ -19,8 +20,8 @@ _ELEMENT_BYTES, _ATTRIBUTE_BYTES = 280, 250  # in libxml2, each with a text
 
 
 class Source:
-    def __init__(self, path: Path, assets: Assets, budget: Budget) -> None:
-        self.path, self.assets, self._budget = path, assets, budget
+    def __init__(self, path: Path, assets: Assets, budget: Budget, scratch: Path, radii: Radii) -> None:
+        self.path, self.assets, self._budget, self.scratch, self._radii = path, assets, budget, scratch, radii
         self._warned: set[str] = set()
 
     def error(self, cause: str, remedy: str = "export it again") -> KdrenderError:
@@ -29,9 +30,9 @@ class Source:
     def truncated(self, detail: str) -> KdrenderError:
         return self.error(f"the file is truncated ({detail})", "copy or export it again")
 
-    def point_cloud(self) -> KdrenderError:
-        remedy = "reconstruct a surface first, in MeshLab for example"
-        return self.error("it is a point cloud, with no triangles", remedy)
+    def drawn(self, present: Iterable[int], has_triangles: bool) -> list[int]:
+        """Which of its kinds of points and lines are to be read."""
+        return self._radii.drawn(self.path, present, has_triangles)
 
     def warn_once(self, loss: str) -> None:
         if loss not in self._warned:

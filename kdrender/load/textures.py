@@ -21,8 +21,8 @@ _UNCOMPRESSED = 3  # what an image may take to decode, over its file's size, if 
 
 
 class TextureStore:
-    def __init__(self, budget: Budget, scratch: Path | None) -> None:
-        self._budget, self._scratch, self._held = budget, scratch or Path(tempfile.gettempdir()), 0
+    def __init__(self, budget: Budget, scratch: Path) -> None:
+        self._budget, self._scratch, self._held = budget, scratch, 0
         self._segment: tuple[BinaryIO, mmap.mmap] | None = None
         self._shortfall: TooLittleMemory | None = None
 

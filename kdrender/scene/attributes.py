@@ -2,9 +2,8 @@
 
 from typing import NamedTuple
 
-from kdrender.lanes import Int, Long, Mask, Table, Vec2, Vec3, any_lane, inline, select
+from kdrender.lanes import Int, Long, Mask, Table, Vec2, any_lane, inline, select
 from kdrender.lanes.memory import Memory, fetch
-from kdrender.scene.octahedron import decode
 from kdrender.scene.regions import FLAT, RegionRow
 from kdrender.shapes.triangle import triangles_in
 
@@ -12,11 +11,14 @@ from kdrender.shapes.triangle import triangles_in
 class Geometry(NamedTuple):
     file: Memory
     regions: Table[RegionRow]
+    instances: int  # the position of the first, or 0
 
 
 class Place(NamedTuple):
     region: RegionRow
     number: Int  # of the triangle within it
+    first_material: Int  # of its instance
+    mirrored: Mask  # by its instance, which swaps its last two corners
 
 
 class CornerWords(NamedTuple):
@@ -36,7 +38,7 @@ def locate(geometry: Geometry, triangle: Long) -> Place:
     """A binary search, unless there is one region."""
     regions = geometry.regions
     region = regions[0] if len(regions) == 1 else regions[_search(regions, triangle)]
-    return Place(region, triangles_in(Int(triangle - region.start)))
+    return Place(region, triangles_in(Int(triangle - region.start)), Int(0), Mask(False))
 
 
 @inline
@@ -49,38 +51,37 @@ def _search(regions: Table[RegionRow], triangle: Long) -> Int:
 
 
 @inline
-def position_of(place: Place, array: Int, words: int) -> Long:
+def _position_of(place: Place, array: Int, words: int) -> Long:
     return place.region.start + Long(array + place.number * (4 * words))
 
 
 @inline
 def material_at(geometry: Geometry, place: Place) -> Int:
-    region = place.region
-    if not any_lane(region.materials != 0):
-        return region.material
-    return select(
-        region.materials != 0, fetch(Int, geometry.file, position_of(place, region.materials, 1)), region.material
-    )
+    material, array = place.region.material, place.region.materials
+    if any_lane(array != 0):
+        material = select(array != 0, fetch(Int, geometry.file, _position_of(place, array, 1)), material)
+    return material + place.first_material
+
+
+@inline
+def _corner_words(geometry: Geometry, place: Place, array: Int, otherwise: Int) -> CornerWords:
+    stored = fetch(CornerWords, geometry.file, _position_of(place, array, 3))
+    a, b, c = select(array != 0, stored, CornerWords(otherwise, otherwise, otherwise))
+    return select(place.mirrored, CornerWords(a, c, b), CornerWords(a, b, c))
 
 
 @inline
 def normal_codes(geometry: Geometry, place: Place) -> CornerWords:
-    codes = fetch(CornerWords, geometry.file, position_of(place, place.region.normals, 3))
-    return select(place.region.normals != 0, codes, FLAT)
-
-
-@inline
-def corner_normal(code: Int, face_normal: Vec3) -> Vec3:
-    return select(code == FLAT, face_normal, decode(code))
+    return _corner_words(geometry, place, place.region.normals, Int(FLAT))
 
 
 @inline
 def corner_uvs(geometry: Geometry, place: Place, second_set: Mask) -> CornerUvs:
     array = select(second_set, place.region.second_uvs, place.region.uvs)
-    return select(array != 0, fetch(CornerUvs, geometry.file, position_of(place, array, 6)), 0)
+    a, b, c = select(array != 0, fetch(CornerUvs, geometry.file, _position_of(place, array, 6)), 0)
+    return select(place.mirrored, CornerUvs(a, c, b), CornerUvs(a, b, c))
 
 
 @inline
 def corner_colors(geometry: Geometry, place: Place) -> CornerWords:
-    colors = fetch(CornerWords, geometry.file, position_of(place, place.region.colors, 3))
-    return select(place.region.colors != 0, colors, place.region.color)  # type: ignore[return-value]
+    return _corner_words(geometry, place, place.region.colors, place.region.color)

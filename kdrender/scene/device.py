@@ -13,7 +13,12 @@ from kdrender.lanes.memory import Memory
 from kdrender.scene.attributes import Geometry
 from kdrender.scene.mapped import MappedScene
 from kdrender.scene.regions import RegionRow
+from kdrender.scene.surfaces import GENERAL, PLAIN, Surfaces
+from kdrender.shapes.capsule import ROUND_SHAPES
+from kdrender.tree.bvh import Bvh
 from kdrender.tree.node import NODE_BYTES, Tree
+from kdrender.tree.tracing.bvh_tracer import Hierarchies
+from kdrender.tree.tracing.spaces import Prototype
 
 _PIECE = 1 << 28  # bytes that go up before Python can see a Ctrl-C
 
@@ -50,8 +55,24 @@ def tree_of(scene: MappedScene, device: Device = CPU, fronts_first: bool = False
     low, high = (tuple(corner) for corner in cell.tolist())
     file, integrity = file_of(scene, device), scene.integrity
     visits = integrity.visits.ctypes.data if device is CPU and integrity.watching else 0
-    return Tree(file, scene.root, low, high, fronts_first, visits, integrity.block_bits)
+    return Tree(file, scene.root, low, high, fronts_first, visits, integrity.block_bits, scene.first_instance)
+
+
+def hierarchies_of(
+    scene: MappedScene, device: Device = CPU, fronts_first: bool = False, within: Any = None
+) -> Hierarchies:
+    bvhs = {name: Bvh(stored.root, stored.first_face) for name, stored in scene.bvhs.items()}
+    with np.errstate(over="ignore"):
+        prototypes = Table.of(
+            Prototype, ({"root": p.root, "low": p.cell[0], "high": p.cell[1]} for p in scene.prototypes)
+        )
+    round_shapes = {shape: bvhs[shape.name] for shape in ROUND_SHAPES if shape.name in bvhs}
+    return Hierarchies(tree_of(scene, device, fronts_first, within), bvhs.get("instances"), prototypes, round_shapes)
+
+
+def surfaces_of(scene: MappedScene) -> Surfaces:
+    return GENERAL if scene.bvhs else PLAIN
 
 
 def geometry_of(scene: MappedScene, device: Device = CPU) -> Geometry:
-    return Geometry(file_of(scene, device), Table(RegionRow, scene.regions))
+    return Geometry(file_of(scene, device), Table(RegionRow, scene.regions), scene.first_instance)

@@ -21,15 +21,20 @@ from kdrender.shapes.triangle import TRIANGLE_BYTES
 
 CHECKED_WHOLE = 64 << 20  # bytes of a file that is checked when it is opened
 PIECE = 1 << 16  # bytes of a region that have a checksum of their own
+_PAST_A_MARK = 384  # bytes that may be read: a leaf of lines, or a block of a BVH with its extensions
 _BULK = ("region", "texels", "hdri", "emitters", "checksums")
 Positions = NDArray[np.int64]
 
 
 def piece_checksums(parts: Iterable[NDArray[Any]]) -> list[int]:
     """Of a region that is made of these, with its padding."""
-    data = b"".join(part.tobytes() for part in parts)
-    padded = memoryview(data + bytes(-len(data) % ALIGNMENT))
-    return [zlib.crc32(padded[start : start + PIECE]) for start in range(0, len(padded), PIECE)]
+    data = [np.ascontiguousarray(part).reshape(-1).view(np.uint8) for part in parts]
+    checksums, size = list[int](), 0
+    for part in (*data, np.zeros(-sum(map(len, data)) % ALIGNMENT, np.uint8)):
+        while len(piece := part[: PIECE - size % PIECE]):
+            checksums.append(zlib.crc32(piece.data, checksums.pop() if size % PIECE else 0))
+            part, size = part[len(piece) :], size + len(piece)
+    return checksums
 
 
 class _Progress:
@@ -126,8 +131,11 @@ class Integrity:
             checked.add(span)
 
     def _check_blocks(self, starts: Positions) -> None:
-        ends = starts + (1 << self.block_bits) + TRIANGLE_BYTES  # the most that is read past a mark
+        ends = starts + (1 << self.block_bits) + _PAST_A_MARK
         self._check(starts, ends)
+        if self._container.version > 1:  # instances and points choose materials too, so any texture may be wanted
+            texels = np.array([s.offset for s in self._container.sections if s.name == "texels"], np.int64)
+            self._check(texels, texels + 1)
         regions = self._container.section("regions", REGION_ROW)
         lows = np.searchsorted(
             regions["start"] + regions["triangles"].astype(np.int64) * TRIANGLE_BYTES, starts, "right"

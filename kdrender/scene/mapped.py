@@ -3,6 +3,7 @@
 import json
 import mmap
 import weakref
+from functools import cached_property
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -10,16 +11,21 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kdrender.description.material import Bitmap
+from kdrender.description.objects import Objects, objects_of
 from kdrender.description.scene import SceneDescription
-from kdrender.errors import UsageError, explaining
+from kdrender.errors import KdrenderError, UsageError, explaining
 from kdrender.files import open_regular
 from kdrender.kdt.container import Container, damaged
 from kdrender.options import stored_options
 from kdrender.progress import phase
+from kdrender.scene.contents import FEATURES, INSTANCE_ROW, MOST_INSTANCES, StoredBvh, StoredPrototype, round_row
 from kdrender.scene.integrity import CHECKED_WHOLE, Integrity
-from kdrender.scene.regions import EMITTER_ROW, REGION_ROW
-from kdrender.shapes.triangle import TRIANGLE_BYTES
+from kdrender.scene.regions import EMITTER_ROW, GROUP_ROW, REGION_ROW
+from kdrender.shapes.capsule import RoundShape
+from kdrender.shapes.instance import INSTANCE_BYTES
+from kdrender.shapes.primitive import instance_of, position_of
 
+_UNREADABLE = (ValueError, LookupError, TypeError, AttributeError, OverflowError, RecursionError)
 _BYTES_A_RAY = 2048  # with a ray for each, hardly a page is missed
 
 
@@ -33,20 +39,14 @@ class MappedScene:
         self.container = container = Container(file, name)
         container.verify([section for section in container.sections if section.name in ("facts", "look")])
         try:
-            facts = json.loads(container.section("facts").tobytes())
-            self.origin: NDArray[np.float64] = np.array(facts["origin"], float).reshape(3)
-            self.cell: NDArray[np.float64] = np.array(facts["cell"], float).reshape(2, 3)
-            self.scale, self.root = float(facts["scale"]), int(facts["root"])
-            self.report: dict[str, Any] = dict(facts["report"])
-            self.bounds: NDArray[np.float64] = np.array(self.report["bounds"], float).reshape(2, 3)
-            self.emitted, self.digest = float(facts.get("emitted", 0)), int(facts["digest"])
+            self._read_facts(json.loads(container.section("facts").tobytes()))
             self.description = SceneDescription.from_json(container.section("look").tobytes())
             stored_options(self.description)
         except UsageError as error:
             raise damaged(name, f"its stored {error}") from None
-        except (ValueError, KeyError, TypeError, AttributeError, OverflowError, RecursionError) as error:
+        except _UNREADABLE as error:
             raise damaged(name, "its description cannot be read") from error
-        if not 0 < self.root <= container.size - 64 or not self.scale > 0:
+        if not (0 < self.root <= container.size - 64 or (self.bvhs and not self.root)) or not self.scale > 0:
             raise damaged(name, "its root lies outside it")
         self.regions = container.section("regions", REGION_ROW)
         for use in (use for material in self.description.materials for use in material.maps.values()):
@@ -54,6 +54,30 @@ class MappedScene:
         if self.description.environment and self.description.environment.hdri:
             self._check_place(self.description.environment.hdri, 12)
         self.integrity = Integrity(file, container, self.description)
+
+    def _read_facts(self, facts: dict[str, Any]) -> None:
+        required, size = facts["requires"] if self.container.version > 1 else [], self.container.size
+        for unknown in (str(name) for name in required if name not in FEATURES):
+            cause = f'it requires the feature "{unknown[:60]}", which this kdrender does not know'
+            raise KdrenderError(f"{self.name}: {cause}; upgrade kdrender")
+        self.origin: NDArray[np.float64] = np.array(facts["origin"], float).reshape(3)
+        self.cell: NDArray[np.float64] = np.array(facts["cell"], float).reshape(2, 3)
+        self.scale, self.root = float(facts["scale"]), int(facts.get("root", 0))
+        self.emitted, self.digest = float(facts.get("emitted", 0)), int(facts["digest"])
+        self.bvhs = {name: StoredBvh.of(facts[name], size) for name in required}
+        self.prototypes = (
+            [StoredPrototype.of(entry, size) for entry in facts["prototypes"]] if self.has_instances else []
+        )
+
+        triangles = int(facts["report"]["triangles"])
+        plain = {"triangles": triangles, "stored_triangles": triangles, "instances": 0, "points": 0, "lines": 0}
+        self.report: dict[str, Any] = plain | facts["report"]
+        self.bounds: NDArray[np.float64] = np.array(self.report["bounds"], float).reshape(2, 3)
+        self.faces = int(facts["faces"]) if required else triangles  # their numbers lie below this, in version 2
+
+    @property
+    def has_instances(self) -> bool:
+        return "instances" in self.bvhs
 
     def _check_place(self, bitmap: Bitmap, pixel_bytes: int) -> None:
         room = self.container.size - bitmap.offset
@@ -88,23 +112,66 @@ class MappedScene:
         self.integrity.check_at([bitmap.offset])
         return np.ndarray((bitmap.height, bitmap.width, channels), kind, self.container.mapping, bitmap.offset)
 
-    def emitters(self) -> NDArray[Any]:
-        """Lights are sampled whether or not a ray has visited them, so they are checked at once."""
+    def emitters(self) -> tuple[NDArray[Any], NDArray[Any]]:
+        """With their groups. Lights are sampled whether or not a ray has visited them, so they are checked at once."""
         self.integrity.check_at([section.offset for section in self.container.sections if section.name == "emitters"])
-        rows = self.container.section("emitters", EMITTER_ROW)
-        self.integrity.check_at(rows["triangle"])
-        return rows
+        rows, groups = (
+            self.container.section("emitters", EMITTER_ROW),
+            self.container.section("emitter_groups", GROUP_ROW),
+        )
+        self.integrity.check_at(position_of(rows["primitive"]))
+        if self.has_instances:
+            self.integrity.check_at(self.first_instance + INSTANCE_BYTES * groups["instance"].astype(np.int64))
+        return rows, groups
+
+    def records(self, position: int, count: int, dtype: Any) -> NDArray[Any]:
+        """A view into the mapping."""
+        if not 0 <= position <= position + count * np.dtype(dtype).itemsize <= self.container.size:
+            raise damaged(self.name, "a region lies outside it")
+        return np.frombuffer(self.container.mapping, dtype, count, position)
+
+    @property
+    def first_instance(self) -> int:
+        """Its position, or 0."""
+        return self.bvhs["instances"].records[0][0] if self.has_instances else 0
+
+    def instances(self) -> NDArray[Any]:
+        return self.records(*self.bvhs["instances"].records[0], INSTANCE_ROW)
+
+    def round_records(self, shape: RoundShape) -> list[NDArray[Any]]:
+        """Those of each region of points, or of lines."""
+        stored = self.bvhs[shape.name].records if shape.name in self.bvhs else []
+        return [self.records(start, count, round_row(shape)) for start, count in stored]
 
     def triangles(self, position: int, count: int) -> tuple[NDArray[np.float32], NDArray[np.int32]]:
         """Their corners, and their face numbers."""
-        if not 0 <= position < position + count * TRIANGLE_BYTES <= self.container.size:
-            raise damaged(self.name, "a region lies outside it")
-        rows = np.ndarray(count, [("axes", "<f4", (3, 3)), ("face", "<i4")], self.container.mapping, position)
+        rows = self.records(position, count, [("axes", "<f4", (3, 3)), ("face", "<i4")])
         return rows["axes"].swapaxes(1, 2), rows["face"]
 
-    def is_mirrored(self, faces: NDArray[np.int64]) -> NDArray[np.bool_]:
-        """Such a face is stored with its last two corners swapped, so that its front stays outside."""
-        return np.asarray(np.searchsorted(self.container.section("mirrored", "<i4"), faces, "right") % 2 == 1)
+    def is_mirrored(self, faces: NDArray[np.int64], primitives: NDArray[np.int64]) -> NDArray[np.bool_]:
+        """Such a triangle has its last two corners swapped, so that its front stays outside."""
+        turns = self.container.section("mirrored", "<i8" if self.bvhs else "<i4")
+        mirrored = np.searchsorted(turns, faces, "right") % 2 == 1
+        if self.has_instances:
+            mirrored ^= (
+                self.instances()["mirrored"][np.clip(instance_of(primitives), 0, len(self.instances()) - 1)] != 0
+            )
+        return np.asarray(mirrored)
+
+    @cached_property
+    def objects(self) -> Objects:
+        stored = self.container.section("objects").tobytes()
+        try:
+            return Objects.from_json(stored, max(MOST_INSTANCES, len(stored)) * 2) if stored else Objects()
+        except _UNREADABLE as error:
+            raise damaged(self.name, "its objects cannot be read") from error
+
+    @cached_property
+    def _runs(self) -> NDArray[np.int64]:
+        return np.array(self.objects.runs.get(0, [(0, 1 << 62, 0)]), np.int64)
+
+    def objects_of(self, faces: NDArray[np.int64]) -> NDArray[np.int64]:
+        return objects_of(faces, self._runs)
 
     def to_local(self, points: Any) -> NDArray[np.float64]:
         return np.asarray((np.asarray(points, float) - self.origin) * self.scale)

@@ -9,15 +9,21 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kdrender.checks import triple
-from kdrender.lanes import BATCH, LANES, Double, Queue, allocate
+from kdrender.lanes import BATCH, LANES, Double, Float, Long, Queue, Vec2, allocate, entry, select
 from kdrender.lanes.cuda.gpu import Gpu
-from kdrender.lanes.device import Device
-from kdrender.scene.device import tree_of
+from kdrender.lanes.device import CPU, Device
+from kdrender.lanes.layout import FloatRows
+from kdrender.lanes.memory import address_of, peek, poke
+from kdrender.scene.attributes import Geometry
+from kdrender.scene.device import geometry_of, hierarchies_of, surfaces_of, tree_of
 from kdrender.scene.mapped import MappedScene
+from kdrender.scene.surfaces import AnySurfaces
 from kdrender.shapes.ray import MISS
-from kdrender.tree.tracing.arrays import HitArrays, Points, RayArrays, normals_of, trace_arrays, walk_arrays
+from kdrender.tree.tracing.arrays import HitArrays, Points, RayArrays, read_rays, trace_arrays, walk_arrays, write_hits
+from kdrender.tree.tracing.round_leaves import Batch
 from kdrender.tree.tracing.single import COUNTERS, read_counters
 from kdrender.tree.tracing.tracer import Tracer
+from kdrender.tree.tracing.tracers import tracer_on
 
 _CALL = 16 * BATCH  # rays, after which Python can see a Ctrl-C
 
@@ -34,11 +40,26 @@ class Rays(NamedTuple):
         return Rays(self.origins[rows], self.directions[rows], t_min, t_max)
 
 
+class _BvhQueries:
+    """On either device, for a scene whose tracer takes several kernels."""
+
+    def __init__(self, scene: MappedScene, device: Device) -> None:
+        self.tracer = tracer_on(device, hierarchies_of(scene, device), scene.name, "queries")
+        self._stretch = device.queue(Queue[Double], "stretches")
+
+    def trace(self, given: RayArrays, first: int, count: int, any_hit: bool, found: HitArrays) -> None:
+        tracer = self.tracer
+        read_rays(Batch(tracer.rays, tracer.after, tracer.hits), count, given, first, self._stretch)
+        tracer.trace(count, any_hit)
+        write_hits(count, tracer.hits, self._stretch, found, first)
+
+
 class Queries:
     """One serves one thread, for as long as its scene lives."""
 
     def __init__(self, scene: MappedScene) -> None:
         self._scale, self._centre = scene.scale, triple(scene.origin)
+        self._bvhs = _BvhQueries(scene, CPU) if scene.bvhs else None
         self._tracer, self._stretch = Tracer(tree_of(scene), scene.name), allocate(Queue[Double])
 
     def intersect(self, rays: Rays, any_hit: bool = False) -> HitArrays:
@@ -46,10 +67,13 @@ class Queries:
         limits = _padded(rays.t_min), _padded(rays.t_max)
         given = RayArrays(_points(rays.origins), _points(rays.directions), *limits, self._centre, self._scale)
         found = _room_for(total + -total % LANES)
-        for first in range(0, total, _CALL):
-            tracer.check(
-                trace_arrays(tracer.traversal, given, first, min(first + _CALL, total), any_hit, self._stretch, found)
-            )
+        if self._bvhs:
+            for first in range(0, total, BATCH):
+                self._bvhs.trace(given, first, min(BATCH, total - first), any_hit, found)
+        else:
+            for first in range(0, total, _CALL):
+                end = min(first + _CALL, total)
+                tracer.check(trace_arrays(tracer.traversal, given, first, end, any_hit, self._stretch, found))
         return HitArrays._make(column[:total] for column in found)
 
     def occluded(self, rays: Rays) -> NDArray[np.bool_]:
@@ -63,6 +87,7 @@ class GpuQueries:
     def __init__(self, scene: MappedScene, gpu: Gpu) -> None:
         self._gpu, self._name, self._scale, self._centre = gpu, scene.name, scene.scale, triple(scene.origin)
         self._tree, self._counters = tree_of(scene, gpu), gpu.upload(np.zeros(len(COUNTERS), np.int64))
+        self._bvhs = _BvhQueries(scene, gpu) if scene.bvhs else None
 
     def intersect(self, rays: Rays) -> HitArrays:
         found: Any = _room_for(len(rays.origins))
@@ -92,8 +117,12 @@ class GpuQueries:
             buffer.write(values)
         points = Points(buffers[0], origins.wide), Points(buffers[1], directions.wide)
         given, found = RayArrays(*points, buffers[2], buffers[3], self._centre, self._scale), HitArrays(*buffers[4:])
-        walk_arrays(self._counters, count, self._tree, given, any_hit, found)
-        read_counters(self._counters, self._name)
+        if self._bvhs:
+            self._bvhs.trace(given, 0, count, any_hit, found)
+            self._bvhs.tracer.finish()
+        else:
+            walk_arrays(self._counters, count, self._tree, given, any_hit, found)
+            read_counters(self._counters, self._name)
         return found
 
 
@@ -113,16 +142,29 @@ def borrowed(scene: MappedScene, device: Device) -> Iterator[Queries | GpuQuerie
         spare.append(queries)
 
 
-def normals(scene: MappedScene, triangles: NDArray[np.int64]) -> NDArray[np.float32]:
-    out = np.empty((3, len(triangles) + LANES), np.float32)
-    normals_of(tree_of(scene).file, np.pad(triangles, (0, LANES)), len(triangles), out)
-    return out[:, : len(triangles)].T.copy()
+@entry
+def _find_normals(found: HitArrays, count: int, geometry: Geometry, surfaces: AnySurfaces, out: FloatRows) -> None:
+    for at in range(0, count, LANES):
+        primitive = peek(Long, address_of(found.primitive) + 8 * at)
+        coordinates = Vec2(peek(Float, address_of(found.u) + 4 * at), peek(Float, address_of(found.v) + 4 * at))
+        x, y, z = select(primitive != 0, surfaces.patch(geometry, primitive, coordinates).normal, 0)
+        poke(address_of(out[0]) + 4 * at, x)
+        poke(address_of(out[1]) + 4 * at, y)
+        poke(address_of(out[2]) + 4 * at, z)
+
+
+def normals(scene: MappedScene, found: HitArrays) -> NDArray[np.float32]:
+    count = len(found.face)
+    padded = HitArrays._make(np.pad(column, (0, LANES)) for column in found)
+    out = np.empty((3, count + LANES), np.float32)
+    _find_normals(padded, count, geometry_of(scene), surfaces_of(scene), out)
+    return out[:, :count].T.copy()
 
 
 def _room_for(rays: int) -> HitArrays:
     """The columns that users never see share a block. Once glibc has freed one so large, it keeps memory for reuse."""
-    triangle, second, third = np.split(np.empty(4 * rays, np.float32), [2 * rays, 3 * rays])
-    return HitArrays(np.empty(rays, np.float32), np.empty(rays, np.int64), triangle.view(np.int64), second, third)
+    primitive, second, third = np.split(np.empty(4 * rays, np.float32), [2 * rays, 3 * rays])
+    return HitArrays(np.empty(rays, np.float32), np.empty(rays, np.int64), primitive.view(np.int64), second, third)
 
 
 def _points(rows: NDArray[Any]) -> Points:

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from kdrender.lanes import Int, Long
 from kdrender.lanes.layout import dtype_of
-from kdrender.optics.lights.area import EmitterRow
+from kdrender.optics.lights.area import EmitterGroup, EmitterRow
 
 # Words a triangle. An attribute's place in a region counts bytes from its start; 0 says that it is absent.
 ATTRIBUTES = {"normals": 3, "uvs": 6, "second_uvs": 6, "colors": 3, "materials": 1}
@@ -28,4 +28,4 @@ class RegionRow(NamedTuple):
     color: Int
 
 
-REGION_ROW, EMITTER_ROW = dtype_of(RegionRow), dtype_of(EmitterRow)
+REGION_ROW, EMITTER_ROW, GROUP_ROW = dtype_of(RegionRow), dtype_of(EmitterRow), dtype_of(EmitterGroup)

@@ -63,7 +63,7 @@ class Checkpoint:
     def load(self, settings: dict[str, Any], defaults: dict[str, Any]) -> Saved | None:
         if not self._path.exists():
             return None
-        saved, wanted = self._read(), json.loads(json.dumps(settings))
+        saved, wanted = self.read(), json.loads(json.dumps(settings))
         made = json.loads(json.dumps(defaults)) | saved.settings
         if differing := [name for name in wanted | made if wanted.get(name) != made.get(name)]:
             was, now = (json.dumps(side.get(differing[0])) for side in (made, wanted))
@@ -72,7 +72,7 @@ class Checkpoint:
             raise self.refusal(f"this checkpoint was made with {difference}".replace("null", "unset"))
         return saved
 
-    def _read(self) -> Saved:
+    def read(self) -> Saved:
         with explaining(self._path, "read it", "check its permissions"), open_regular(self._path) as file:
             data = np.fromfile(file, np.uint8) if file.read(len(MAGIC)) == MAGIC and not file.seek(0) else None
         if data is None:

@@ -31,6 +31,8 @@ def _cause(scene: MappedScene, config: RenderConfig, bulk: Bulk, aimed: bool) ->
         return ", since its triangles have no area; export it again with its surfaces"
     if aimed:
         return "; check the camera, or leave its options out"
+    if area < 10 * _NEARLY_EMPTY * size**2 and not scene.report["triangles"]:
+        return ", since its points or lines are so thin; give a larger --point-radius or --line-radius"
     if area < 10 * _NEARLY_EMPTY * size**2:
         return ", since its parts are tiny or thin, and lie far apart; aim at one with target and zoom"
     if any(material.alpha != "opaque" for material in config.materials):

@@ -8,13 +8,14 @@ from numpy.typing import ArrayLike, NDArray
 
 from kdrender.checks import checked, checks_of
 from kdrender.errors import UsageError
+from kdrender.lanes import dry_run
 from kdrender.lanes.device import CPU, Device, open_device
 from kdrender.options import BuildOptions
 from kdrender.pool.executor import Work, in_order
 from kdrender.pool.processes import running, worker_count
 from kdrender.scene.mapped import MappedScene
 from kdrender.scene.queries import Rays, borrowed
-from kdrender.tree.tracing.arrays import HitArrays, trace_arrays
+from kdrender.tree.tracing.arrays import HitArrays
 
 _TASK = 1 << 17
 _SMALL = 1 << 22
@@ -27,9 +28,11 @@ class _QueryJob:
     rays: int  # in all
 
     def start(self, file: BinaryIO | None) -> Work:
-        CPU.compile(trace_arrays.kernels.values())
         assert file is not None
-        scene = MappedScene(file, self.name)
+        scene, one_ray = MappedScene(file, self.name), Rays(*np.ones((2, 1, 3)), *np.ones((2, 1)))
+        with dry_run() as kernels, borrowed(scene, CPU) as queries:
+            queries.intersect(one_ray)
+        CPU.compile(kernels)
         return lambda rays: self.answer(scene, rays, CPU)
 
     def answer(self, scene: MappedScene, rays: Rays, device: Device) -> tuple[NDArray[Any], ...]:

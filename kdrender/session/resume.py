@@ -1,19 +1,30 @@
 """What a checkpoint must know of a render for another to carry it on."""
 
 import json
+import os
 import zlib
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 from kdrender.checks import number
 from kdrender.description.scene import SceneDescription
 from kdrender.integrator.config import RenderConfig, View
-from kdrender.options import RenderOptions, options_of
+from kdrender.options import BuildOptions, RenderOptions, options_of
 from kdrender.scene.mapped import MappedScene
+from kdrender.session.checkpoint import Checkpoint
 from kdrender.session.configure import unknown_names
 from kdrender.session.request import Request
 
 _CHANGING_FILM = [name for name, option in options_of(RenderOptions).items() if option.changes_film]
+
+
+def building_for(options: RenderOptions) -> BuildOptions:
+    """Release 0.1.0 flattened every model, and its checkpoints know a scene by the digest of that."""
+    resumed = options.instancing == "auto" and options.checkpoint and os.path.isfile(options.checkpoint)
+    if resumed and "instances" not in Checkpoint(Path(str(options.checkpoint))).read().settings:
+        return replace(options.building, instancing="off")
+    return options.building
 
 
 def settings_of(scene: MappedScene, request: Request, config: RenderConfig, view: View) -> dict[str, Any]:
@@ -23,6 +34,7 @@ def settings_of(scene: MappedScene, request: Request, config: RenderConfig, view
     matrices = camera.intrinsics.tobytes() + camera.world_to_camera.tobytes() + camera.projection.encode()
     return {
         "scene": scene.digest,
+        "instances": scene.has_instances,
         **{name: getattr(options, name) for name in _CHANGING_FILM},
         "resolution": camera.resolution,
         "up": config.up,
@@ -36,7 +48,7 @@ def settings_of(scene: MappedScene, request: Request, config: RenderConfig, view
 def default_settings() -> dict[str, Any]:
     """A release that did not know of a setting rendered as its default does."""
     options = RenderOptions()
-    unnamed = {"up": "+Y", "background": "plain", "ground": True}
+    unnamed = {"up": "+Y", "background": "plain", "ground": True, "instances": False}
     return {name: getattr(options, name) for name in _CHANGING_FILM} | unnamed
 
 

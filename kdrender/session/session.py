@@ -35,7 +35,7 @@ from kdrender.session.coverage import warn_if_empty
 from kdrender.session.frames import render_frames
 from kdrender.session.job import RenderJob
 from kdrender.session.request import Request
-from kdrender.session.resume import choices_of, default_settings, restored, settings_of
+from kdrender.session.resume import building_for, choices_of, default_settings, restored, settings_of
 from kdrender.session.scheduler import FrameScheduler, SamplingPlan
 from kdrender.session.setup import set_up
 from kdrender.session.sharing import share_of_work
@@ -59,9 +59,11 @@ def scene_for(source: Any, options: RenderOptions) -> MappedScene:
     elif isinstance(source, str | os.PathLike) and Path(source).suffix.lower() == ".kdt":
         scene = MappedScene.open(Path(source))
     else:
-        return build_scene(source, None, options.building, options.shading)
-    # A file keeps its creases, so smoothing across them takes a new tree.
-    return build_scene(scene, None, options.building, "smooth") if options.shading == "smooth" else scene
+        return build_scene(source, None, building_for(options), options.shading)
+    # A file keeps its creases and its radii, so other ones take a new tree.
+    resized = (options.point_radius and scene.report["points"]) or (options.line_radius and scene.report["lines"])
+    smoothed = options.shading == "smooth" and scene.report["triangles"]
+    return build_scene(scene, None, options.building, options.shading) if resized or smoothed else scene
 
 
 class Session:

@@ -25,6 +25,7 @@ from kdrender.session.bulk import Bulk, bulk_of
 from kdrender.session.configure import config_for, finish_for, ground_height_for, views_for
 from kdrender.session.job import RenderJob
 from kdrender.session.request import Request, in_studio
+from kdrender.shapes.primitive import KINDS
 from kdrender.studio.choices import Look, Preview, all_sides, chosen_view, is_pale, pale_colors
 
 
@@ -60,7 +61,8 @@ def _bulk_for(scene: MappedScene, request: Request, config: RenderConfig) -> Bul
     grounds = config.ground and options.ground_height is None and options.spp != 0
     bulk = bulk_of(scene) if (frames or grounds) and not options.normalize else Bulk(scene.hull)
     if bulk.left_out:
-        strays = f"{bulk.left_out:,} stray triangles" if bulk.left_out > 1 else "1 stray triangle"
+        kinds = " or ".join(kind if bulk.left_out > 1 else kind[:-1] for kind in KINDS if scene.report[kind])
+        strays = f"{bulk.left_out:,} stray {kinds}"
         cause = f"the {'framing and the ground leave' if frames else 'ground leaves'} out {strays}, far from the rest"
         warn(f"{scene.name}: {cause}; delete what does not belong, or aim at it with target")
     return bulk

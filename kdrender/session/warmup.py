@@ -11,7 +11,7 @@ _ROOTS = (
     "kdrender.session.queries",
     "kdrender.session.session",
     "kdrender.builder.build",
-    "kdrender.image.read",
+    "kdrender.load.reader",
     "kdrender.load.formats.ply.elements",
 )
 

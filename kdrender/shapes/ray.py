@@ -28,16 +28,16 @@ class Ray(NamedTuple):
 
 class Hit(NamedTuple):
     distance: Float
-    face: Int  # or MISS, and then the other fields mean nothing
-    triangle: Long  # its position in the file
-    barycentrics: Vec2  # of the second and third corners
+    face: Long  # or MISS, and then the other fields mean nothing
+    primitive: Long  # see `primitive.py`
+    barycentrics: Vec2  # of the second and third corners, or a capsule's own coordinates
 
 
 class HitKey(NamedTuple):
     """A hit's place among those of its ray. The order is total, so a ray can go on from any hit and miss none."""
 
     distance: Float
-    face: Int
+    face: Long
 
 
 class Axes(NamedTuple):

@@ -129,6 +129,28 @@ def edge_sides(x: Float, y: Float, z: Float, origin: Vec3, shear: Vec2) -> tuple
 
 
 @inline
+def may_hit_within(triangle: Triangle, origin: Vec3, shear: Vec2, margin: Float) -> Mask:
+    """`may_hit` for a triangle whose corners may each be off by the margin, along every axis."""
+    x, y, _ = _sheared(triangle, origin, shear)
+    areas, slack = cross(x, y), (abs(x) + abs(y) + margin * 2) * (margin * 2)
+    slack = Vec3(slack.y + slack.z, slack.z + slack.x, slack.x + slack.y)
+    return (smallest_component(areas + slack) >= 0) | (largest_component(areas - slack) <= 0)
+
+
+@inline
+def edge_sides_within(x: Float, y: Float, z: Float, origin: Vec3, shear: Vec2, margin: Float) -> tuple[int, int]:
+    """Likewise for `edge_sides`."""
+    z -= origin.z
+    x, y = fma(z, shear.x, x - origin.x), fma(z, shear.y, y - origin.y)
+    areas, slack = (
+        x * rotate_triples(y) - y * rotate_triples(x),
+        (abs(x) + abs(y) + (margin + margin)) * (margin + margin),
+    )
+    slack += rotate_triples(slack)
+    return movemask(areas > slack), movemask(areas < -slack)
+
+
+@inline
 def widened(v: Vec3) -> Any:
     return Vec3(widen(v.x), widen(v.y), widen(v.z))
 

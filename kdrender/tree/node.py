@@ -33,6 +33,7 @@ class Tree(NamedTuple):
     fronts_first: bool = False  # of faces that coincide, one that faces the ray is the nearer
     visits: int = 0  # the address of a byte for each block of the file, if the walks are to mark what they read
     block_bits: int = 0
+    instances: int = 0  # the position of the first
 
 
 class Node(NamedTuple):

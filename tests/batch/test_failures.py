@@ -61,7 +61,7 @@ def test_a_render_that_times_out_keeps_what_it_has_and_ends_its_workers():
     family = psutil.Process(process.pid).children(recursive=True)
     said = process.communicate()[1]
     assert process.returncode == 1 and "a.partial.png holds" in said and "timed out" in said
-    assert imageio.imread("a.partial.png").std() > 5 and Checkpoint(Path("c"))._read().film.samples.min() > 0
+    assert imageio.imread("a.partial.png").std() > 5 and Checkpoint(Path("c")).read().film.samples.min() > 0
     assert_all_end(family)
 
 

@@ -13,9 +13,12 @@ from kdrender.load.reader import load
 from kdrender.load.formats import stl
 from kdrender.load.formats.obj import reader as obj
 from kdrender.load.formats.ply import reader as ply
+from kdrender.load.model import flattened
 from kdrender.memory import Budget
+from kdrender.options import BuildOptions
+from pathlib import Path
 start = time.perf_counter()
-for chunk in load({!r}, None, Budget(1e12, "")).chunks():
+for chunk in flattened(load({!r}, BuildOptions(), Budget(1e12, ""), Path()).parts).chunks():
     chunk.positions.corners()
 """
 THEIRS = """

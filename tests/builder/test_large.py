@@ -14,7 +14,7 @@ from support.shapes import built, lumpy_ball, terrain
 
 import kdrender
 from kdrender import memory
-from kdrender.builder import buckets, build, seams, top
+from kdrender.builder import buckets, kdtree, seams, top
 
 
 @pytest.fixture
@@ -26,7 +26,7 @@ def small_regions(monkeypatch):
 def with_room(monkeypatch, room):
     """Returns a list that grows with each spill."""
     spills, spill = [], buckets.BucketStore._spill
-    monkeypatch.setattr(build, "BucketStore", lambda _, folder: buckets.BucketStore(room, folder))
+    monkeypatch.setattr(kdtree, "BucketStore", lambda _, folder: buckets.BucketStore(room, folder))
     monkeypatch.setattr(buckets.BucketStore, "_spill", lambda store: spills.append(spill(store)))
     return spills
 

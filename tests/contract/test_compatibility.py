@@ -18,11 +18,13 @@ from support.shapes import built, lumpy_ball, square
 
 import kdrender
 from kdrender.cli.main import main
+from kdrender.kdt.container import VERSION
 from kdrender.session import configure
 from kdrender.session.checkpoint import Checkpoint
 
 STORED = sorted((Path(__file__).parents[1] / "stored").glob("version-*"))
 SHARED_FLAGS = "-j --workers --device --up --asset-root --max-memory --tmp-dir -q --quiet -o --output"
+SHARED_FLAGS += " --instancing --point-radius --line-radius"
 FLAGS = {
     "build": f"{SHARED_FLAGS} --offset-bits",
     "inspect": "--json --verify --dump --ray --cells -q --quiet",
@@ -104,8 +106,8 @@ def test_a_stored_checkpoint_resumes_from_its_source(source, monkeypatch):
     monkeypatch.setattr(configure, "studio_lights", lambda up: ())  # as if the studio had changed since
     assert_near(kdrender.render(VARIED / source, spp=64, **options).color, expected[name], 0.01)
     kdrender.render(VARIED / source, spp=1024, **options)
-    film = Checkpoint(Path("c"))._read().film
-    assert film.channels == Checkpoint(VARIED / f"{name}.checkpoint")._read().film.channels
+    film = Checkpoint(Path("c")).read().film
+    assert film.channels == Checkpoint(VARIED / f"{name}.checkpoint").read().film.channels
     assert_near(film.resolve()[0], expected[f"{name}_converged"], 0.015)
 
 
@@ -124,7 +126,7 @@ def test_stored_pickles_load():
 
 
 def test_a_version_is_stored():
-    assert STORED[-1].name == f"version-{built(square()).describe()['format_version']}"
+    assert STORED[-1].name == f"version-{VERSION}"
 
 
 @pytest.mark.parametrize("command", FLAGS)
@@ -172,12 +174,13 @@ def test_the_python_names():
 
     facts = ball.describe()
     keys = "format_version bytes triangles bounds area regions nodes depth references_per_triangle sah_cost"
+    keys += " stored_triangles instances points lines"
     assert facts.keys() >= set(keys.split()) and facts == json.loads(run("inspect", "a.kdt", "--json").stdout)
     assert facts["nodes"].keys() >= {"inner", "leaves", "empty_leaves", "extensions"}
     assert facts["depth"].keys() >= {"max", "mean"}
 
     kinds = dict.fromkeys(("albedo", "normal", "depth", "distance"), "float32")
-    kinds |= {"mask": "bool", "face": "int64", "steps": "int32", "tests": "int32"}
+    kinds |= {"mask": "bool", "face": "int64", "object": "int64", "steps": "int32", "tests": "int32"}
     frame = kdrender.render(ball, resolution=(6, 4), samples=2, aov=list(kinds), stats=True)
     assert {name: str(values.dtype) for name, values in frame.aovs.items()} == kinds
     assert (frame.color.shape, frame.alpha.shape, frame.spp, frame.camera.resolution) == ((4, 6, 3), (4, 6), 2, (6, 4))

@@ -132,7 +132,7 @@ def test_damage_with_good_checksums_never_crashes_or_hangs(seed, device):
         scene = kdrender.open("b.kdt")
         assert scene.intersect(*rays).normal.shape == sound.intersect(*rays).normal.shape
         kdrender.render(scene, resolution=8, spp=2, checkpoint="c")
-        assert np.isfinite(Checkpoint(Path("c"))._read().film.sums).all()
+        assert np.isfinite(Checkpoint(Path("c")).read().film.sums).all()
     except kdrender.KdrenderError as error:
         assert "damaged" in str(error)
 

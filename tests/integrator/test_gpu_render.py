@@ -14,7 +14,17 @@ from support.clusters import Cluster
 from support.commands import run, start, wait_for
 from support.devices import ROOT, gpu_kernels
 from support.scenery import save_texture, scene
-from support.shapes import PARTS, SHARED, built, lumpy_ball, needs_shared, scattered_rays, square, wall_and_ball
+from support.shapes import (
+    PARTS,
+    SHARED,
+    built,
+    lumpy_ball,
+    needs_shared,
+    placings,
+    scattered_rays,
+    square,
+    wall_and_ball,
+)
 
 import kdrender
 from kdrender.image.aovs import AOVS
@@ -42,7 +52,7 @@ def assert_same(frame, expected):
         np.testing.assert_array_equal(frame.aovs[name], values, name)
 
 
-def panes(rng):
+def panes(rng, *more):
     """Maps of normals and of roughness, a blend that emits, thin and rough glass, vertex colours and a lamp."""
     pane = trimesh.load(PARTS / "square.obj", process=False)
     bumps = Image.fromarray(rng.integers((90, 90, 220), (166, 166, 256), (8, 8, 3)).astype(np.uint8))
@@ -62,9 +72,16 @@ def panes(rng):
         {"file": "thin.glb", "translate": [-0.5, 0.3, 0]},
         *({"file": str(PARTS / "square.obj"), "translate": [0.5, y, 0], "material": blend} for y in (0.5, 0.6, 0.7)),
         {"corners": square(0.5, 0.4), "material": {"type": "glass", "roughness": 0.3}},
+        *more,
         lights=[{"type": "point", "position": [1, 3, 1], "intensity": [9, 9, 9]}],
         camera={"eye": [1, 3, 4], "target": [0, 0, 0]},
     )
+
+
+def with_instances_and_wires(rng):
+    Path("wires.obj").write_text("v 0 1 0 1 0 0\nv 1 1 1 0 1 0\nv -1 0.5 1 0 0 1\nl 1 2\n")
+    more = {"file": "ball.ply", "places": placings(rng, 9)}, {"file": "wires.obj"}
+    return kdrender.build(panes(rng, *more), instancing="on", point_radius=0.2, line_radius=0.1)
 
 
 def test_every_stage_and_every_aov(gpu, monkeypatch, rng):
@@ -78,6 +95,7 @@ def test_every_stage_and_every_aov(gpu, monkeypatch, rng):
         (kdrender.build(PARTS / "knot.ply"), {"wireframe": True, "denoise": True, "clamp": 2}),
         (kdrender.build(panes(rng)), {}),
         (kdrender.build(panes(rng)), {"spp": "auto", "edges": True, "resolution": (24, 16)}),
+        (with_instances_and_wires(rng), {"wireframe": True}),
     ]:
         options = {"resolution": (48, 32), "spp": 8, "aov": AOVS} | options
         assert_same(kdrender.render(source, device="cuda", **options), kdrender.render(source, **options))
@@ -89,7 +107,7 @@ def test_a_job_compiles_all_its_kernels_together_and_no_others(gpu, monkeypatch,
     monkeypatch.setattr(gpu, "launch", lambda kernel, arguments: launched.add(kernel) or launch(kernel, arguments))
     monkeypatch.setattr(gpu, "compile", compiled.append)
     monkeypatch.setattr(alpha, "_LAYERS_TRACED", 1)
-    for source in ("a.kdt", kdrender.build(panes(rng))):
+    for source in ("a.kdt", kdrender.build(panes(rng)), with_instances_and_wires(rng)):
         kdrender.render(source, device="cuda", resolution=(48, 32), spp=2, aov=AOVS, stats=True)
         assert set(compiled.pop()) == launched and not compiled
         launched.clear()
@@ -140,7 +158,7 @@ def test_a_checkpoint_whose_tiles_are_uneven(rng):
     options, checkpoint, films = {"resolution": (80, 70), "bounces": 1}, Checkpoint(Path("c")), []
     for spp in (1, 2):
         kdrender.render("a.kdt", spp=spp, checkpoint="c", **options)
-        films.append(checkpoint._read())
+        films.append(checkpoint.read())
     (behind, *_), (film, *_) = films
     lagging = rng.random(film.samples.shape) < 0.3
     pixels = lagging.repeat(film.side, 0).repeat(film.side, 1)[:70, :80]
@@ -162,7 +180,7 @@ def test_ctrl_c_keeps_the_checkpoint_and_the_picture():
     wait_for(lambda: Path("c").stat().st_mtime > first + 2)
     process.send_signal(signal.SIGINT)
     assert "a.partial.png" in process.communicate()[1] and process.returncode == 130
-    assert imageio.imread("a.partial.png").std() > 10 and Checkpoint(Path("c"))._read().film.samples.min() >= 64
+    assert imageio.imread("a.partial.png").std() > 10 and Checkpoint(Path("c")).read().film.samples.min() >= 64
 
 
 def test_a_batch_of_turntables(gpu):

@@ -264,7 +264,7 @@ def test_nothing_that_is_not_finite_reaches_the_film(material, rng, device):
         checkpoint="c",
     )
     frame.save("a.png")
-    assert np.isfinite(Checkpoint(Path("c"))._read().film.sums).all() and frame.color.min() >= 0 and frame.color.any()
+    assert np.isfinite(Checkpoint(Path("c")).read().film.sums).all() and frame.color.min() >= 0 and frame.color.any()
 
 
 def test_a_coarse_ball_has_a_smooth_shadow_edge_and_no_black_patch(device):

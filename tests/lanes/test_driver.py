@@ -85,7 +85,7 @@ def test_a_failure_in_mid_render_keeps_the_checkpoint_and_the_picture(stand_in):
     words = "render", "a.kdt", "--resolution", 12, "--checkpoint", "c", "--bounces", 1, "-o", "a.exr"
     kept, error = failure(*words, "--spp", 10**6, "--device", "cuda", STAND_IN_FAILING_LAUNCH=70)
     assert "a.partial.exr" in kept and "the GPU failed (a planted failure" in error and not Path("a.exr").exists()
-    spp = Checkpoint(Path("c"))._read().film.samples.min()
+    spp = Checkpoint(Path("c")).read().film.samples.min()
     run(*words[:4], "--bounces", 1, "--spp", spp, "-o", "b.exr")
     assert spp >= 64 and Path("a.partial.exr").read_bytes() == Path("b.exr").read_bytes()
 

@@ -22,6 +22,7 @@ from test_cases import CASES, FOLDER, RED, albedo
 import kdrender
 from kdrender.load.reader import load
 from kdrender.memory import Budget
+from kdrender.options import BuildOptions
 
 QUAD = "v 0 0 0\nv 2 0 0\nv 2 1 0\nv 0 1 0\nvt 0 0\nf 1/1 2/1 3/1 4/1\n"
 
@@ -185,7 +186,7 @@ def test_damaged_files_load_or_get_our_own_error(rng):
                 (changed if attempt else data[: rng.integers(len(data))]).tofile(damaged)
                 with warnings.catch_warnings(action="ignore", category=kdrender.KdrenderWarning):
                     try:
-                        assert kdrender.build(model).describe()["triangles"] > 0
+                        assert any(map(kdrender.build(model).describe().get, ("triangles", "points", "lines")))
                     except kdrender.KdrenderError as error:
                         assert model.name in str(error)
             data.tofile(damaged)
@@ -208,5 +209,5 @@ def test_a_light_ignores_the_strength_that_belongs_to_another_type(kind, spare):
     light += "".join(f"{key} = {value}\n" for key, value in strengths.items())
     Path("s.toml").write_text(f'[[meshes]]\nfile = "m.obj"\n[[lights]]\n{light}')
     with pytest.warns(kdrender.KdrenderWarning, match=f"{spare} means nothing for a {kind} light"):
-        model = load("s.toml", None, Budget(None, "s.toml"))
+        model = load("s.toml", BuildOptions(), Budget(None, "s.toml"), Path())
     assert model.description.lights[0].power == (1, 1, 1)

@@ -70,7 +70,7 @@ def test_what_is_not_known_is_refused_by_name(change, naming):
 
 def edit_checkpoint(change):
     checkpoint = Checkpoint(Path("c"))
-    change(saved := checkpoint._read())
+    change(saved := checkpoint.read())
     checkpoint.save(saved)
 
 
@@ -139,7 +139,7 @@ def test_damage_to_anything_that_a_render_reads_is_reported(large, device):
         damage(section.offset + section.size // 3)
         with pytest.raises(kdrender.KdrenderError, match="damaged"):
             kdrender.render("a.kdt", spp=1, bounces=1, checkpoint="c", **WHOLE)
-        assert not Path("c").exists() or not Checkpoint(Path("c"))._read().film.samples.all()
+        assert not Path("c").exists() or not Checkpoint(Path("c")).read().film.samples.all()
         Path("c").unlink(missing_ok=True)
 
 

@@ -31,7 +31,7 @@ def ball(in_a_fresh_folder):
 
 
 def samples_saved():
-    return int(Checkpoint(Path("c"))._read().film.samples.sum()) if Path("c").exists() else 0
+    return int(Checkpoint(Path("c")).read().film.samples.sum()) if Path("c").exists() else 0
 
 
 def listing():
@@ -122,7 +122,7 @@ def test_a_render_that_is_stopped_again_and_again_ends_as_an_undisturbed_one():
         assert_all_end(children)
         process.communicate()
         assert process.returncode == {"SIGKILL": -9, "SIGTERM": 143, "SIGINT": 130}[how]
-    spp = Checkpoint(Path("c"))._read().film.samples.max() + 5
+    spp = Checkpoint(Path("c")).read().film.samples.max() + 5
     run(*LONG, "--checkpoint", "c", "--spp", spp, "-o", "b.exr", "--aov", "depth")
     run(*LONG, "--spp", spp, "-o", "a.exr", "--aov", "depth")
     assert all(Path(f"a.{end}").read_bytes() == Path(f"b.{end}").read_bytes() for end in ("exr", "depth.exr"))

@@ -13,7 +13,13 @@ from kdrender.session.warmup import all_kernels
 
 ROOT = Path(__file__).parents[2]
 STAND_IN = ROOT / "out" / "driver"
-ON_BOTH = ("kdrender.integrator.", "kdrender.tree.tracing.listing")
+ON_BOTH = (
+    "kdrender.integrator.",
+    *(
+        f"kdrender.tree.tracing.{name}"
+        for name in ("listing", "bvh_single", "bvh_tracer", "arrays.read", "arrays.write")
+    ),
+)
 
 
 def gpu_kernels():

@@ -24,3 +24,37 @@ def assert_hits_are_right(hits, corners, origins, directions, least=0.0, greates
     assert np.all(hits.distance <= sure.min(1) + 1e-5 * abs(sure.min(1)) + 1e-6)
     assert np.all(np.isinf(hits.distance[~hit]))
     np.testing.assert_allclose(hits.distance[hit], possible[hit, hits.face[hit]], rtol=1e-4, atol=1e-6)
+
+
+def capsule_distances(points, starts, ends):
+    """From each point to each segment, the way from its nearest place, and how far along that lies."""
+    axes, offsets = ends - starts, points[..., None, :] - starts
+    along = np.clip((offsets * axes).sum(-1) / np.maximum((axes * axes).sum(-1), 1e-300), 0, 1)
+    away = offsets - along[..., None] * axes
+    return np.linalg.norm(away, axis=-1), away, along
+
+
+def capsule_spans(starts, ends, radius, origins, directions):
+    """Where each ray enters and leaves each capsule, and how deep it goes. Its distance from one is convex."""
+    origins, directions = np.asarray(origins, float)[:, None], np.asarray(directions, float)[:, None]
+    axes = ends - starts
+
+    def outside(t):
+        offsets = origins + t[..., None] * directions - starts
+        along = np.clip((offsets * axes).sum(-1) / np.maximum((axes * axes).sum(-1), 1e-300), 0, 1)
+        return np.linalg.norm(offsets - along[..., None] * axes, axis=-1) - radius
+
+    far = np.full((len(origins), len(starts)), 100.0)
+    low, high = -far, far
+    for _ in range(45):
+        middle, step = (low + high) / 2, (high - low) / 100
+        rising = outside(middle - step) < outside(middle + step)
+        low, high = np.where(rising, low, middle - step), np.where(rising, middle + step, high)
+    deepest, bounds = (low + high) / 2, []
+    for beyond in (-far, far):
+        within = deepest
+        for _ in range(40):
+            is_outside = outside(middle := (within + beyond) / 2) > 0
+            within, beyond = np.where(is_outside, within, middle), np.where(is_outside, middle, beyond)
+        bounds.append(within)
+    return *bounds, -outside(deepest)

@@ -11,11 +11,13 @@ from support.shapes import mesh_of
 
 
 def scene(*meshes, name="scene.toml", **tables):
-    """Each mesh is a dict with its corners, or a file, and with its material's own table."""
+    """Each mesh is a dict with its corners, or a file, and with its material's own table and its `places`."""
     tables |= {"meshes": []}
     for number, mesh in enumerate(map(dict, meshes)):
         if "corners" in mesh:
             mesh_of(mesh.pop("corners")).export(mesh.setdefault("file", f"part{number}.ply"))
+        if "places" in mesh:
+            np.save(mesh.setdefault("instances", f"places{number}.npy"), mesh.pop("places"))
         if "material" in mesh:
             tables[f"materials.m{number}"], mesh["material"] = mesh["material"], f"m{number}"
         tables["meshes"].append(mesh)

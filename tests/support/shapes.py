@@ -73,3 +73,22 @@ def wall_and_ball():
     """A wall that faces +Z, with all that is worth seeing behind it."""
     wall, ball = trimesh.creation.box((4, 3, 0.1)), trimesh.creation.icosphere(2, 0.8)
     return trimesh.util.concatenate([wall, ball.apply_translation((0, -0.5, -0.8))])
+
+
+def placings(rng, count, spread=1.0, size=0.2, uneven=True):
+    """Turned, scaled and moved at random. Unless they are even, half are mirrored."""
+    matrices = np.array([trimesh.transformations.random_rotation_matrix(draw) for draw in rng.random((count, 3))])
+    scales = size * np.exp(rng.normal(0, 0.5, (count, 3 if uneven else 1)))
+    matrices[:, :3, :3] *= (scales * (rng.choice([-1, 1], (count, 3)) if uneven else 1))[:, None]
+    matrices[:, :3, 3] = rng.uniform(-spread, spread, (count, 3))
+    return matrices
+
+
+def wires(segments):
+    segments = np.asarray(segments, float)
+    lines = [trimesh.path.entities.Line([2 * k, 2 * k + 1]) for k in range(len(segments))]
+    return trimesh.path.Path3D(lines, segments.reshape(-1, 3), process=False)
+
+
+def on_a_ball(rng, count):
+    return unit(rng.normal(size=(count, 3)))

@@ -1,5 +1,7 @@
 """The alpha test. Traversal knows no materials, so a ray that passes through a hit is traced again from there."""
 
+import itertools
+import math
 from typing import NamedTuple
 
 from kdrender.integrator.stages.surface import MaterialData
@@ -8,6 +10,7 @@ from kdrender.integrator.state import PathState, RayQueues, SurfacePoint
 from kdrender.lanes import (
     Float,
     Int,
+    Long,
     Mask,
     Queue,
     QueueCount,
@@ -27,11 +30,12 @@ from kdrender.lanes import (
 )
 from kdrender.lanes.device import Device
 from kdrender.optics.sampler import mix, unit_interval
-from kdrender.scene.attributes import Geometry, locate, material_at
+from kdrender.scene.attributes import Geometry, material_at
+from kdrender.scene.surfaces import AnySurfaces
 from kdrender.shapes.ray import MISS, Hit, HitKey, Ray
 from kdrender.shapes.triangle import before_setback
-from kdrender.tree.node import Tree
 from kdrender.tree.tracing import listing
+from kdrender.tree.tracing.bvh_tracer import Hierarchies
 from kdrender.tree.tracing.tracers import AnyTracer, tracer_on
 
 _LAYERS_TRACED = 16  # one by one, before the rest of a ray is dealt with at once
@@ -39,11 +43,17 @@ _LAYERS_TRACED = 16  # one by one, before the rest of a ray is dealt with at onc
 
 @stage
 def locate_hits(
-    at: int, active: Mask, state: PathState, queues: RayQueues, geometry: Geometry, materials: Table[MaterialData]
+    at: int,
+    active: Mask,
+    state: PathState,
+    queues: RayQueues,
+    geometry: Geometry,
+    surfaces: AnySurfaces,
+    materials: Table[MaterialData],
 ) -> None:
     hit = load(queues.hits, at)
-    material = material_at(geometry, locate(geometry, hit.triangle))
-    store(state.point, at, SurfacePoint(hit.triangle, hit.barycentrics, material))
+    material = material_at(geometry, surfaces.locate(geometry, hit.primitive))
+    store(state.point, at, SurfacePoint(hit.primitive, hit.barycentrics, material))
     store(state.opacity, at, materials[material].opacity)
 
 
@@ -57,7 +67,7 @@ def alpha_of(opacity: Float, cutoff: Float) -> Float:
 def _passes(state: PathState, queues: RayQueues, at: int, materials: Table[MaterialData], by_chance: bool) -> Mask:
     """It goes by the ray and the face alone, so no order of asking changes it. Without chance, a half is solid."""
     (origin, direction, _, _), face = load(queues.rays, at), load(queues.hits.face, at)
-    key = mix(mix(mix(face + as_int(origin.x)) + as_int(origin.y)) + as_int(origin.z))
+    key = mix(mix(mix(Int(face) + as_int(origin.x)) + as_int(origin.y)) + as_int(origin.z))
     key = mix(mix(mix(key + as_int(direction.x)) + as_int(direction.y)) + as_int(direction.z))
     alpha = alpha_of(load(state.opacity, at), materials[load(state.point.material, at)].cutoff)
     passes: Mask = (face != MISS) & (alpha <= (unit_interval(key) if by_chance else Float(0.499)))
@@ -68,7 +78,7 @@ def _passes(state: PathState, queues: RayQueues, at: int, materials: Table[Mater
 def drop_passed(
     at: int, active: Mask, state: PathState, queues: RayQueues, materials: Table[MaterialData], by_chance: bool
 ) -> None:
-    store_where(queues.hits.face, at, Int(MISS), _passes(state, queues, at, materials, by_chance))
+    store_where(queues.hits.face, at, Long(MISS), _passes(state, queues, at, materials, by_chance))
 
 
 class Retraced(NamedTuple):
@@ -112,10 +122,11 @@ def number_rays(at: int, active: Mask, owners: Queue[Int]) -> None:
 class AlphaTest:
     """Two tracers take turns, since a GPU's threads cannot thin a queue in place."""
 
-    def __init__(self, device: Device, tree: Tree, name: str, texturing: Texturing) -> None:
-        self._device, self._tree, self._texturing = device, tree, texturing
+    def __init__(self, device: Device, hierarchies: Hierarchies, name: str, texturing: Texturing) -> None:
+        self._device, self._tree, self._texturing = device, hierarchies.tree, texturing
+        self._layers_traced = math.inf if hierarchies.bvhs else _LAYERS_TRACED  # only a k-d tree can be listed
         self._state, self._materials = texturing.state, texturing.materials
-        self.tracers = [tracer_on(device, tree, name, f"retraced rays {turn}") for turn in range(2)]
+        self.tracers = [tracer_on(device, hierarchies, name, f"retraced rays {turn}") for turn in range(2)]
         self._owners = [device.queue(Queue[Int], f"owners {turn}") for turn in range(2)]
         self._slots = device.queue(Queue[listing.ListSlot], "listed triangles")
 
@@ -125,7 +136,7 @@ class AlphaTest:
         owners, next_owners = self._owners
         latest = queues
         number_rays(count, owners)
-        for layer in range(_LAYERS_TRACED + 1):
+        for layer in itertools.count():
             self._find_opacity(count, latest)
             onward = Retraced(tracer.rays, tracer.after, next_owners)
             count = self._device.exact(
@@ -133,17 +144,19 @@ class AlphaTest:
             )
             if count == 0:
                 return
-            if layer < _LAYERS_TRACED:
+            if layer < self._layers_traced:
                 tracer.trace(count)
             else:
                 self._find_solid(count, tracer, RayQueues(idle.rays, idle.hits), by_chance)
             report_hits(count, tracer.hits, next_owners, queues.hits)
+            if layer == self._layers_traced:
+                return
             latest = RayQueues(tracer.rays, tracer.hits)
             tracer, idle = idle, tracer
             owners, next_owners = next_owners, owners
 
     def _find_opacity(self, count: int, queues: RayQueues) -> None:
-        locate_hits(count, self._state, queues, self._texturing.geometry, self._materials)
+        locate_hits(count, self._state, queues, self._texturing.geometry, self._texturing.surfaces, self._materials)
         self._texturing.apply_alpha(count)
 
     def _find_solid(self, count: int, onward: AnyTracer, listed: RayQueues, by_chance: bool) -> None:

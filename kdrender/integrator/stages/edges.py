@@ -104,6 +104,6 @@ class Edges:
         generate_rays(rays, context.state, context.queues, batch, cameras, sampling)
         context.trace(rays, by_chance=False)  # or a blend would be all edges
         hits = gather_hits(rays, context.state, context.queues)
-        compute_interaction(hits, context.state, context.geometry, context.materials)
+        compute_interaction(hits, context.state, context.geometry, context.surfaces, context.materials)
         fill_numbers(rays, surfaces.distance, INFINITY)
         note_surfaces(hits, context.state, surfaces)

@@ -16,11 +16,12 @@ from kdrender.lanes import (
     stage,
     store,
 )
-from kdrender.lanes.memory import Memory, fetch
 from kdrender.optics.bsdfs.interface import GLOSSY, TRANSMITS, has
 from kdrender.optics.lens import CameraData, pixels_from_line
+from kdrender.scene.attributes import Geometry
+from kdrender.scene.surfaces import AnySurfaces
 from kdrender.shapes.ray import MISS
-from kdrender.shapes.triangle import Triangle, corners
+from kdrender.shapes.triangle import corners
 
 LINE_COLOR = 0.03  # dark grey
 
@@ -31,18 +32,19 @@ def draw_wireframe(
     active: Mask,
     state: PathState,
     queues: RayQueues,
-    file: Memory,
+    geometry: Geometry,
+    surfaces: AnySurfaces,
     cameras: Table[CameraData],
     half_width: float,
 ) -> None:
     """A sample that falls on a line takes its colour, and its path gathers nothing more."""
     ray, hit = load(queues.rays, at), load(queues.hits, at)
-    a, b, c = corners(fetch(Triangle, file, hit.triangle))
-    nearest = Float(INFINITY)
+    patch = surfaces.patch(geometry, hit.primitive, hit.barycentrics)
+    (a, b, c), nearest = corners(patch.triangle), Float(INFINITY)
     for _edge in range(3):
         nearest = minimum(pixels_from_line(cameras[0], ray.origin, ray.direction, a, b), nearest)
         a, b, c = b, c, a
-    on_line = (hit.face != MISS) & (nearest < half_width)
+    on_line = (hit.face != MISS) & patch.is_triangle & (nearest < half_width)
     store(state.channels.radiance, at, select(on_line, splat3(LINE_COLOR), 0))
     store(state.path.throughput, at, select(on_line, splat3(0), 1))
 

@@ -26,12 +26,13 @@ from kdrender.lanes import (
     stage,
     store,
 )
-from kdrender.lanes.memory import fetch
 from kdrender.optics.bsdfs.interface import TRANSMITS, MaterialPoint, has
 from kdrender.optics.lights.interface import LightSampleContext
-from kdrender.scene.attributes import Geometry, corner_normal, locate, material_at, normal_codes
+from kdrender.scene.attributes import Geometry, material_at, normal_codes
+from kdrender.scene.regions import FLAT
+from kdrender.scene.surfaces import AnySurfaces, Patch
 from kdrender.shapes.ray import MISS
-from kdrender.shapes.triangle import Triangle, corners, normal, reach_of
+from kdrender.shapes.triangle import corners
 
 # A point's own rounding and the triangle test's come to under 16 roundings of its largest coordinate.
 RAY_OFFSET = 2.0**-19
@@ -48,10 +49,9 @@ class MaterialData(NamedTuple):
 
 
 @inline
-def ray_offset(triangle: Triangle) -> Float:
-    """How far off a triangle a ray must start, never to hit it again."""
-    reach: Float = reach_of(triangle)
-    return maximum(reach * RAY_OFFSET, TINY)
+def ray_offset(patch: Patch) -> Float:
+    """How far off a surface a ray must start, never to hit it again."""
+    return maximum(patch.reach * RAY_OFFSET, TINY)
 
 
 @inline
@@ -79,7 +79,7 @@ def gather_hits(at: int, active: Mask, interactions: QueueCount, state: PathStat
         append(out.receiver.sampler, slot, path.sampler, keep)
         append(out.throughput, slot, path.throughput, keep)
         append(out.material.outgoing, slot, -load(queues.rays.direction, at), keep)
-        append(out.point.triangle, slot, hit.triangle, keep)
+        append(out.point.primitive, slot, hit.primitive, keep)
         append(out.point.barycentrics, slot, hit.barycentrics, keep)
         append(out.distance, slot, hit.distance, keep)
         append(out.pdf, slot, path.pdf, keep)
@@ -93,28 +93,28 @@ def mark_coverage(at: int, active: Mask, state: PathState, queues: RayQueues) ->
 
 @stage
 def compute_interaction(
-    at: int, active: Mask, state: PathState, geometry: Geometry, materials: Table[MaterialData]
+    at: int, active: Mask, state: PathState, geometry: Geometry, surfaces: AnySurfaces, materials: Table[MaterialData]
 ) -> None:
     out = state.interaction
-    position, barycentrics, _ = load(out.point, at)
+    primitive, barycentrics, _ = load(out.point, at)
     outgoing = load(out.material.outgoing, at)
-    triangle, place = fetch(Triangle, geometry.file, position), locate(geometry, position)
+    patch, place = surfaces.patch(geometry, primitive, barycentrics), surfaces.locate(geometry, primitive)
     material_number = material_at(geometry, place)
     data = materials[0] if len(materials) == 1 else materials[material_number]
 
-    a, b, c = corners(triangle)
-    point, face_normal = interpolate(a, b, c, barycentrics), normal(triangle)
+    point, face_normal = patch.point, patch.normal
     side = select(dot(face_normal, outgoing) < 0, Float(-1), 1)
     geometric = select(dot(face_normal, face_normal) > 0, face_normal * side, outgoing)
-    gap = geometric * ray_offset(triangle)
+    gap = geometric * ray_offset(patch)
     shading, origin = geometric, point + gap
 
     smooth = active & (place.region.normals != 0) & (data.smooth != 0)
     if any_lane(smooth):
-        codes = normal_codes(geometry, place)
-        at_a = face_forward(corner_normal(codes.a, geometric), geometric)
-        at_b = face_forward(corner_normal(codes.b, geometric), geometric)
-        at_c = face_forward(corner_normal(codes.c, geometric), geometric)
+        codes, (a, b, c) = normal_codes(geometry, place), corners(patch.triangle)
+        at_a, at_b, at_c = surfaces.corner_normals(geometry, primitive, codes)
+        at_a = select(codes.a == FLAT, geometric, face_forward(at_a, geometric))
+        at_b = select(codes.b == FLAT, geometric, face_forward(at_b, geometric))
+        at_c = select(codes.c == FLAT, geometric, face_forward(at_c, geometric))
         interpolated = normalize(interpolate(at_a, at_b, at_c, barycentrics))
         shading = select(smooth, bend_to_viewer(interpolated, geometric, outgoing), geometric)
         # Rays leave from the curved surface that the normals suggest, or its facets would shadow it in a saw

@@ -27,10 +27,10 @@ from kdrender.lanes import (
     stage,
     store,
 )
-from kdrender.lanes.memory import fetch
 from kdrender.optics.texture import Texture, look_up, placed, unpack
-from kdrender.scene.attributes import Geometry, corner_colors, corner_uvs, locate
-from kdrender.shapes.triangle import Triangle, corners
+from kdrender.scene.attributes import Geometry, corner_colors, corner_uvs
+from kdrender.scene.surfaces import AnySurfaces, Surfaces
+from kdrender.shapes.triangle import corners
 
 _SLOTS = len(TEXTURE_SLOTS)
 _NUMBERS = {name: number for number, name in enumerate(TEXTURE_SLOTS)}
@@ -45,6 +45,7 @@ def look_up_texture(
     state: PathState,
     points: Queue[SurfacePoint],
     geometry: Geometry,
+    surfaces: AnySurfaces,
     textures: Table[Texture],
     slot: int,
     is_color: bool,
@@ -54,7 +55,7 @@ def look_up_texture(
     texture = textures[point.material * _SLOTS + slot]
     mapped = active & (texture.width > 0)
     if any_lane(mapped):
-        a, b, c = corner_uvs(geometry, locate(geometry, point.triangle), texture.uv_set != 0)
+        a, b, c = corner_uvs(geometry, surfaces.locate(geometry, point.primitive), texture.uv_set != 0)
         uv = Vec2(interpolate(a.x, b.x, c.x, point.barycentrics), interpolate(a.y, b.y, c.y, point.barycentrics))
         value = select(mapped, look_up(geometry.file, texture, uv, is_color), value)
     store(state.texel, at, value)
@@ -62,12 +63,18 @@ def look_up_texture(
 
 @stage
 def look_up_colors(
-    at: int, active: Mask, state: PathState, points: Queue[SurfacePoint], geometry: Geometry, channel: int
+    at: int,
+    active: Mask,
+    state: PathState,
+    points: Queue[SurfacePoint],
+    geometry: Geometry,
+    surfaces: AnySurfaces,
+    channel: int,
 ) -> None:
     point, which, is_color = load(points, at), Int(channel), channel == RGB
-    codes = corner_colors(geometry, locate(geometry, point.triangle))
+    codes = corner_colors(geometry, surfaces.locate(geometry, point.primitive))
     a, b, c = unpack(codes.a, which, is_color), unpack(codes.b, which, is_color), unpack(codes.c, which, is_color)
-    store(state.texel, at, maximum(interpolate(a, b, c, point.barycentrics), 0))
+    store(state.texel, at, maximum(interpolate(a, b, c, surfaces.weights(point.primitive, point.barycentrics)), 0))
 
 
 @stage
@@ -86,14 +93,15 @@ def apply_normal_map(
     active: Mask,
     state: PathState,
     geometry: Geometry,
+    surfaces: AnySurfaces,
     materials: Table[MaterialData],
     textures: Table[Texture],
 ) -> None:
     """A normal map's x runs with the image's columns and its y against the rows. Both are found from the triangle."""
     hit = load(state.interaction, at)
     texture, normal = textures[hit.point.material * _SLOTS + _NORMAL_SLOT], hit.material.normal
-    a, b, c = corners(fetch(Triangle, geometry.file, hit.point.triangle))
-    uvs = corner_uvs(geometry, locate(geometry, hit.point.triangle), texture.uv_set != 0)
+    a, b, c = corners(surfaces.patch(geometry, hit.point.primitive, hit.point.barycentrics).triangle)
+    uvs = corner_uvs(geometry, surfaces.locate(geometry, hit.point.primitive), texture.uv_set != 0)
     p, q, r = placed(texture, uvs.a), placed(texture, uvs.b), placed(texture, uvs.c)
     mirrored = (q.x - p.x) * (r.y - p.y) < (r.x - p.x) * (q.y - p.y)
     dpdu = ((b - a) * (r.y - p.y) - (c - a) * (q.y - p.y)) * select(mirrored, Float(-1), 1)
@@ -116,6 +124,7 @@ class Texturing:
 
     state: PathState
     geometry: Geometry
+    surfaces: Surfaces
     materials: Table[MaterialData]
     textures: Table[Texture]
     slots: set[str]  # that some material fills
@@ -125,7 +134,9 @@ class Texturing:
         if slot not in self.slots:
             return False
         is_color = TEXTURE_SLOTS[slot].is_color
-        look_up_texture(count, self.state, points, self.geometry, self.textures, _NUMBERS[slot], is_color)
+        look_up_texture(
+            count, self.state, points, self.geometry, self.surfaces, self.textures, _NUMBERS[slot], is_color
+        )
         return True
 
     def multiply(self, count: int, slot: str, points: Queue[SurfacePoint], values: Queue[Any]) -> None:
@@ -139,17 +150,17 @@ class Texturing:
             if slot.is_parameter and name in self.slots:
                 self.multiply(count, name, hits.point, getattr(hits.material, name))
         if self.vertex_colors:
-            look_up_colors(count, self.state, hits.point, self.geometry, RGB)
+            look_up_colors(count, self.state, hits.point, self.geometry, self.surfaces, RGB)
             multiply_colors(count, self.state, hits.material.color)
 
     def apply_normal_maps(self, count: int) -> None:
         if self.look_up(count, "normal", self.state.interaction.point):
-            apply_normal_map(count, self.state, self.geometry, self.materials, self.textures)
+            apply_normal_map(count, self.state, self.geometry, self.surfaces, self.materials, self.textures)
 
     def apply_alpha(self, count: int) -> None:
         """Multiply `state.opacity` by the alpha at `state.point`."""
         state = self.state
         self.multiply(count, "opacity", state.point, state.opacity)
         if self.vertex_colors:
-            look_up_colors(count, state, state.point, self.geometry, _ALPHA)
+            look_up_colors(count, state, state.point, self.geometry, self.surfaces, _ALPHA)
             multiply_numbers(count, state, state.opacity)

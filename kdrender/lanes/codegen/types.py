@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 from llvmlite import ir
 from numba import from_dtype, types
+from numba.core.imputils import lower_constant
 from numba.core.typing.templates import AttributeTemplate, infer_getattr
-from numba.extending import lower_getattr_generic, models, register_model
+from numba.extending import lower_getattr_generic, models, register_model, typeof_impl
 
 from kdrender.lanes.entries import Static
 from kdrender.lanes.layout import Layout, array_form, members, parsed
@@ -77,6 +78,8 @@ register_model(VectorType)(lambda manager, kind: models.PrimitiveModel(manager, 
 register_model(QueueType)(lambda manager, kind: models.PrimitiveModel(manager, kind, ir.IntType(64)))
 register_model(RowsType)(lambda manager, kind: models.PrimitiveModel(manager, kind, ir.IntType(64)))
 register_model(StaticType)(models.OpaqueModel)
+typeof_impl.register(Static)(lambda value, _: StaticType(value))
+lower_constant(StaticType)(lambda context, *_: context.get_dummy_value())
 
 
 @register_model(TableType)

@@ -16,6 +16,7 @@ from kdrender.load.graph import SceneNode, model_of_graph
 from kdrender.load.model import Channel, Mesh, Model, flipped, plain_material, rgba
 from kdrender.load.polygons import triangulate
 from kdrender.load.source import Source
+from kdrender.shapes.primitive import LINE, TRIANGLE
 
 _GROWTH = 15
 
@@ -42,41 +43,56 @@ class _Reading:
     def __init__(self, source: Source, document: Any) -> None:
         self._source, self._document = source, document
         self._description = SceneDescription({"X_UP": "+X", "Z_UP": "+Z"}.get(document.assetInfo.upaxis, "+Y"))
-        self._material, self._node = cache(self._new_material), cache(self._new_node)
+        self._material, self._node, self._mesh = cache(self._new_material), cache(self._new_node), cache(self._new_mesh)
+        self._lines: list[tuple[SceneNode, Any, Any]] = []  # each with its primitive and its material
+        self._has_triangles = False
 
     def model(self) -> Model:
         root = SceneNode(children=list(map(self._node, self._document.scene.nodes)))
-        return model_of_graph(str(self._source.path), root, self._description)
+        if self._source.drawn([LINE] if self._lines else [], self._has_triangles):
+            for node, *lines in self._lines:
+                node.meshes.append(self._mesh(*lines))
+        return model_of_graph(str(self._source.path), root, self._description, self._source.check_fits)
 
     def _new_node(self, given: Any) -> SceneNode:
         if isinstance(given, collada.scene.Node):
-            return SceneNode(np.array(given.matrix, float), children=list(map(self._node, given.children)))
+            name, children = given.xmlnode.get("name") or given.id or "node", list(map(self._node, given.children))
+            return SceneNode(np.array(given.matrix, float), children=children, name=name)
         if isinstance(given, collada.scene.ControllerNode):
             self._source.warn_once("its skins and morphs are drawn unposed")
             controller = given.controller
             geometry = getattr(controller, "geometry", None) or controller.source_geometry
             transform = np.array(getattr(controller, "bind_shape_matrix", np.eye(4)), float)
-            return SceneNode(transform, self._meshes(geometry, given.materials))
+            return self._filled(SceneNode(transform), geometry, given.materials)
         if isinstance(given, collada.scene.GeometryNode):
-            return SceneNode(meshes=self._meshes(given.geometry, given.materials))
+            return self._filled(SceneNode(), given.geometry, given.materials)
         return SceneNode()
 
-    def _meshes(self, geometry: Any, bindings: Any) -> list[Mesh]:
+    def _filled(self, node: SceneNode, geometry: Any, bindings: Any) -> SceneNode:
         bound = {binding.symbol: binding.target for binding in bindings}
-        surfaces = [
-            p for p in geometry.primitives if not isinstance(p, collada.lineset.LineSet) and p.vertex is not None
-        ]
-        return [self._mesh(primitive, bound.get(primitive.material)) for primitive in surfaces]
+        for primitive in (primitive for primitive in geometry.primitives if primitive.vertex is not None):
+            if isinstance(primitive, collada.lineset.LineSet):
+                self._lines.append((node, primitive, bound.get(primitive.material)))
+            else:
+                node.meshes.append(self._mesh(primitive, bound.get(primitive.material)))
+                self._has_triangles |= len(node.meshes[-1]) > 0
+        return node
 
-    def _mesh(self, primitive: Any, material: Any) -> Mesh:
+    def _new_mesh(self, primitive: Any, material: Any) -> Mesh:
         corners = primitive.index.reshape(-1, primitive.nindices)
         inputs = {
             name: (found[0][4].data, corners[:, found[0][0]]) for name, found in primitive.sources.items() if found
         }
         for values, indices in inputs.values():
             self._source.check_indices(indices, len(values))
-        sizes = np.asarray(getattr(primitive, "vcounts", np.full(len(corners) // 3, 3)))
-        order = triangulate(lambda numbers: inputs["VERTEX"][0][inputs["VERTEX"][1][numbers]], sizes)
+        if isinstance(primitive, collada.lineset.LineSet):
+            kind, order = LINE, np.arange(len(corners) // 2 * 2).reshape(-1, 2)
+        else:
+            sizes = np.asarray(getattr(primitive, "vcounts", np.full(len(corners) // 3, 3)))
+            kind, order = (
+                TRIANGLE,
+                triangulate(lambda numbers: inputs["VERTEX"][0][inputs["VERTEX"][1][numbers]], sizes),
+            )
         roles: dict[str, tuple[str, Any]] = {
             "VERTEX": ("positions", np.asarray),
             "NORMAL": ("normals", np.asarray),
@@ -88,7 +104,7 @@ class _Reading:
             for name, (values, indices) in inputs.items()
             if name in roles
         }
-        return Mesh(**channels, materials=self._material(material, "colors" in channels))
+        return Mesh(**channels, materials=self._material(material, "colors" in channels), kind=kind)
 
     def _new_material(self, given: Any, colored: bool) -> int:
         material, effect = plain_material(colored), given and given.effect

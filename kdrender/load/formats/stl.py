@@ -8,7 +8,7 @@ import numpy as np
 
 from kdrender.description.material import Material
 from kdrender.description.scene import SceneDescription
-from kdrender.load.model import CHUNK, Channel, Mesh, Model
+from kdrender.load.model import CHUNK, Channel, Mesh, Model, Prototype, prototypes_of
 from kdrender.load.source import Source
 from kdrender.load.text import MICROSOFT_NAN, decoded
 
@@ -23,7 +23,7 @@ def read(source: Source) -> Model:
     count = int.from_bytes(data[80:_HEADER].tobytes(), "little")
     room, spare = divmod(len(data) - _HEADER, _RECORD.itemsize)
     if (count, 0) != (room, spare) and re.match(r"(?i)\s*(solid[^\0]*$|facet\s)", decoded(data[:1024].tobytes())):
-        return Model.of(str(source.path), [_text_mesh(source)], description)
+        return Model.of(str(source.path), prototypes_of([_text_mesh(source)]), description)
     count = room if count == 0 == spare else count  # a program that streams its output may never fill it in
     if count > room:
         raise source.truncated(f"its triangle count is {count:,}, and it holds {max(room, 0):,}")
@@ -37,7 +37,7 @@ def read(source: Source) -> Model:
         for first in range(0, count, CHUNK):
             yield Mesh(Channel(records, np.arange(first, min(first + CHUNK, count)), lambda rows: rows["corners"]))
 
-    return Model(str(source.path), meshes, count, description)
+    return Model.of(str(source.path), [Prototype(meshes, count)], description)
 
 
 def _text_mesh(source: Source) -> Mesh:

@@ -76,10 +76,11 @@ class _Package:
         while waiting := self._objects.keys() - filled:
             for part, key in sorted(waiting):
                 found, node = self._resources(part)[key], self._objects[part, key]
+                node.name = found.get("name") or f"object {key}"
                 node.meshes = [self._mesh(part, found, mesh) for mesh in found.iterfind("{*}mesh")]
                 node.children = self._placements(part, found.findall("{*}components/{*}component"))
             filled |= waiting
-        return model_of_graph(str(self._source.path), root, self._description)
+        return model_of_graph(str(self._source.path), root, self._description, self._source.check_fits)
 
     def _placements(self, part: str, elements: list[Any]) -> list[SceneNode]:
         self._source.check_fits(len(elements) * _PLACEMENT_BYTES)
@@ -88,8 +89,10 @@ class _Package:
     def _placement(self, part: str, element: Any) -> SceneNode:
         transform = np.eye(4)
         transform[:3] = np.array(element.get("transform", "1 0 0 0 1 0 0 0 1 0 0 0").split(), float).reshape(4, 3).T
-        placed = self._objects.setdefault((element.get(_PATH, part), element.get("objectid")), SceneNode())
-        return SceneNode(transform, children=[placed])
+        return SceneNode(
+            transform,
+            children=[self._objects.setdefault((element.get(_PATH, part), element.get("objectid")), SceneNode())],
+        )
 
     def _colors(self, part: str, key: str | None) -> list[tuple[int, ...]]:
         group = self._resources(part).get(key) if key else None

@@ -2,11 +2,12 @@
 
 from collections import defaultdict
 from dataclasses import replace
-from functools import cache
 from typing import Any
 
 import numpy as np
 import trimesh
+from trimesh.path.entities import Line
+from trimesh.path.path import Path
 from trimesh.visual.color import DEFAULT_COLOR
 from trimesh.visual.material import MultiMaterial, PBRMaterial
 
@@ -17,37 +18,89 @@ from kdrender.errors import KdrenderError, UsageError
 from kdrender.image.read import pixels_of
 from kdrender.image.tonemap import srgb
 from kdrender.load.graph import SceneNode, model_of_graph
-from kdrender.load.model import Channel, Mesh, Model, flipped, plain_material, rgba
+from kdrender.load.model import Channel, Mesh, Model, flipped, plain_material, polylines, rgba
+from kdrender.load.radii import Radii
+from kdrender.shapes.primitive import LINE, POINT, TRIANGLE
 
 NAME = "the trimesh object"
+_KINDS = {trimesh.Trimesh: TRIANGLE, trimesh.PointCloud: POINT, Path: LINE}
 
 
-def read_object(given: Any) -> Model:
-    if not isinstance(given, trimesh.Trimesh | trimesh.Scene):
-        raise UsageError(f"{type(given).__name__} is not a model; give a path, a trimesh.Trimesh or a trimesh.Scene")
-    reading = _Reading()
-    if isinstance(given, trimesh.Trimesh):
-        return model_of_graph(NAME, SceneNode(meshes=[reading.mesh(given)]), reading.description)
+def read_object(given: Any, radii: Radii) -> Model:
+    if not isinstance(given, (trimesh.Scene, *_KINDS)):
+        raise UsageError(
+            f"{type(given).__name__} is not a model; give a path, or a trimesh.Trimesh, PointCloud, Path3D or Scene"
+        )
     # The graph's own lookups would round nearly rigid transforms.
-    nodes: dict[Any, SceneNode] = defaultdict(SceneNode)
-    mesh = cache(lambda key: reading.mesh(given.geometry[key]))
-    for parent, child, edge in given.graph.to_edgelist():
-        nodes[parent].children.append(node := nodes[child])
-        node.transform = np.array(edge.get("matrix", np.eye(4)), float)
-        is_mesh = isinstance(given.geometry.get(edge.get("geometry")), trimesh.Trimesh)
-        node.meshes = [mesh(edge["geometry"])] if is_mesh else []
-    return model_of_graph(NAME, nodes[given.graph.base_frame], reading.description)
+    nodes, placed = defaultdict[Any, SceneNode](SceneNode), list[tuple[SceneNode, Any, Any]]()
+    if isinstance(given, trimesh.Scene):
+        root = nodes[given.graph.base_frame]
+        for parent, child, edge in given.graph.to_edgelist():
+            nodes[parent].children.append(node := nodes[child])
+            node.transform, node.name = np.array(edge.get("matrix", np.eye(4)), float), str(child)
+            placed.append((node, edge.get("geometry"), given.geometry.get(edge.get("geometry"))))
+    else:
+        placed.append((root := SceneNode(), None, given))
+    present = {_kind_of(geometry) for *_, geometry in placed if _is_filled(geometry)}
+    drawn, reading = [TRIANGLE, *radii.drawn(NAME, present - {TRIANGLE}, TRIANGLE in present)], _Reading()
+    for node, key, geometry in placed:
+        if _kind_of(geometry) in drawn:
+            node.meshes, node.materials = reading.geometry(key, geometry)
+    return model_of_graph(NAME, root, reading.description)
+
+
+def _kind_of(geometry: Any) -> Any:
+    return next((kind for made, kind in _KINDS.items() if isinstance(geometry, made)), None)
+
+
+def _is_filled(geometry: Any) -> bool:
+    kind = _kind_of(geometry)
+    return kind is not None and len(geometry.faces if kind == TRIANGLE else geometry.vertices) > 0
+
+
+def _points(cloud: Any) -> Mesh:
+    vertices, colors = np.asarray(cloud.vertices).reshape(-1, 3), np.asarray(cloud.colors)
+    indices = np.arange(len(vertices))[:, None]
+    painted = Channel(colors, indices) if colors.shape == (len(vertices), 4) else None
+    return Mesh(Channel(vertices, indices), colors=painted, kind=POINT)
+
+
+def _lines(path: Any) -> Mesh:
+    """An arc or a spline is cut into segments as trimesh would draw it."""
+    vertices, scale = np.asarray(path.vertices), path.scale if len(path.entities) else 1
+    curves = [
+        vertices[entity.points]
+        if isinstance(entity, Line)
+        else np.reshape(entity.discrete(vertices, scale), (-1, vertices.shape[1]))
+        for entity in path.entities
+    ]
+    points, sizes = np.concatenate([vertices[:0], *curves]), [len(curve) for curve in curves]
+    segments, colors = polylines(np.arange(len(points)), sizes), path.colors
+    painted = None if colors is None else Channel(np.repeat(np.asarray(colors, np.uint8), sizes, axis=0), segments)
+    return Mesh(Channel(np.pad(points, ((0, 0), (0, 3 - points.shape[1]))), segments), colors=painted, kind=LINE)
 
 
 class _Reading:
     def __init__(self) -> None:
         self.description, self._bitmaps = SceneDescription(), dict[int, Bitmap]()
+        self._meshes, self._materials = dict[int, Mesh](), dict[Any, range]()
 
-    def mesh(self, given: Any) -> Mesh:
+    def geometry(self, key: Any, given: Any) -> tuple[list[Mesh], range]:
+        """One object under several keys is one mesh, though each key has its own materials."""
+        if key not in self._materials:
+            first, kind = len(self.description.materials), _kind_of(given)
+            mesh = self._triangles(given) if kind == TRIANGLE else _points(given) if kind == POINT else _lines(given)
+            if kind != TRIANGLE:
+                self.description.materials.append(plain_material(mesh.colors is not None))
+            self._meshes.setdefault(id(given), mesh)
+            self._materials[key] = range(first, len(self.description.materials))
+        return [self._meshes[id(given)]], self._materials[key]
+
+    def _triangles(self, given: Any) -> Mesh:
         vertices, faces, visual = np.asarray(given.vertices), np.asarray(given.faces).reshape(-1, 3), given.visual
         if faces.size and not 0 <= faces.min() <= faces.max() < len(vertices):
             raise KdrenderError(f"{NAME}: a face has an index out of range; there are {len(vertices):,} vertices")
-        mesh = Mesh(Channel(vertices, faces), materials=len(self.description.materials))
+        mesh = Mesh(Channel(vertices, faces))
         if visual.kind != "texture":
             self.description.materials.append(plain_material(visual.kind is not None))
             if visual.kind == "face":
@@ -59,7 +112,7 @@ class _Reading:
         self.description.materials += map(self._material, visual.material.materials if several else [visual.material])
         if several and visual.face_materials is not None:
             chosen = np.clip(visual.face_materials, 0, len(visual.material.materials) - 1).astype(np.int32)
-            mesh = replace(mesh, materials=mesh.materials + chosen)
+            mesh = replace(mesh, materials=chosen)
         if len(colors := visual.vertex_attributes.get("color", ())) == len(vertices):
             white = np.iinfo(colors.dtype).max if colors.dtype.kind in "iu" else 1
             levels = np.asarray(colors) / white  # glTF's, so linear

@@ -2,7 +2,8 @@
 
 from kdrender.lanes import Float, Vec2, Vec3, dot, inline, maximum
 from kdrender.optics.bsdfs.interface import Bsdf, BsdfEval, BsdfSample, MaterialPoint
-from kdrender.optics.warps import INV_PI, basis_around, cosine_hemisphere, to_world
+from kdrender.optics.warps import INV_PI, cosine_hemisphere
+from kdrender.shapes.basis import basis_around, to_world
 
 
 @inline

@@ -33,7 +33,8 @@ from kdrender.lanes import (
 from kdrender.lanes.layout import FloatRows
 from kdrender.optics.bsdfs.interface import Bsdf, BsdfEval, BsdfSample, Lobes, MaterialPoint
 from kdrender.optics.bsdfs.microfacet import ggx_alpha, reflect, reflection_pdf, sample_vndf, smith_g1_over_cos
-from kdrender.optics.warps import ALMOST_ONE, INV_PI, basis_around, cosine_hemisphere, to_local, to_world
+from kdrender.optics.warps import ALMOST_ONE, INV_PI, cosine_hemisphere
+from kdrender.shapes.basis import basis_around, to_local, to_world
 
 GRID = 32
 

@@ -21,7 +21,7 @@ from kdrender.optics.bsdfs.microfacet import (
     sample_vndf,
     smith_g1_over_cos,
 )
-from kdrender.optics.warps import basis_around, to_local, to_world
+from kdrender.shapes.basis import basis_around, to_local, to_world
 
 
 @inline

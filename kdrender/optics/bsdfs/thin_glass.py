@@ -9,7 +9,7 @@ from kdrender.lanes import Float, Vec2, Vec3, dot, inline, maximum, normalize, s
 from kdrender.optics.bsdfs import glass
 from kdrender.optics.bsdfs.interface import BsdfEval, BsdfSample, MaterialPoint
 from kdrender.optics.bsdfs.microfacet import fresnel, ggx_alpha, on_side, reflect, reflection_pdf, sample_vndf
-from kdrender.optics.warps import basis_around, to_local, to_world
+from kdrender.shapes.basis import basis_around, to_local, to_world
 
 
 @inline

@@ -1,14 +1,14 @@
-"""Emitting triangles, chosen by power and then sampled evenly over their area."""
+"""Emitting primitives, chosen by power and then sampled evenly over their area."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from kdrender.lanes import (
     Float,
     Int,
     Long,
     Table,
-    Vec2,
     Vec3,
+    any_lane,
     clamp,
     dot,
     face_forward,
@@ -19,16 +19,25 @@ from kdrender.lanes import (
     select,
     sqrt,
 )
-from kdrender.optics import warps
 from kdrender.optics.lights.interface import LightEval, LightSample
 
 
 class EmitterRow(NamedTuple):
     """A row of the emitters section."""
 
-    triangle: Long
+    primitive: Long
     first: Float  # its stretch of [0, 1)
     share: Float
+
+
+class EmitterGroup(NamedTuple):
+    """The emitters of one instance, or all of one kind. Their stretches fill [0, 1) again."""
+
+    first: Float  # its own stretch
+    share: Float
+    instance: Int
+    first_row: Int
+    rows: Int
 
 
 class Emission(NamedTuple):
@@ -40,14 +49,13 @@ class Emission(NamedTuple):
 
 
 @inline
-def choose(emitters: Table[EmitterRow], random: Vec2) -> tuple[Long, Vec2]:
-    """A triangle, and the weights of a point on it."""
-    first, count = Int(0), len(emitters)
-    while count > 1:
-        half = count >> 1
-        first, count = select(emitters[first + half].first <= random.x, first + half, first), count - half
-    chosen = emitters[first]
-    return chosen.triangle, warps.triangle(Vec2(clamp((random.x - chosen.first) / chosen.share, 0, 1), random.y))
+def choose(table: Table[Any], first: Int, count: Int, random: Float) -> tuple[Any, Float]:
+    """Of `count` rows from `first` on, the one whose stretch holds a number, and that number's place in the stretch."""
+    while any_lane(count > 1):
+        half = maximum(count, 1) >> 1
+        first, count = select(table[first + half].first <= random, first + half, first), count - half
+    chosen = table[first]
+    return chosen, clamp((random - chosen.first) / chosen.share, 0, 1)
 
 
 @inline

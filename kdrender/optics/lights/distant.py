@@ -16,7 +16,8 @@ from kdrender.optics.lights.interface import (
     power,
     unit_vector,
 )
-from kdrender.optics.warps import ALMOST_ONE, basis_around, to_world, uniform_cone
+from kdrender.optics.warps import ALMOST_ONE, uniform_cone
+from kdrender.shapes.basis import basis_around, to_world
 
 _NARROWEST = 1e-9  # a lower cap is too small for float32 directions to tell from a point
 

@@ -41,7 +41,8 @@ from kdrender.optics.lights.interface import (
     LightSampleContext,
     PreparedLights,
 )
-from kdrender.optics.warps import ALMOST_ONE, Basis, to_local, to_world
+from kdrender.optics.warps import ALMOST_ONE
+from kdrender.shapes.basis import Basis, to_local, to_world
 
 _FINEST = 1024
 

@@ -20,7 +20,8 @@ from kdrender.optics.lights.interface import (
     power,
     unit_vector,
 )
-from kdrender.optics.warps import ALMOST_ONE, Basis, to_local, to_world
+from kdrender.optics.warps import ALMOST_ONE
+from kdrender.shapes.basis import Basis, to_local, to_world
 
 _FADE = 0.5  # the width of an edge, where the half width is 1
 _AREA = 2 - _FADE  # under the trapezoid

@@ -11,7 +11,8 @@ from kdrender.optics.lights.interface import (
     LightSampleContext,
     PreparedLights,
 )
-from kdrender.optics.warps import INV_PI, basis_around, cosine_hemisphere, to_world
+from kdrender.optics.warps import INV_PI, cosine_hemisphere
+from kdrender.shapes.basis import basis_around, to_world
 
 
 class UniformEnvironment(NamedTuple):

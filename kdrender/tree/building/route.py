@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from kdrender.lanes import as_float, entry
 from kdrender.lanes.layout import FloatRows, IntRows, Ints
 from kdrender.lanes.memory import address_of
-from kdrender.shapes import AnyShape
+from kdrender.shapes import AnySorted
 from kdrender.shapes.box import BOX_BYTES, not_empty, read_box, write_box
 from kdrender.shapes.interface import Shape
 from kdrender.tree.building.subtree import BuildTree
@@ -17,7 +17,7 @@ from kdrender.tree.node import LEAF, MAX_DEPTH
 
 @entry
 def _route(
-    shape: AnyShape,
+    shape: AnySorted,
     shapes: FloatRows,
     first: int,
     build_tree: BuildTree,

@@ -9,7 +9,7 @@ from kdrender.lanes import as_int, entry, inline, maximum, minimum
 from kdrender.lanes.layout import FloatRows, Floats, IntRows, Ints
 from kdrender.lanes.memory import address_of, peek, poke
 from kdrender.lanes.vectors import FloatX8
-from kdrender.shapes import AnyShape
+from kdrender.shapes import AnyShape, AnySorted
 from kdrender.shapes.box import BOX_BYTES, Box, divide, half_area, not_empty, read_box, write_box
 from kdrender.shapes.interface import Shape
 from kdrender.tree.building.sah import best_split, typical_area
@@ -99,7 +99,7 @@ def _partition(
 
 @entry
 def _build_subtree(
-    shape: AnyShape,
+    shape: AnySorted,
     rows: FloatRows,
     cells: FloatRows,
     depth: int,

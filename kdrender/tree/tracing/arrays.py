@@ -12,6 +12,7 @@ from kdrender.lanes import (
     Float,
     Int,
     Long,
+    Mask,
     Queue,
     Vec3,
     as_float,
@@ -23,14 +24,17 @@ from kdrender.lanes import (
     largest_component,
     load,
     select,
+    stage,
     store,
 )
-from kdrender.lanes.layout import Bytes, Doubles, FloatRows, Floats, Longs
-from kdrender.lanes.memory import Memory, address_of, fetch, peek, peek_triples, poke, prefetch
+from kdrender.lanes.layout import Bytes, Doubles, Floats, Longs
+from kdrender.lanes.memory import address_of, peek, peek_triples, poke, prefetch
 from kdrender.shapes.ray import MISS, Hit, Ray
-from kdrender.shapes.triangle import Triangle, narrowed, normal, widened
+from kdrender.shapes.triangle import narrowed, widened
 from kdrender.tree.node import Tree
+from kdrender.tree.tracing.round_leaves import Batch
 from kdrender.tree.tracing.single import from_the_start, walk
+from kdrender.tree.tracing.spaces import IN_SCENE
 from kdrender.tree.tracing.tracer import TraversalState, trace_batch
 
 _AHEAD = 3072  # bytes; the CPU does not prefetch across pages by itself
@@ -56,7 +60,7 @@ class HitArrays(NamedTuple):
 
     distance: Floats
     face: Longs
-    triangle: Longs  # 0 on a miss
+    primitive: Longs  # 0 on a miss
     u: Floats
     v: Floats
 
@@ -116,8 +120,8 @@ def _write(column: Any, at: int, values: Any) -> None:
 def _report(found: HitArrays, at: int, hit: Hit, stretch: Double) -> None:
     missed = hit.face == MISS
     _write(found.distance, at, select(missed, Float(INFINITY), Float(Double(hit.distance) * stretch)))
-    _write(found.face, at, Long(hit.face))
-    _write(found.triangle, at, select(missed, Long(0), hit.triangle))
+    _write(found.face, at, hit.face)
+    _write(found.primitive, at, select(missed, Long(0), hit.primitive))
     _write(found.u, at, select(missed, Float(0), hit.barycentrics.x))
     _write(found.v, at, select(missed, Float(0), hit.barycentrics.y))
 
@@ -139,7 +143,7 @@ def trace_arrays(
             ray, factor = _ray_at(arrays, first + at, count - at)
             store(traversal.ray_states.ray, at, ray)
             store(stretch, at, factor)
-        if not trace_batch(traversal, count, any_hit):
+        if not trace_batch(IN_SCENE, traversal, count, any_hit):
             return False
         for at in range(0, count, LANES):
             _report(found, first + at, load(traversal.ray_states.hit, at), load(stretch, at))
@@ -154,11 +158,15 @@ def walk_arrays(counters: Longs, count: int, tree: Tree, arrays: RayArrays, any_
 
 
 @entry
-def normals_of(file: Memory, triangles: Longs, count: int, out: FloatRows) -> None:
-    """`triangles`, like each of the three rows of `out`, has a vector of room past its end."""
-    for at in range(0, count, LANES):
-        position = peek(Long, address_of(triangles) + 8 * at)
-        x, y, z = select(position != 0, normal(fetch(Triangle, file, position)), 0)
-        poke(address_of(out[0]) + 4 * at, x)
-        poke(address_of(out[1]) + 4 * at, y)
-        poke(address_of(out[2]) + 4 * at, z)
+def read_rays(batch: Batch, count: int, arrays: RayArrays, first: int, stretch: Queue[Double]) -> None:
+    """This and the next surround a tracer that takes several kernels."""
+    for at in each(count):
+        ray, factor = _ray_at(arrays, first + at, count - at)
+        store(batch.rays, at, ray)
+        store(batch.after, at, from_the_start())
+        store(stretch, at, factor)
+
+
+@stage
+def write_hits(at: int, active: Mask, hits: Queue[Hit], stretch: Queue[Double], found: HitArrays, first: int) -> None:
+    _report(found, first + at, load(hits, at), load(stretch, at))

@@ -19,10 +19,15 @@ from kdrender.lanes import (
     select,
     store,
 )
-from kdrender.lanes.memory import address_of, fetch, prefetch, prefetch_eight
+from kdrender.lanes.memory import address_of, prefetch, prefetch_eight
 from kdrender.lanes.rows import Rows, rows_layout
-from kdrender.shapes.ray import Axes, Hit, ShearedRay, WatertightRay, precedes
-from kdrender.shapes.triangle import FACE_OFFSET, Stored, edge_sides, four_triangles, intersect, permuted_triangle
+from kdrender.shapes.ray import Hit, WatertightRay, precedes
+from kdrender.shapes.triangle import (
+    FACE_OFFSET,
+    edge_sides,
+    edge_sides_within,
+    four_triangles,
+)
 from kdrender.tree.node import (
     BLOCK,
     INDEX_BYTES,
@@ -38,6 +43,7 @@ from kdrender.tree.node import (
 )
 from kdrender.tree.tracing.slabs import RayState
 from kdrender.tree.tracing.slots import SLOTS, Candidate, Deferred, Slots, StreamScratch
+from kdrender.tree.tracing.spaces import Space
 
 _WATERTIGHT_RAY_BYTES = rows_layout(Rows[WatertightRay]).stride
 _ALWAYS_CACHED = 1 << 18  # bytes; prefetching from a smaller file only costs time
@@ -80,19 +86,20 @@ def find_triangles(tree: Tree, stream_scratch: StreamScratch, leaves: int) -> No
 
 
 @inline
-def _sides(tree: Tree, found: Queue[Long], at: int, axes: Axes, ray: ShearedRay) -> tuple[int, int]:
-    x, y, z = four_triangles(tree.file, found, at, axes)
-    return edge_sides(x, y, z, ray.origin, ray.shear)
+def _sides(space: Space, tree: Tree, found: Queue[Long], at: int, ray: WatertightRay, margin: Float) -> tuple[int, int]:
+    (x, y, z), (origin, _, shear, _) = four_triangles(tree.file, found, at, ray.axes), ray.ray
+    return edge_sides_within(x, y, z, origin, shear, margin) if space.is_placed else edge_sides(x, y, z, origin, shear)
 
 
 @inline
-def _filter(tree: Tree, stream_scratch: StreamScratch, leaves: int) -> int:
+def _filter(space: Space, tree: Tree, stream_scratch: StreamScratch, leaves: int) -> int:
     """Try each leaf's ray on its block. Returns how many of the blocks' lanes passed."""
     slots, found, passed = stream_scratch.slots, stream_scratch.blocks.triangle, 0
     for block in range(leaves):
-        sheared, axes = stream_scratch.watertight_rays[slots.walk.ray[slots.leaves[block]]]
-        first = _sides(tree, found, BLOCK * block, axes, sheared)
-        second = _sides(tree, found, BLOCK * block + 4, axes, sheared)
+        slot = slots.leaves[block]
+        ray, margin = stream_scratch.watertight_rays[slots.walk.ray[slot]], slots.walk.slab_ray.margin[slot]
+        first = _sides(space, tree, found, BLOCK * block, ray, margin)
+        second = _sides(space, tree, found, BLOCK * block + 4, ray, margin)
         slots.left[block], slots.right[block] = first[0] | second[0] << 16, first[1] | second[1] << 16
 
     # Each triangle has four bits, of which three are edges. Adding 7 carries any of those into the fourth.
@@ -109,10 +116,10 @@ def _filter(tree: Tree, stream_scratch: StreamScratch, leaves: int) -> int:
 
 
 @inline
-def find_candidates(tree: Tree, stream_scratch: StreamScratch, leaves: int, candidates: int) -> int:
+def find_candidates(space: Space, tree: Tree, stream_scratch: StreamScratch, leaves: int, candidates: int) -> int:
     """Queue each triangle of a leaf's block that its ray may hit. Returns the new count of candidates."""
     slots, walks, blocks = stream_scratch.slots, stream_scratch.slots.walk, stream_scratch.blocks
-    for k in range(_filter(tree, stream_scratch, leaves)):
+    for k in range(_filter(space, tree, stream_scratch, leaves)):
         lane = blocks.passed[k]
         slot, triangle = slots.leaves[lane // BLOCK], blocks.triangle[lane]
         stream_scratch.candidates[candidates] = Candidate(slot, walks.ray[slot], walks.nearest[slot], triangle)
@@ -123,7 +130,13 @@ def find_candidates(tree: Tree, stream_scratch: StreamScratch, leaves: int, cand
 
 @inline
 def intersect_candidates(
-    tree: Tree, ray_states: Queue[RayState], stream_scratch: StreamScratch, count: int, any_hit: bool, last: bool
+    space: Space,
+    tree: Tree,
+    ray_states: Queue[RayState],
+    stream_scratch: StreamScratch,
+    count: int,
+    any_hit: bool,
+    last: bool,
 ) -> int:
     """Record the candidates' hits. A shadow ray's is put at minus infinity, which ends the ray.
 
@@ -138,18 +151,17 @@ def intersect_candidates(
     due = count if last else count & -LANES
     for first in range(0, due, LANES):
         _, rays, limits, positions = load(candidates, first)
-        (sheared, axes), (triangle, faces) = stream_scratch.watertight_rays[rays], fetch(Stored, tree.file, positions)
-        hit, distances, barycentrics = intersect(permuted_triangle(triangle, axes), sheared, tree.fronts_first)
-        store(candidate_hits.hit, 0, Hit(distances, faces, positions, barycentrics))
+        hit, found = space.intersect_each(tree, stream_scratch.visits, stream_scratch.watertight_rays, rays, positions)
+        store(candidate_hits.hit, 0, found)
 
         for listed in range(
-            append(candidate_hits.hits, 0, lane_numbers(), hit & (distances <= limits) & active_lanes(first, due))
+            append(candidate_hits.hits, 0, lane_numbers(), hit & (found.distance <= limits) & active_lanes(first, due))
         ):
             k = candidate_hits.hits[listed]
             slot, ray, new = candidates.slot[first + k], candidates.ray[first + k], candidate_hits.hit[k]
             if precedes(new, ray_states.hit[ray]) & precedes(ray_states.after[ray], new):
                 nearest = select(any_hit, -INFINITY, new.distance)
-                ray_states.hit[ray] = Hit(nearest, new.face, new.triangle, new.barycentrics)  # type: ignore[arg-type]
+                ray_states.hit[ray] = Hit(nearest, new.face, new.primitive, new.barycentrics)  # type: ignore[arg-type]
                 walks.nearest[select(walks.ray[slot] == ray, slot, SLOTS)] = nearest
     store(candidates, 0, load(candidates, due))
     return count - due

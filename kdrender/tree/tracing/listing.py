@@ -148,7 +148,8 @@ def intersect_listed(
     """Give each slot its ray, and its hit if it has one that follows the ray's `after`."""
     store(slot_rays, at, rays[first + at // SLOTS])
     (sheared, axes), position = shear_ray(load(slot_rays, at)), load(slots.triangle, at)
-    triangle, face = fetch(Stored, tree.file, position)
+    triangle, stored_face = fetch(Stored, tree.file, position)
+    face = Long(stored_face)
     hit, distance, barycentrics = intersect(permuted_triangle(triangle, axes), sheared, tree.fronts_first)
     hit &= (position != 0) & precedes(after[first + at // SLOTS], HitKey(distance, face))
     store(slot_hits, at, Hit(distance, select(hit, face, MISS), position, barycentrics))

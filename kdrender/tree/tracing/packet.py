@@ -6,8 +6,6 @@ cell, an empty one where it has no business there.
 
 from typing import Annotated, NamedTuple
 
-import numpy as np
-
 from kdrender.lanes import (
     INFINITY,
     LANES,
@@ -29,11 +27,11 @@ from kdrender.lanes import (
     store,
 )
 from kdrender.lanes.functions import lowest_bit
-from kdrender.lanes.memory import peek
 from kdrender.lanes.queue import load_wide
+from kdrender.lanes.rows import Rows
 from kdrender.lanes.vectors import WIDE, LongX8, WideFloat
-from kdrender.shapes.ray import Axes, Hit, HitKey, WatertightRay, precedes
-from kdrender.shapes.triangle import FACE_OFFSET, coordinates, four_triangles, intersect, may_hit
+from kdrender.shapes.ray import Axes, Hit, WatertightRay, precedes
+from kdrender.shapes.triangle import coordinates, four_triangles, may_hit, may_hit_within
 from kdrender.tree.node import (
     BLOCK,
     INDEX_BYTES,
@@ -54,6 +52,7 @@ from kdrender.tree.node import (
 )
 from kdrender.tree.tracing.frustum import Frustum, culled, frustum_around
 from kdrender.tree.tracing.slabs import AxisSlab, RayState, SlabRay, axis_slab
+from kdrender.tree.tracing.spaces import Space, Visit
 
 PACKET = WIDE
 _MAILBOXES = 64
@@ -62,7 +61,7 @@ _MAILBOXES = 64
 class PacketRecord(NamedTuple):
     slab_ray: SlabRay
     watertight: WatertightRay
-    octant: Int  # equal for rays with the same signs and longest axis; negative for one that misses the tree
+    octant: Int  # equal for rays with the same signs, longest axis and instance; negative for one that misses the tree
     t_near: Float  # the stack, a packet a level
     t_far: Float
     node: Long  # the stack, an entry a level
@@ -85,6 +84,7 @@ class TraversalCost(NamedTuple):
 
 class Packet(NamedTuple):
     ray_states: Queue[RayState]
+    visits: Rows[Visit]
     first: int
     octant: int
     axes: Axes
@@ -92,7 +92,7 @@ class Packet(NamedTuple):
 
 
 @inline
-def _filter(tree: Tree, packet: Packet, scratch: PacketScratch, indices: int, count: int) -> int:
+def _filter(space: Space, tree: Tree, packet: Packet, scratch: PacketScratch, indices: int, count: int) -> int:
     """Try a block of a leaf. Returns how many pairs of a triangle and a vector of rays passed."""
     store(scratch.block, 0, block_at(tree.file, indices, count))
     if tree.visits:
@@ -110,7 +110,12 @@ def _filter(tree: Tree, packet: Packet, scratch: PacketScratch, indices: int, co
         mailbox = position >> 3 & _MAILBOXES - 1
         if scratch.tested[mailbox] != position:
             scratch.tested[mailbox] = position
-            lanes = movemask(may_hit(coordinates(tree.file.address + position, packet.axes), ray.origin, ray.shear))
+            triangle = coordinates(tree.file.address + position, packet.axes)
+            if space.is_placed:
+                lanes = movemask(may_hit_within(triangle, ray.origin, ray.shear, load_wide(scratch.slab_ray.margin, 0)))
+                lanes &= movemask(load_wide(scratch.octant, 0) == packet.octant)
+            else:
+                lanes = movemask(may_hit(triangle, ray.origin, ray.shear))
             for at in range(0, PACKET, LANES):
                 scratch.passed[passed], scratch.rays[passed] = position, at
                 passed += lanes >> at & (1 << LANES) - 1 != 0
@@ -118,24 +123,29 @@ def _filter(tree: Tree, packet: Packet, scratch: PacketScratch, indices: int, co
 
 
 @inline
-def _test_leaf(tree: Tree, packet: Packet, scratch: PacketScratch, leaf: Node, any_hit: bool) -> None:
+def _test_leaf(space: Space, tree: Tree, packet: Packet, scratch: PacketScratch, leaf: Node, any_hit: bool) -> None:
     for done in range(0, leaf.payload, BLOCK):
         indices = clamp_index(leaf.target + INDEX_BYTES * done, last_position(tree.file))
-        for k in range(_filter(tree, packet, scratch, indices, min(leaf.payload - done, BLOCK))):
+        for k in range(_filter(space, tree, packet, scratch, indices, min(leaf.payload - done, BLOCK))):
             position, at = scratch.passed[k], scratch.rays[k]
-            address, best = tree.file.address + position, load(packet.ray_states.hit, packet.first + at)
-            triangle, face = coordinates(address, packet.axes), Int(peek(np.int32, address + FACE_OFFSET))
-            hit, distance, barycentrics = intersect(triangle, load(scratch.watertight.ray, at), tree.fronts_first)
-            rank = HitKey(distance, face)
-            nearer = precedes(rank, best) & precedes(load(packet.ray_states.after, packet.first + at), rank)
-            found = Hit(select(any_hit, Float(-INFINITY), distance), face, Long(position), barycentrics)
+            ray, best = load(scratch.watertight.ray, at), load(packet.ray_states.hit, packet.first + at)
+            hit, new = space.intersect_one(tree, packet.visits, packet.first + at, ray, packet.axes, position)
+            nearer = precedes(new, best) & precedes(load(packet.ray_states.after, packet.first + at), new)
+            found = Hit(select(any_hit, Float(-INFINITY), new.distance), new.face, new.primitive, new.barycentrics)
             member = load(scratch.octant, at) == packet.octant
             store(packet.ray_states.hit, packet.first + at, select(hit & nearer & member, found, best))
 
 
 @inline
 def trace_packet(
-    tree: Tree, ray_states: Queue[RayState], at: int, leader: int, any_hit: bool, scratch: PacketScratch
+    space: Space,
+    tree: Tree,
+    ray_states: Queue[RayState],
+    visits: Rows[Visit],
+    at: int,
+    leader: int,
+    any_hit: bool,
+    scratch: PacketScratch,
 ) -> TraversalCost:
     """Trace the rays in `scratch` whose octant is that of lane `leader`. Their states lie from `at` on."""
     origin, inverse, margin, t_near, t_far = load_wide(scratch.slab_ray, 0)
@@ -145,14 +155,15 @@ def trace_packet(
     frustum = frustum_around(
         load_wide(scratch.watertight.ray, 0), scratch.watertight.ray.origin[leader], margin, members
     )
-    packet = Packet(ray_states, at, octant, scratch.watertight.axes[leader], frustum)
+    packet = Packet(ray_states, visits, at, octant, scratch.watertight.axes[leader], frustum)
     store(scratch.slab, 0, axis_slab(origin.x, inverse.x, margin))
     store(scratch.slab, PACKET, axis_slab(origin.y, inverse.y, margin))
     store(scratch.slab, 2 * PACKET, axis_slab(origin.z, inverse.z, margin))
     for mailbox in range(0, _MAILBOXES, LANES):
         store(scratch.tested, mailbox, Long(-1))
 
-    node, top, steps_left = read_node(tree.file, tree.root), 0, most_steps(tree.file)
+    root = ray_states.root[at + leader] if space.is_placed else tree.root
+    node, top, steps_left = read_node(tree.file, root), 0, most_steps(tree.file)
     nodes = triangles = leaves = leaf_lanes = 0
     while nodes < steps_left:
         nodes += 1
@@ -193,7 +204,7 @@ def trace_packet(
             steps_left -= node.payload
             if steps_left <= 0:
                 break
-            _test_leaf(tree, packet, scratch, node, any_hit)
+            _test_leaf(space, tree, packet, scratch, node, any_hit)
         nearest = load_wide(ray_states.hit.distance, at)
         while True:
             if top == 0:

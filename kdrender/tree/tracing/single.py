@@ -12,8 +12,8 @@ import numpy as np
 from kdrender.lanes import (
     INFINITY,
     Float,
-    Int,
     Long,
+    Mask,
     Queue,
     Vec2,
     any_lane,
@@ -32,8 +32,8 @@ from kdrender.lanes import (
 from kdrender.lanes.layout import IntRows, Longs
 from kdrender.lanes.memory import peek
 from kdrender.lanes.threads import atomic_add, stack_of
-from kdrender.shapes.ray import MISS, Axes, Hit, HitKey, Ray, WatertightRay, precedes, shear_ray
-from kdrender.shapes.triangle import FACE_OFFSET, coordinates, intersect, may_hit
+from kdrender.shapes.ray import MISS, Axes, Hit, HitKey, Ray, ShearedRay, WatertightRay, precedes, shear_ray
+from kdrender.shapes.triangle import coordinates, may_hit, may_hit_within
 from kdrender.tree.node import (
     INDEX_BYTES,
     LEAF,
@@ -49,7 +49,8 @@ from kdrender.tree.node import (
     read_aligned_node,
     read_extension,
 )
-from kdrender.tree.tracing.slabs import axis_slab, clip_to_bounds
+from kdrender.tree.tracing.slabs import SlabRay, axis_slab, clip_to_bounds
+from kdrender.tree.tracing.spaces import one_in_scene
 
 if TYPE_CHECKING:
     from kdrender.lanes.cuda.gpu import Gpu
@@ -69,7 +70,7 @@ class RayRecord(NamedTuple):
 
 @inline
 def from_the_start() -> HitKey:
-    return HitKey(Float(-INFINITY), Int(0))
+    return HitKey(Float(-INFINITY), Long(0))
 
 
 class WalkResult(NamedTuple):
@@ -78,32 +79,60 @@ class WalkResult(NamedTuple):
     triangles: int
 
 
+class KdRay(NamedTuple):
+    """A ray in the space of a k-d tree."""
+
+    slab_ray: SlabRay
+    watertight: WatertightRay
+    after: HitKey
+    is_placed: bool  # so that the filter must allow for its margin
+    visit: Any  # for the exact test
+
+
 @inline
-def _test_leaf(tree: Tree, leaf: Node, watertight: WatertightRay, after: HitKey, best: Hit) -> Hit:
-    file, axes = tree.file, Axes(watertight.axes.x[0], watertight.axes.y[0], watertight.axes.z[0])
+def _test_leaf(tree: Tree, leaf: Node, ray: KdRay, exact_test: Any, best: Hit) -> Hit:
+    file, (sheared, permuted), margin = tree.file, ray.watertight, ray.slab_ray.margin
+    axes = Axes(permuted.x[0], permuted.y[0], permuted.z[0])
     index, end = leaf.target, min(leaf.target + INDEX_BYTES * leaf.payload, file.size)
     while index < end:
         position = clamp_index(index + INDEX_BYTES * peek(np.int32, file.address + index), last_position(file))
         triangle = coordinates(file.address + position, axes)
-        if any_lane(may_hit(triangle, watertight.ray.origin, watertight.ray.shear)):
-            hit, distance, barycentrics = intersect(triangle, watertight.ray, tree.fronts_first)
-            face = Int(peek(np.int32, file.address + position + FACE_OFFSET))
-            found = Hit(distance, face, Long(position), barycentrics)
-            best = select(hit & precedes(after, found) & precedes(found, best), found, best)
+        if ray.is_placed:
+            passes = may_hit_within(triangle, sheared.origin, sheared.shear, margin)
+        else:
+            passes = may_hit(triangle, sheared.origin, sheared.shear)
+        if any_lane(passes):
+            hit, found = exact_test(tree, ray.visit, sheared, axes, position)
+            best = select(hit & precedes(ray.after, found) & precedes(found, best), found, best)
         index += INDEX_BYTES
     return best
 
 
 @inline
-def walk(tree: Tree, ray: Ray, after: HitKey, any_hit: bool, counters: Longs) -> WalkResult:
-    (origin, inverse, margin, t_near, t_far), watertight = clip_to_bounds(tree, ray), shear_ray(ray)
-    best = Hit(ray.t_max, Int(MISS), Long(0), Vec2(Float(0), Float(0)))
+def gives_up(counters: Longs, endless: bool) -> bool:
+    """A launch cannot be stopped, so once one walk has shown that the tree is damaged, the others end too."""
+    return atomic_add(counters, _ENDLESS, endless) != 0 or endless
+
+
+@inline
+def note_costs(counters: Longs, rays: int, nodes: int, triangles: int) -> None:
+    """Of one ray that stands for several."""
+    atomic_add(counters, _RAYS, rays)
+    atomic_add(counters, _NODES, rays * nodes)
+    atomic_add(counters, _TRIANGLES, rays * triangles)
+
+
+@inline
+def walk_from(
+    tree: Tree, root: int, ray: KdRay, exact_test: Any, best: Hit, any_hit: bool, counters: Longs
+) -> WalkResult:
+    origin, inverse, margin, t_near, t_far = ray.slab_ray
     if not any_lane(t_near <= t_far):
         return WalkResult(best, 0, 0)
     x, y = axis_slab(origin.x, inverse.x, margin), axis_slab(origin.y, inverse.y, margin)
     z = axis_slab(origin.z, inverse.z, margin)
     stack_node, stack_near, stack_far = stack_of(np.int64), stack_of(np.float32), stack_of(np.float32)
-    node, top, nodes, triangles = read_aligned_node(tree.file, tree.root & -NODE_BYTES), 0, 0, 0
+    node, top, nodes, triangles = read_aligned_node(tree.file, root & -NODE_BYTES), 0, 0, 0
     steps_left = _LONG_WALK
     while True:
         deepest = nodes + MAX_DEPTH
@@ -126,15 +155,13 @@ def walk(tree: Tree, ray: Ray, after: HitKey, any_hit: bool, counters: Longs) ->
             node, nodes = read_aligned_node(tree.file, node.target + NODE_BYTES * (backward == first)), nodes + 1
         nodes, triangles = nodes + 1, triangles + max(node.payload, 0)
         if node.tag != LEAF or nodes + triangles >= steps_left:
-            # A launch cannot be stopped, so once one walk has shown that the tree is damaged, the others give up.
-            endless = node.tag != LEAF or nodes + triangles >= most_steps(tree.file)
-            if atomic_add(counters, _ENDLESS, endless) or endless:
+            if gives_up(counters, node.tag != LEAF or nodes + triangles >= most_steps(tree.file)):
                 return WalkResult(best, nodes, triangles)
             steps_left = nodes + triangles + _LONG_WALK
         if node.payload < 0:
             node = read_extension(tree.file, node.target)
             continue
-        best = _test_leaf(tree, node, watertight, after, best)
+        best = _test_leaf(tree, node, ray, exact_test, best)
         if any_hit and best.face[0] != MISS:
             return WalkResult(best, nodes, triangles)
         while True:  # thick planes overlap, so one cell beyond the hit says nothing of the next
@@ -147,6 +174,18 @@ def walk(tree: Tree, ray: Ray, after: HitKey, any_hit: bool, counters: Longs) ->
         node = read_aligned_node(tree.file, stack_node[top])
 
 
+@inline
+def _intersect(tree: Tree, visit: int, ray: ShearedRay, axes: Any, position: int) -> tuple[Mask, Hit]:
+    return one_in_scene(tree, visit, 0, ray, axes, position)
+
+
+@inline
+def walk(tree: Tree, ray: Ray, after: HitKey, any_hit: bool, counters: Longs) -> WalkResult:
+    kd_ray = KdRay(clip_to_bounds(tree, ray), shear_ray(ray), after, False, 0)
+    miss = Hit(ray.t_max, Long(MISS), Long(0), Vec2(Float(0), Float(0)))
+    return walk_from(tree, tree.root, kd_ray, _intersect, miss, any_hit, counters)
+
+
 @gpu_entry
 def walk_rays(
     records: Queue[RayRecord], count: int, tree: Tree, any_hit: bool, counters: Longs, counting: bool
@@ -155,10 +194,7 @@ def walk_rays(
         hit, nodes, triangles = walk(tree, load(records.ray, at), load(records.after, at), any_hit, counters)
         store(records.hit, at, hit)
         if counting and at % _PROBE_SPACING == 0:
-            share = min(count - at, _PROBE_SPACING)
-            atomic_add(counters, _RAYS, share)
-            atomic_add(counters, _NODES, share * nodes)
-            atomic_add(counters, _TRIANGLES, share * triangles)
+            note_costs(counters, min(count - at, _PROBE_SPACING), nodes, triangles)
 
 
 @gpu_entry
@@ -169,8 +205,12 @@ def measure_walks(rays: Queue[Ray], count: int, tree: Tree, counters: Longs, out
 
 def read_counters(counters: Any, name: str) -> Counter[str]:
     """Wait for the walks, and take what they have noted."""
-    noted = Counter(dict(zip(COUNTERS, counters.read().tolist(), strict=True)))
-    counters.clear()
+    if isinstance(counters, np.ndarray):
+        values, counters[:] = counters.tolist(), 0
+    else:
+        values = counters.read().tolist()
+        counters.clear()
+    noted = Counter(dict(zip(COUNTERS, values, strict=True)))
     if noted.pop("endless"):
         raise looping(name)
     return noted

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 from kdrender.lanes import (
     Float,
     Int,
+    Long,
     Vec3,
     broadcast,
     fma,
@@ -49,6 +50,8 @@ class RayState(NamedTuple):
     after: HitKey  # which its hit must follow
     slab_ray: SlabRay
     waiting: Int  # a list of the rays that are left for the stream
+    root: Long  # this and the next are for a ray in a prototype
+    instance: Int
 
 
 @inline
@@ -70,13 +73,19 @@ def _inverse(component: Float) -> Float:
 
 
 @inline
-def clip_to_bounds(tree: Tree, ray: Ray) -> SlabRay:
-    """The range is empty, with not t_near <= t_far, for a ray that misses the tree's box or has a NaN for a limit."""
-    low = broadcast(tree.low)
-    high = broadcast(tree.high)
+def clip_to_box(low: Vec3, high: Vec3, ray: Ray, error: Float | float) -> SlabRay:
+    """The range is empty, with not t_near <= t_far, for a ray that misses the box or has a NaN for a limit.
+
+    `error` is how far off the ray may be already.
+    """
     inverse = Vec3(_inverse(ray.direction.x), _inverse(ray.direction.y), _inverse(ray.direction.z))
-    margin = (largest_component(maximum(-low, high)) + largest_component(abs(ray.origin))) * _MARGIN
+    margin = fma(largest_component(maximum(-low, high)) + largest_component(abs(ray.origin)), _MARGIN, error)
     to_low, to_high = (low - ray.origin - margin) * inverse, (high - ray.origin + margin) * inverse
     t_near = maximum(largest_component(minimum(to_low, to_high)), ray.t_min)
     t_far = minimum(smallest_component(maximum(to_low, to_high)), ray.t_max)
     return SlabRay(ray.origin, inverse, margin, t_near, t_far)
+
+
+@inline
+def clip_to_bounds(tree: Tree, ray: Ray) -> SlabRay:
+    return clip_to_box(broadcast(tree.low), broadcast(tree.high), ray, 0)

@@ -8,6 +8,7 @@ from kdrender.lanes.vectors import LongX8
 from kdrender.shapes.ray import Hit, WatertightRay
 from kdrender.tree.node import BLOCK, MAX_DEPTH
 from kdrender.tree.tracing.slabs import SlabRay
+from kdrender.tree.tracing.spaces import Visit
 
 SLOTS = 256
 STACK_ENTRIES = 2 * MAX_DEPTH * SLOTS  # a power of two. The stack wraps around, so no damaged tree can overrun it
@@ -92,6 +93,7 @@ CandidateHits = Annotated[Queue[CandidateHit], LANES]
 
 class StreamScratch(NamedTuple):
     watertight_rays: Rows[WatertightRay]  # by ray
+    visits: Rows[Visit]
     stack: Stack
     slots: Slots
     blocks: Blocks
@@ -101,5 +103,8 @@ class StreamScratch(NamedTuple):
 
 def new_stream_scratch() -> StreamScratch:
     return StreamScratch(
-        Rows(Rows[WatertightRay]), Rows(Stack), *map(allocate, (Slots, Blocks, Candidates, CandidateHits))
+        Rows(Rows[WatertightRay]),
+        Rows(Rows[Visit]),
+        Rows(Stack),
+        *map(allocate, (Slots, Blocks, Candidates, CandidateHits)),
     )

@@ -41,21 +41,22 @@ from kdrender.tree.node import (
 from kdrender.tree.tracing.leaves import defer_nodes, find_candidates, find_triangles, intersect_candidates
 from kdrender.tree.tracing.slabs import RayState, crossing
 from kdrender.tree.tracing.slots import SLOTS, STACK_ENTRIES, Sibling, Slots, Stack, StackEntry, StreamScratch
+from kdrender.tree.tracing.spaces import Space
 
 
 @inline
-def _start(tree: Tree, ray_states: Queue[RayState], slots: Slots, fresh: int, first: int) -> None:
+def _start(space: Space, tree: Tree, ray_states: Queue[RayState], slots: Slots, fresh: int, first: int) -> None:
     """Give the first `fresh` slots that are done the waiting rays from `first` on."""
-    words = peek(np.int64, tree.file.address + tree.root)
     for k in range(fresh):
         slot, ray = slots.done[k], ray_states.waiting[first + k]
+        root = ray_states.root[ray] if space.is_placed else tree.root
         slots.walk[slot] = (
             ray,
             ray_states.slab_ray[ray],
             ray_states.ray.t_max[ray],
             np.nan,
-            tree.root,
-            words,
+            root,
+            peek(np.int64, tree.file.address + root),
             slot,
             -1,
         )
@@ -161,7 +162,7 @@ def _pop(slots: Slots, stack: Stack, pops: int) -> None:
 
 @inline
 def trace_stream(
-    tree: Tree, ray_states: Queue[RayState], count: int, any_hit: bool, stream_scratch: StreamScratch
+    space: Space, tree: Tree, ray_states: Queue[RayState], count: int, any_hit: bool, stream_scratch: StreamScratch
 ) -> bool:
     """Trace the first `count` waiting rays. False if one of them never ends, which only a damaged tree can cause."""
     slots, stack = stream_scratch.slots, stream_scratch.stack
@@ -169,7 +170,7 @@ def trace_stream(
         store(slots.done, at, lane_numbers() + at)
         store(slots.walk.nearest, at, Float(np.nan))
     started = busy = min(count, SLOTS)
-    _start(tree, ray_states, slots, busy, 0)
+    _start(space, tree, ray_states, slots, busy, 0)
     steps_left, candidates = most_steps(tree.file), 0
     while busy > 0 and steps_left > 0:
         pushes, stops = _step(tree, slots, busy)
@@ -180,11 +181,13 @@ def trace_stream(
         find_triangles(tree, stream_scratch, leaves)
         _push(slots, stack, pushes)  # while the triangles arrive
         _pop(slots, stack, pops)
-        candidates = find_candidates(tree, stream_scratch, leaves, candidates)
-        candidates = intersect_candidates(tree, ray_states, stream_scratch, candidates, any_hit, started == count)
+        candidates = find_candidates(space, tree, stream_scratch, leaves, candidates)
+        candidates = intersect_candidates(
+            space, tree, ray_states, stream_scratch, candidates, any_hit, started == count
+        )
         _fetch(tree, slots, busy, deferred)
         fresh = min(done, count - started)
-        _start(tree, ray_states, slots, fresh, started)
+        _start(space, tree, ray_states, slots, fresh, started)
         started, busy = started + fresh, _retire(slots, fresh, done, busy)
         steps_left = most_steps(tree.file) if done else steps_left - 1
     return busy == 0

@@ -9,6 +9,7 @@ from kdrender.lanes import (
     BATCH,
     LANES,
     Int,
+    Long,
     Queue,
     active_lanes,
     allocate,
@@ -24,12 +25,13 @@ from kdrender.lanes import (
 )
 from kdrender.lanes.layout import IntRows, Longs
 from kdrender.lanes.queue import load_wide
-from kdrender.lanes.rows import Rows, store_rows
-from kdrender.shapes.ray import MISS, Hit, HitKey, Ray, WatertightRay, shear_ray
+from kdrender.lanes.rows import store_rows
+from kdrender.shapes.ray import MISS, Hit, HitKey, Ray, shear_ray
 from kdrender.tree.node import Tree, looping
 from kdrender.tree.tracing.packet import PACKET, PacketScratch, trace_packet
 from kdrender.tree.tracing.slabs import RayState, clip_to_bounds
 from kdrender.tree.tracing.slots import StreamScratch, new_stream_scratch
+from kdrender.tree.tracing.spaces import IN_SCENE, Space
 from kdrender.tree.tracing.stream import trace_stream
 
 _BREAK_EVEN = 2  # a packet beats the stream while its leaves serve this many lanes on average
@@ -44,43 +46,41 @@ class TraversalState(NamedTuple):
     stream_scratch: StreamScratch
 
 
+def new_traversal(tree: Tree) -> TraversalState:
+    return TraversalState(tree, allocate(Queue[RayState]), allocate(PacketScratch), new_stream_scratch())
+
+
 @inline
-def _prepare(tree: Tree, ray_states: Queue[RayState], at: int, count: int, scratch: PacketScratch) -> None:
+def _prepare(space: Space, traversal: TraversalState, at: int, count: int) -> None:
+    tree, ray_states, scratch, _ = traversal
     ray = load(ray_states.ray, at)
-    slab_ray = clip_to_bounds(tree, ray)
+    slab_ray = load(ray_states.slab_ray, at) if space.is_placed else clip_to_bounds(tree, ray)
     active = active_lanes(at, count) & (slab_ray.t_near <= slab_ray.t_far)
     store(ray_states.hit.distance, at, ray.t_max)
-    store(ray_states.hit.face, at, Int(MISS))
+    store(ray_states.hit.face, at, Long(MISS))
     lane = at % PACKET
     store(scratch.octant, lane, Int(-1))
     if any_lane(active):
         watertight, (x, y, z) = shear_ray(ray), slab_ray.inverse
         store(scratch.slab_ray, lane, slab_ray)
         store(scratch.watertight, lane, watertight)
-        store(
-            scratch.octant,
-            lane,
-            select(active, watertight.axes.z << 3 | Int(z < 0) << 2 | Int(y < 0) << 1 | Int(x < 0), -1),
-        )
+        octant = watertight.axes.z << 3 | Int(z < 0) << 2 | Int(y < 0) << 1 | Int(x < 0)
+        if space.is_placed:
+            octant |= load(ray_states.instance, at) << 5
+        store(scratch.octant, lane, select(active, octant, -1))
 
 
 @inline
-def _launch(
-    tree: Tree,
-    ray_states: Queue[RayState],
-    count: int,
-    any_hit: bool,
-    scratch: PacketScratch,
-    watertight_rays: Rows[WatertightRay],
-) -> int:
+def _launch(space: Space, traversal: TraversalState, count: int, any_hit: bool) -> int:
     """Prepare every ray and trace those that form packets. Returns how many wait for the stream, or -1 for damage.
 
     Whether rays travel together is learnt by trying: after a packet that fell apart, ever more are passed over.
     """
-    waiting = pause = passed_over = 0
+    tree, ray_states, scratch, stream_scratch = traversal
+    visits, waiting, pause, passed_over = stream_scratch.visits, 0, 0, 0
     for first in range(0, count, PACKET):
         for at in range(first, first + PACKET, LANES):
-            _prepare(tree, ray_states, at, count, scratch)
+            _prepare(space, traversal, at, count)
         octants = load_wide(scratch.octant, 0)
         if not any_lane(octants >= 0):
             continue
@@ -90,13 +90,13 @@ def _launch(
         if passed_over < pause or any_lane(others & (octants != scratch.octant[second])):
             for lane in range(0, PACKET, LANES):
                 store(ray_states.slab_ray, first + lane, load(scratch.slab_ray, lane))
-                store_rows(watertight_rays, first + lane, load(scratch.watertight, lane))
+                store_rows(stream_scratch.watertight_rays, first + lane, load(scratch.watertight, lane))
                 active = load(scratch.octant, lane) >= 0
                 waiting = append(ray_states.waiting, waiting, lane_numbers() + first + lane, active)
             passed_over += 1
             continue
         for group in range(1 + any_lane(others)):
-            cost = trace_packet(tree, ray_states, first, second if group else leader, any_hit, scratch)
+            cost = trace_packet(space, tree, ray_states, visits, first, second if group else leader, any_hit, scratch)
             if cost.nodes < 0:
                 return -1
         fell_apart = cost.leaf_lanes < _BREAK_EVEN * cost.leaves and not any_lane(others)
@@ -105,48 +105,37 @@ def _launch(
 
 
 @inline
-def trace_batch(traversal: TraversalState, count: int, any_hit: bool) -> bool:
+def trace_batch(space: Space, traversal: TraversalState, count: int, any_hit: bool) -> bool:
     """False for a damaged tree."""
-    waiting = _launch(
-        traversal.tree,
-        traversal.ray_states,
-        count,
-        any_hit,
-        traversal.scratch,
-        traversal.stream_scratch.watertight_rays,
-    )
-    return waiting >= 0 and trace_stream(
-        traversal.tree, traversal.ray_states, waiting, any_hit, traversal.stream_scratch
-    )
+    (tree, ray_states, _, stream_scratch), waiting = traversal, _launch(space, traversal, count, any_hit)
+    return waiting >= 0 and trace_stream(space, tree, ray_states, waiting, any_hit, stream_scratch)
 
 
 @entry
 def trace_rays(traversal: TraversalState, count: int, any_hit: bool) -> bool:
-    return trace_batch(traversal, count, any_hit)
+    return trace_batch(IN_SCENE, traversal, count, any_hit)
 
 
 @entry
 def measure_costs(traversal: TraversalState, rays: Longs, any_hit: bool, out: IntRows) -> None:
     """Walk each listed ray as a packet of one. This overwrites hits."""
-    tree, ray_states, scratch, _ = traversal
+    tree, ray_states, scratch, stream_scratch = traversal
     for k in range(len(rays)):
         first, lane = rays[k] & -PACKET, rays[k] % PACKET
         for at in range(first, first + PACKET, LANES):
-            _prepare(tree, ray_states, at, BATCH, scratch)
+            _prepare(IN_SCENE, traversal, at, BATCH)
             listed = lane_numbers() + at == rays[k]
             store(scratch.octant, at - first, select(listed, load(scratch.octant, at - first), -1))
         if scratch.octant[lane] >= 0:
-            out[0, k], out[1, k], _, _ = trace_packet(tree, ray_states, first, lane, any_hit, scratch)
+            cost = trace_packet(IN_SCENE, tree, ray_states, stream_scratch.visits, first, lane, any_hit, scratch)
+            out[0, k], out[1, k] = cost.nodes, cost.triangles
 
 
 class Tracer:
     """Fill `rays`, and `after` if they go on from hits. Call `trace`, read `hits`. One tracer serves one thread."""
 
     def __init__(self, tree: Tree, name: str) -> None:
-        self.traversal, self._name = (
-            TraversalState(tree, allocate(Queue[RayState]), allocate(PacketScratch), new_stream_scratch()),
-            name,
-        )
+        self.traversal, self._name = new_traversal(tree), name
         self.rays: Queue[Ray] = self.traversal.ray_states.ray
         self.hits: Queue[Hit] = self.traversal.ray_states.hit
         self.after: Queue[HitKey] = self.traversal.ray_states.after

@@ -137,9 +137,9 @@ class Document:
                 name: np.asarray(mesh.get_attribute_by_unique_id(key)["data"])
                 for name, key in draco["attributes"].items()
             }
-            indices = np.asarray(mesh.faces).reshape(-1)
+            indices = np.asarray(mesh.faces).reshape(-1) if hasattr(mesh, "faces") else None
         else:
-            indices = self.accessor(primitive["indices"]).reshape(-1) if "indices" in primitive else None  # type: ignore[assignment]
+            indices = self.accessor(primitive["indices"]).reshape(-1) if "indices" in primitive else None
         return lambda name: self.accessor(named[name], packed.get(name)) if name in named else None, indices
 
 

@@ -14,10 +14,11 @@ from kdrender.image.tonemap import srgb
 from kdrender.load.assembly import placed_camera, placed_light
 from kdrender.load.formats.gltf.accessors import Document, extension
 from kdrender.load.formats.gltf.materials import camera_of, light_of, material_of
-from kdrender.load.graph import SceneNode, check_placements, count_instanced, model_of_graph, places
-from kdrender.load.model import Channel, Mesh, Model, plain_material, rgba
+from kdrender.load.graph import SceneNode, check_graph, check_placements, model_of_graph, places
+from kdrender.load.model import Channel, Mesh, Model, plain_material, polylines, rgba
 from kdrender.load.polygons import unstrip
 from kdrender.load.source import Source
+from kdrender.shapes.primitive import LINE, POINT, TRIANGLE
 
 _SUPPORTED = {
     "EXT_mesh_gpu_instancing",
@@ -36,7 +37,7 @@ _SUPPORTED = {
 _UNSEEN = re.compile("xmp|metadata|features|variants|animation|interactivity|audio|physics|_lod|meshopt")
 _MORPHED_BYTES = 64  # for each vertex
 _INSTANCE_BYTES, _SKINNED_BYTES, _COLOR_BYTES = 700, 500, 150  # for each one or each vertex, while they are worked out
-_TRIANGLES, _STRIP, _FAN = 4, 5, 6
+_POINTS, _LINES, _LINE_LOOP, _LINE_STRIP, _TRIANGLES, _STRIP, _FAN = range(7)
 
 
 def read(source: Source) -> Model:
@@ -47,6 +48,11 @@ def read(source: Source) -> Model:
         if name not in _SUPPORTED and not _UNSEEN.search(name):
             source.warn_once(f"the extension {name} is ignored, so the picture may differ from what was meant")
     return _Reading(source, document).model()
+
+
+def _kind_of(primitive: dict[str, Any]) -> int:
+    mode = primitive.get("mode", _TRIANGLES)
+    return TRIANGLE if mode >= _TRIANGLES else POINT if mode == _POINTS else LINE
 
 
 def _corner_bytes(primitive: dict[str, Any]) -> int:
@@ -66,13 +72,15 @@ class _Reading:
     def __init__(self, source: Source, document: Document) -> None:
         self._source, self._document, self._description = source, document, SceneDescription()
         self._material, self._meshes = cache(self._new_material), cache(self._new_meshes)
-        self._others = False  # points or lines were met
-        self._drawn: dict[int, list[dict[str, Any]]] = {}  # each mesh's primitives that have triangles
+        self._present = set[int]()  # the kinds that were met
+        self._drawn: dict[
+            tuple[int, int], list[dict[str, Any]]
+        ] = {}  # by mesh and kind, the primitives that have faces
 
     def model(self) -> Model:
         document, name = self._document, str(self._source.path)
         given = document.json.get("nodes", [])
-        nodes = [SceneNode(self._local(node)) for node in given]
+        nodes = [SceneNode(self._local(node), name=self._name(node, number)) for number, node in enumerate(given)]
 
         def existing(indices: Iterable[int]) -> list[SceneNode]:
             return [nodes[index] for index in indices if document.item("nodes", index) is not None]
@@ -85,15 +93,25 @@ class _Reading:
             tops = document.item("scenes", document.json.get("scene", 0)).get("nodes", ())
         root = SceneNode(children=existing(tops))
         everything = SceneNode(children=[nodes[top] for top in orphans if "skins" in document.json] + root.children)
-        count_instanced(name, everything)
+        check_graph(name, everything)
         shown, world = places(root), places(everything)  # a joint may lie outside the scene
+
+        with_meshes = [
+            (node, fields) for node, fields in zip(nodes, given, strict=True) if node in shown and "mesh" in fields
+        ]
+
+        def fill(kind: int) -> None:
+            for node, fields in with_meshes:
+                self._fill(node, fields, kind, shown[node], lambda joint: world[nodes[joint]])
+
+        fill(TRIANGLE)
+        for kind in self._source.drawn(self._present - {TRIANGLE}, any(node.meshes for node in shown)):
+            fill(kind)
 
         cameras = []
         for node, fields in zip(nodes, given, strict=True):
             if node not in shown:
                 continue
-            if "mesh" in fields:
-                self._fill(node, fields, shown[node], lambda joint: world[nodes[joint]])
             if "camera" in fields and np.linalg.det(np.nan_to_num(shown[node])):
                 camera = camera_of(document.item("cameras", fields["camera"]), fields.get("name", ""))
                 cameras.append((fields["camera"], placed_camera(camera, shown[node])))
@@ -101,12 +119,12 @@ class _Reading:
                 lights = extension(document.json, "KHR_lights_punctual")["lights"]
                 self._description.file_lights.append(placed_light(light_of(lights[light["light"]]), shown[node]))
         self._description.file_cameras = [camera for _, camera in sorted(cameras, key=lambda entry: entry[0])]
-        model = model_of_graph(name, root, self._description)
-        if self._others and not model.triangles:
-            raise self._source.error("it is a point cloud or a line drawing, with no triangles", "export it as a mesh")
-        if self._others:
-            self._source.warn_once("its points and lines are left out")
-        return model
+        return model_of_graph(name, root, self._description, self._source.check_fits)
+
+    def _name(self, fields: dict[str, Any], number: int) -> str:
+        meshes, index = self._document.json.get("meshes", ()), fields.get("mesh")
+        mesh = meshes[index] if index in range(len(meshes)) else {}
+        return str(fields.get("name") or mesh.get("name") or f"node {number}")
 
     @staticmethod
     def _local(fields: dict[str, Any]) -> NDArray[np.float64]:
@@ -119,6 +137,7 @@ class _Reading:
         self,
         node: SceneNode,
         fields: dict[str, Any],
+        kind: int,
         place: NDArray[np.float64],
         world_of: Callable[[int], NDArray[np.float64]],
     ) -> None:
@@ -132,10 +151,10 @@ class _Reading:
                 joints = joints @ unbinding[: len(joints)]
             # The joints alone place a skinned mesh, so its node's own place is undone.
             joints = np.linalg.pinv(place) @ joints
-            node.meshes = self._new_meshes(fields["mesh"], weights, joints)
+            node.meshes += self._new_meshes(fields["mesh"], kind, weights, joints)
         else:
-            node.meshes = self._meshes(fields["mesh"], weights)
-        if named := extension(fields, "EXT_mesh_gpu_instancing").get("attributes"):
+            node.meshes += self._meshes(fields["mesh"], kind, weights)
+        if kind == TRIANGLE and (named := extension(fields, "EXT_mesh_gpu_instancing").get("attributes")):
             count = document.item("accessors", next(iter(named.values())))["count"]
             check_placements(str(self._source.path), count)
             self._source.check_fits(count * _INSTANCE_BYTES)
@@ -154,15 +173,15 @@ class _Reading:
         return len(self._description.materials) - 1, sets
 
     def _new_meshes(
-        self, index: int, weights: tuple[float, ...], joints: NDArray[np.float64] | None = None
+        self, index: int, kind: int, weights: tuple[float, ...], joints: NDArray[np.float64] | None = None
     ) -> list[Mesh]:
-        """A primitive that turns out to have no triangles is not posed again."""
-        if index not in self._drawn:
+        """A primitive that turns out to be empty is not posed again."""
+        if (index, kind) not in self._drawn:
             given = [p for p in self._document.item("meshes", index)["primitives"] if "POSITION" in p["attributes"]]
-            self._others |= any(p.get("mode", _TRIANGLES) < _TRIANGLES for p in given)
-            self._drawn[index] = [p for p in given if p.get("mode", _TRIANGLES) >= _TRIANGLES]
-        posed = [(primitive, self._primitive(primitive, weights, joints)) for primitive in self._drawn[index]]
-        self._drawn[index] = [primitive for primitive, mesh in posed if len(mesh)]
+            self._present |= set(map(_kind_of, given))
+            self._drawn[index, kind] = [primitive for primitive in given if _kind_of(primitive) == kind]
+        posed = [(primitive, self._primitive(primitive, weights, joints)) for primitive in self._drawn[index, kind]]
+        self._drawn[index, kind] = [primitive for primitive, mesh in posed if len(mesh)]
         return [mesh for _, mesh in posed if len(mesh)]
 
     def _primitive(
@@ -197,7 +216,7 @@ class _Reading:
             self._source.check_indices(faces, len(channel.values))
             if channel.values.shape[1] != {"positions": 3, "normals": 3, "colors": 4}.get(name, 2):
                 raise self._source.error(f"an accessor has the wrong type for {name}")
-        return Mesh(**channels, materials=material)
+        return Mesh(**channels, materials=material, kind=_kind_of(primitive))
 
     def _skinned(
         self, posed: dict[str, Any], attribute: Callable[[str], Any], joints: NDArray[np.float64]
@@ -218,6 +237,13 @@ class _Reading:
 
 def _faces(indices: NDArray[Any], mode: int) -> NDArray[Any]:
     indices = indices.astype(np.int64)
+    if mode == _POINTS:
+        return indices[:, None]
+    if mode == _LINES:
+        return indices[: len(indices) // 2 * 2].reshape(-1, 2)
+    if mode in (_LINE_LOOP, _LINE_STRIP):
+        indices = np.append(indices, indices[:1]) if mode == _LINE_LOOP and len(indices) > 1 else indices
+        return polylines(indices, [len(indices)])
     if mode == _STRIP:
         return unstrip(indices)
     if mode == _FAN:

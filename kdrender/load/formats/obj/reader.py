@@ -3,17 +3,24 @@
 import io
 import re
 from array import array
+from collections import Counter
+from dataclasses import replace
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 from trimesh.exchange.obj import load_obj
 
+from kdrender.description.objects import Run
 from kdrender.description.scene import SceneDescription
 from kdrender.load.formats.obj.mtl import materials_named
-from kdrender.load.model import Channel, Mesh, Model, flipped, rgba, white_level
+from kdrender.load.formats.obj.wires import KINDS_BY_KEY, Statement, Wires, wires_of
+from kdrender.load.model import Channel, Mesh, Model, flipped, prototypes_of, rgba, white_level
 from kdrender.load.polygons import triangulate
 from kdrender.load.source import Source
 from kdrender.load.text import MICROSOFT_NAN, decoded
+from kdrender.shapes.primitive import LINE, POINT
 
 _GROWTH = 16
 _GREY = ["0.8"] * 3
@@ -30,6 +37,9 @@ class _Respelling:
         )
         self.colored = bool(re.search(r"(?m)^[ \t]*v(?:[ \t]++[^\s#]++){6}", text))
         self.sizes, self.uses, self.libraries = array("i"), {0: ""}, list[str]()  # uses: by first polygon
+        self.objects, self._material = [("", 0)], ""  # each with its first polygon
+        self.first_vertices = [0]  # of each object
+        self.statements: dict[int, list[Statement]] = {POINT: [], LINE: []}
         self._corner = _CORNERS[self.textured, self.with_normals]
         runs, position = self._plain_runs(), 0
         while position < len(text):
@@ -54,7 +64,8 @@ class _Respelling:
             line = text[position : text.find("\n", position) + 1 or None]
             goes_on = "\\" in line and line.rstrip().endswith("\\") and "#" not in line
             if not goes_on or not (
-                parts or (len(words := line.split()) > 1 and words[0] in (*self._lines, "mtllib", "usemtl"))
+                parts
+                or (len(words := line.split()) > 1 and words[0] in (*self._lines, *KINDS_BY_KEY, "mtllib", "usemtl"))
             ):
                 return " ".join([*parts, line]), position, line
             parts.append(line.rstrip()[:-1])
@@ -96,7 +107,13 @@ class _Respelling:
             self._lines[key].write(f"{key} {' '.join(numbers)}\n")
             self.counts[key] += 1
         elif key == "usemtl":
-            self.uses[len(self.sizes)] = line.strip()[6:].strip()
+            self.uses[len(self.sizes)] = self._material = line.strip()[6:].strip()
+        elif key == "o":
+            self.objects.append((line.strip()[1:].strip(), len(self.sizes)))
+            self.first_vertices.append(self.counts["v"])
+        elif key in KINDS_BY_KEY and words:
+            statement = Statement(" ".join(words), self.counts["v"], self._material, len(self.objects) - 1)
+            self.statements[KINDS_BY_KEY[key]].append(statement)
         elif key == "mtllib":
             self.libraries.append(line.strip()[6:].partition(" #")[0].strip())
         elif key == "surf":
@@ -112,6 +129,13 @@ class _Respelling:
             raise self._source.error(f"a face has an index out of range ({given[0]})")
         return self._corner.format(*(index if index > 0 else -1 for index in indices))
 
+    def vertices(self) -> NDArray[np.float64]:
+        """With their colours, if any has one."""
+        numbers = (
+            np.fromstring(self._lines["v"].getvalue().replace("v", ""), sep=" ") if self.counts["v"] else np.empty(0)
+        )
+        return numbers.reshape(-1, 6 if self.colored else 3)
+
     def take_text(self) -> io.BytesIO:
         if self.textured:
             self._lines["vt"].write("vt 0 0\n")
@@ -122,8 +146,58 @@ class _Respelling:
 
 def read(source: Source) -> Model:
     spelt = _Respelling(source, decoded(source.whole(_GROWTH)))
-    if not spelt.sizes:
-        raise source.point_cloud() if spelt.counts["v"] else source.error("it has no triangles", "export it as a mesh")
+    used = dict[str, int]()  # the materials' numbers
+    drawn = source.drawn((kind for kind, statements in spelt.statements.items() if statements), bool(spelt.sizes))
+    others = _points_and_lines(source, spelt, drawn) if drawn or not spelt.sizes else []
+    found = [_triangles(source, spelt, used)] if spelt.sizes else []
+    for mesh, statements, owners in others:
+        materials = np.array([used.setdefault(statement.material, len(used)) for statement in statements], np.int32)
+        objects = np.array([statement.object for statement in statements])[owners]
+        found.append((replace(mesh, materials=materials[owners]), np.bincount(objects, minlength=len(spelt.objects))))
+    description = SceneDescription("+Y", materials_named(source, spelt.libraries, list(used), spelt.colored))
+    model, first_faces = (
+        Model.of(str(source.path), prototypes_of(mesh for mesh, _ in found), description),
+        Counter[int](),
+    )
+    for place, (name, _) in enumerate(spelt.objects):
+        if counts := {mesh.kind: int(by_object[place]) for mesh, by_object in found if by_object[place]}:
+            number = model.objects.add(name)
+            for kind, count in counts.items():
+                model.objects.assign(kind, Run(first_faces[kind], count, number))
+            first_faces.update(counts)
+    return model
+
+
+def _points_and_lines(
+    source: Source, spelt: _Respelling, kinds: list[int]
+) -> list[tuple[Mesh, list[Statement], NDArray[Any]]]:
+    """With the statement that each comes from. Without faces or `p`, the vertices that no line uses are the points."""
+    vertices, statements = spelt.vertices(), dict(spelt.statements)
+    wires = {kind: wires_of(source, kind, statements[kind], len(vertices)) for kind in kinds}
+    if not spelt.sizes and POINT not in wires:
+        if spelt.textured and not wires:
+            source.warn_once("it has texture coordinates and no faces, so it may have been cut short")
+        loose = np.delete(np.arange(len(vertices)), wires[LINE].indices.ravel() if wires else [])
+        statements[POINT] = [Statement("", 0, "", number) for number in range(len(spelt.objects))]
+        wires[POINT] = Wires(loose[:, None], np.searchsorted(spelt.first_vertices, loose, "right") - 1)
+    colors = rgba(vertices[:, 3:], white_level(vertices[:, 3:])) if spelt.colored else None
+    return [
+        (
+            Mesh(
+                Channel(vertices[:, :3], indices),
+                colors=None if colors is None else Channel(colors, indices),
+                kind=kind,
+            ),
+            statements[kind],
+            owners,
+        )
+        for kind, (indices, owners) in wires.items()
+        if len(indices)
+    ]
+
+
+def _triangles(source: Source, spelt: _Respelling, used: dict[str, int]) -> tuple[Mesh, NDArray[np.int64]]:
+    """With the count of each object's."""
     try:
         (found,) = load_obj(spelt.take_text(), skip_materials=True)["geometry"].values() if spelt.counts["v"] else [{}]
         vertices, faces, uvs = found["vertices"], found["faces"], found["visual"].uv if spelt.textured else None
@@ -142,15 +216,15 @@ def read(source: Source) -> Model:
         faces = corners[triangulate(lambda numbers: vertices[corners[numbers]], sizes)]
 
     spans = np.diff(firsts[[*spelt.uses, len(sizes)]])
-    used = dict.fromkeys(name for name, span in zip(spelt.uses.values(), spans, strict=True) if span)
-    numbers = {name: k for k, name in enumerate(used)}
+    for name, span in zip(spelt.uses.values(), spans, strict=True):
+        if span:
+            used.setdefault(name, len(used))
     colors = found.get("vertex_colors")
     mesh = Mesh(
         Channel(vertices, faces),
         normals=None if normals is None else Channel(normals, faces),
         uvs=None if uvs is None else Channel(uvs, faces, flipped),
         colors=None if colors is None else Channel(rgba(colors, white_level(colors)), faces),
-        materials=np.repeat(np.array([numbers.get(name, 0) for name in spelt.uses.values()], np.int32), spans),
+        materials=np.repeat(np.array([used.get(name, 0) for name in spelt.uses.values()], np.int32), spans),
     )
-    materials = materials_named(source, spelt.libraries, list(used), spelt.colored)
-    return Model.of(str(source.path), [mesh], SceneDescription("+Y", materials))
+    return mesh, np.diff(firsts[[*(first for _, first in spelt.objects), len(sizes)]])

@@ -1,4 +1,4 @@
-"""What PLY's elements mean: vertices, polygons or strips, and their colours, normals and textures."""
+"""What PLY's elements mean: vertices, polygons, strips or edges, and their colours, normals and textures."""
 
 from collections.abc import Iterable
 from functools import partial
@@ -10,14 +10,28 @@ from numpy.typing import NDArray
 from kdrender.description.material import WHITE, Material, TextureRef
 from kdrender.description.scene import SceneDescription
 from kdrender.load.formats.ply.elements import Column, Element, Ply, read_elements
-from kdrender.load.model import Channel, Mesh, Model, flipped, plain_material, rgba, white_level
+from kdrender.load.model import (
+    Channel,
+    Convert,
+    Mesh,
+    Model,
+    Prototype,
+    flipped,
+    plain_material,
+    point_cloud,
+    rgba,
+    white_level,
+)
 from kdrender.load.polygons import triangulate, unstrip
 from kdrender.load.source import Source
+from kdrender.shapes.primitive import LINE
 
 _POSITIONS, _NORMALS = [("x", "y", "z")], [("nx", "ny", "nz"), ("normal_x", "normal_y", "normal_z")]
 _UVS = [("s", "t"), ("u", "v"), ("texture_u", "texture_v"), ("texture_s", "texture_t")]
 _COLORS = [("red", "green", "blue"), ("diffuse_red", "diffuse_green", "diffuse_blue"), ("r", "g", "b")]
 _INDICES = [("vertex_indices",), ("vertex_index",)]
+_ENDS = [("vertex1", "vertex2")]
+_EDGE_BYTES = 48
 
 
 def read(source: Source) -> Model:
@@ -53,10 +67,61 @@ def model_of_ply(source: Source, ply: Ply) -> Model:
     face = ply.elements.get("tristrips" if strips else "face", absent)
     if not vertex.count or not _spelling(vertex, _POSITIONS):
         raise source.error("it has no vertices with x, y and z, and so no triangles", "export it as a mesh")
-    if not face.count or not (indices := _spelling(face, _INDICES)):
-        raise source.point_cloud() if not face.count else source.error("its faces have no vertex_indices")
+    records, edge, description = _records(vertex), ply.elements.get("edge", absent), SceneDescription()
+    prototypes = [_triangles(source, ply, vertex, records, face, strips, description)] if face.count else []
+    has_triangles = any(prototype.count for prototype in prototypes)
+    present = [LINE] if edge.count and _spelling(edge, _ENDS) else []
+    if source.drawn(present, has_triangles) or not face.count:
+        prototypes += _points_and_lines(source, vertex, records, edge if present else None, not face.count, description)
+    return Model.of(str(source.path), prototypes, description)
 
-    records = _records(vertex)
+
+def _vertex_colors(vertex: Element, records: NDArray[Any]) -> Convert | None:
+    if not (names := _spelling(vertex, _COLORS)):
+        return None
+    white = _white(vertex, names, _stacked(records[:: max(len(records) >> 12, 1)], names))
+    return lambda rows: rgba(_stacked(rows, names), white)
+
+
+def _points_and_lines(
+    source: Source,
+    vertex: Element,
+    records: NDArray[Any],
+    edge: Element | None,
+    with_points: bool,
+    description: SceneDescription,
+) -> list[Prototype]:
+    """The points are the vertices that no edge uses."""
+    positions, colors = partial(_stacked, names=_POSITIONS[0]), _vertex_colors(vertex, records)
+    prototypes, materials = [], description.materials
+    if edge:
+        edges = _records(edge)
+        source.check_fits(len(edges) * _EDGE_BYTES + len(records))
+        source.check_indices(ends := _stacked(edges, _ENDS[0]).astype(np.int64), len(records))
+        painted = Channel(records, ends, colors) if colors else None
+        if own := _vertex_colors(edge, edges):
+            painted = Channel(edges, np.arange(len(edges)).repeat(2).reshape(-1, 2), own)
+        lines = Mesh(Channel(records, ends, positions), colors=painted, materials=len(materials), kind=LINE)
+        prototypes.append(Prototype.of([lines]))
+        materials.append(plain_material(painted is not None))
+        records = np.delete(records, ends.ravel()) if with_points else records
+    if with_points and len(records):
+        prototypes.append(point_cloud(records, positions, colors, len(materials)))
+        materials.append(plain_material(colors is not None))
+    return prototypes
+
+
+def _triangles(
+    source: Source,
+    ply: Ply,
+    vertex: Element,
+    records: NDArray[Any],
+    face: Element,
+    strips: bool,
+    description: SceneDescription,
+) -> Prototype:
+    if not (indices := _spelling(face, _INDICES)):
+        raise source.error("its faces have no vertex_indices")
     spellings: dict[str, Any] = {"positions": _POSITIONS, "normals": _NORMALS, "uvs": _UVS, "colors": _COLORS}
     names = {channel: found for channel, options in spellings.items() if (found := _spelling(vertex, options))}
     converters: dict[str, Any] = {channel: partial(_stacked, names=found) for channel, found in names.items()}
@@ -66,8 +131,7 @@ def model_of_ply(source: Source, ply: Ply) -> Model:
     if "uvs" in names:
         converters["uvs"] = lambda rows: flipped(_stacked(rows, names["uvs"]))
     if converters.pop("colors", None) and not any(bitmaps):  # beside a texture they are a coarser copy of it
-        white = _white(vertex, names["colors"], _stacked(records[:: max(len(records) >> 12, 1)], names["colors"]))
-        converters["colors"] = lambda rows: rgba(_stacked(rows, names["colors"]), white)
+        converters["colors"] = _vertex_colors(vertex, records)
     extras = [name for name in ("texcoord", "texnumber") if name in face.properties and not strips]
 
     def mesh(columns: dict[str, Column]) -> Mesh:
@@ -100,8 +164,9 @@ def model_of_ply(source: Source, ply: Ply) -> Model:
         return Mesh(**parts)
 
     materials = [Material(color=WHITE, maps={"color": TextureRef(bitmap)} if bitmap else {}) for bitmap in bitmaps]
-    description = SceneDescription("+Y", materials or [plain_material("colors" in converters or bool(face_colors))])
-    triangles = sum(int(np.maximum(chunk[indices[0]].sizes - 2, 0).sum()) for chunk in face.chunks(indices))
-    return Model(
-        str(source.path), lambda: map(mesh, face.chunks([*indices, *face_colors, *extras])), triangles, description
-    )
+    description.materials += materials or [plain_material("colors" in converters or bool(face_colors))]
+    if strips:
+        count = sum(len(mesh(columns)) for columns in face.chunks(indices))
+    else:
+        count = sum(int(np.maximum(chunk[indices[0]].sizes - 2, 0).sum()) for chunk in face.chunks(indices))
+    return Prototype(lambda: map(mesh, face.chunks([*indices, *face_colors, *extras])), count)

@@ -1,0 +1,149 @@
+"""One k-d tree, from its triangles to its sections: they are sorted into regions, which workers then build."""
+
+import zlib
+from collections.abc import Iterable, Iterator
+from itertools import chain
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from kdrender.builder.buckets import BucketStore
+from kdrender.builder.budget import BuildBudget
+from kdrender.builder.hull import farthest
+from kdrender.builder.measure import LocalSpace, Measures
+from kdrender.builder.output import Output
+from kdrender.builder.records import FACE, TriangleRows, columns_for, records, width_of
+from kdrender.builder.region import BuildJob, BuiltRegion, RegionTask, SeamTask
+from kdrender.builder.seams import SeamNormals
+from kdrender.builder.stats import TreeStats
+from kdrender.builder.top import Top, TopLeaf
+from kdrender.load.model import Prototype
+from kdrender.pool.executor import Executor, in_order
+from kdrender.pool.processes import running, worker_count
+from kdrender.progress import phase
+from kdrender.shapes import triangle
+from kdrender.tree.building.pack import pack_tree
+from kdrender.tree.node import LEAF
+
+SMALL = 4_000_000  # triangles that build in about the time that workers take to start
+
+
+class KdTree(NamedTuple):
+    """One that has been written."""
+
+    root: int
+    regions: range  # of the region table
+    extremes: NDArray[np.float32]  # the farthest corner in each direction
+    emitters: NDArray[Any]
+    digest: int  # tells its triangles from others, whatever tree is built for them
+
+
+def write_kd_tree(
+    output: Output,
+    triangles: Prototype,
+    measured: Measures,
+    space: LocalSpace,
+    powers: NDArray[np.float64],
+    directions: NDArray[np.float32],
+) -> KdTree:
+    options, columns = output.options, columns_for(measured.attributes)
+    job, on_gpu = (
+        BuildJob(output.name, columns, directions, options.offset_bits, powers, options.device),
+        options.device != "cpu",
+    )
+    budget = BuildBudget(output.budget, output.name, measured.count, measured.emitting, width_of(columns))
+    with BucketStore(budget.for_buckets, output.scratch) as store:
+        top, digest = _sort(triangles, measured, space, store, output.digest)
+        wanted = min(worker_count(options.workers, small=measured.count < SMALL), len(top.leaves))
+        workers = budget.workers(1 if on_gpu else wanted, largest=max(leaf.bucket.count for leaf in top.leaves))
+        with running(job, workers) as executor:
+            window, together = workers + (workers > 1), budget.rows_for_gpu() if on_gpu else 0
+            leaves = [leaf for leaf in top.leaves if leaf.bucket.count]
+            normals = iter(_seam_normals(leaves, store, executor, window))
+            tasks = (
+                [RegionTask(store.read(leaf.bucket), leaf.cell, leaf.depth, next(normals)) for leaf in group]
+                for group in _groups(leaves, together)
+            )
+            regions = chain.from_iterable(in_order(executor, tasks, window))
+            return _write(output, top, regions, store, directions, measured.count)._replace(digest=digest)
+
+
+def _sort(
+    triangles: Prototype, measured: Measures, space: LocalSpace, store: BucketStore, digest: int
+) -> tuple[Top, int]:
+    sample = [
+        np.pad(space.to_local(part.reshape(-1, 3, 3)).reshape(-1, 9), ((0, 0), (0, 1))) for part in measured.sample
+    ]
+    measured.sample.clear()
+    top, digest = Top(store, triangle.SHAPE, FACE), zlib.crc32(measured.bounds.tobytes(), digest)
+
+    def chunks() -> Iterator[TriangleRows]:
+        nonlocal digest
+        for rows in records(triangles, measured, space):
+            digest = zlib.crc32(rows.data, digest)
+            yield rows
+
+    with phase("sorting", measured.count, "triangles") as advance:
+        top.divide(TopLeaf(space.cell_around(measured.bounds), depth=0), chunks(), measured.count, sample, advance)
+    return top, digest
+
+
+def _seam_normals(leaves: list[TopLeaf], store: BucketStore, executor: Executor, window: int) -> Iterable[Any]:
+    if len(leaves) == 1:
+        return [None]
+    seams, tasks = SeamNormals(store), (SeamTask(store.read(leaf.bucket), leaf.cell) for leaf in leaves)
+    with phase("smoothing", sum(leaf.bucket.count for leaf in leaves), "triangles") as advance:
+        for leaf, seam in zip(leaves, in_order(executor, tasks, window), strict=True):
+            seams.report(*seam)
+            advance(leaf.bucket.count)
+        seams.settle()
+    return map(seams.take, range(len(leaves)))
+
+
+def _groups(leaves: list[TopLeaf], most_rows: int) -> Iterator[list[TopLeaf]]:
+    group, rows = list[TopLeaf](), 0
+    for leaf in leaves:
+        if group and rows + leaf.bucket.count > most_rows:
+            yield group
+            group, rows = [], 0
+        group.append(leaf)
+        rows += leaf.bucket.count
+    yield group
+
+
+def _write(
+    output: Output,
+    top: Top,
+    regions: Iterator[BuiltRegion],
+    store: BucketStore,
+    directions: NDArray[np.float32],
+    triangles: int,
+) -> KdTree:
+    stats, subtree_roots, emitters, extremes, first = TreeStats(), [], [], list[Any](), len(output.regions)
+    with phase("building", sum(leaf.bucket.count for leaf in top.leaves), "triangles") as advance:
+        for leaf in top.leaves:
+            if leaf.bucket.count == 0:
+                subtree_roots.append((LEAF, 0, 0))
+                stats.leaf_sizes[0] += 1
+                stats.leaf_depths[leaf.depth] += 1
+                continue
+            region = next(regions)
+            region.row["start"] = start = output.add_region(region.parts, region.checksums)
+            output.regions.append(region.row)
+            region.emitters["primitive"] += start
+            emitters.append(region.emitters)
+            subtree_roots.append((region.root.tag, region.root.payload, start + region.root.target))
+            stats.add(region.stats)
+            extremes = [farthest(np.stack([*extremes, region.extremes], axis=1), directions)]
+            store.discard(leaf.bucket)
+            advance(leaf.bucket.count)
+            del region  # before the next one is built
+
+    build_tree, roots = top.build_tree, np.array(subtree_roots, np.int64)
+    packed = pack_tree(triangle.SHAPE, build_tree, output.writer.position, output.options.offset_bits, roots)
+    output.writer.add("top", packed.data)
+    stats.add(TreeStats.of(build_tree, packed.extensions, with_leaves=False))
+    stats.cost *= triangles / root_area if (root_area := float(build_tree.area[0])) else 0
+    output.stats.add(stats)
+    return KdTree(packed.root_position, range(first, len(output.regions)), extremes[0], np.concatenate(emitters), 0)

@@ -1,0 +1,184 @@
+"""The BVH of a model's points or lines. They are sorted into regions by their first ends, for workers to build."""
+
+import zlib
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, BinaryIO, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from kdrender.builder.buckets import BucketStore
+from kdrender.builder.budget import BuildBudget
+from kdrender.builder.emitters import FOUND
+from kdrender.builder.hull import extremes_around, farthest
+from kdrender.builder.kdtree import SMALL
+from kdrender.builder.measure import LocalSpace, Measures, capsule_areas
+from kdrender.builder.output import BvhRegion, Output
+from kdrender.builder.top import Top, TopLeaf
+from kdrender.lanes import kernels_in
+from kdrender.lanes.device import CPU
+from kdrender.load.model import Prototype
+from kdrender.pool.executor import Work, in_order
+from kdrender.pool.processes import running, worker_count
+from kdrender.progress import phase
+from kdrender.scene.contents import round_row
+from kdrender.scene.integrity import piece_checksums
+from kdrender.scene.regions import WHITE
+from kdrender.shapes import anchor
+from kdrender.shapes.capsule import FACE_OFFSET, ROUND_SHAPES, RoundShape
+from kdrender.shapes.primitive import LINE
+from kdrender.tree.building import bvh
+from kdrender.tree.bvh import WIDTH
+
+_MOST_PIECES, _SPARE_PIECES = 64, 1 << 15  # of one line; and of a region, beyond half as many again as it has lines
+
+
+class RoundBvh(NamedTuple):
+    """One that has been written."""
+
+    facts: dict[str, Any]
+    extremes: NDArray[np.float32]
+    emitters: NDArray[Any]
+    digest: int
+
+
+class _Built(NamedTuple):
+    region: BvhRegion
+    checksums: list[int]
+    extremes: NDArray[np.float32]
+    emitters: NDArray[Any]
+
+
+def shape_of(kind: int) -> RoundShape:
+    return next(shape for shape in ROUND_SHAPES if shape.kind == kind)
+
+
+def write_round_shapes(
+    output: Output,
+    primitives: Prototype,
+    measured: Measures,
+    space: LocalSpace,
+    powers: NDArray[np.float64],
+    directions: NDArray[np.float32],
+) -> RoundBvh:
+    shape, options = shape_of(primitives.kind), output.options
+    job = _RoundJob(output.name, shape.kind, directions, options.offset_bits, powers)
+    budget = BuildBudget(output.budget, output.name, measured.count, measured.emitting, shape.size // 4, shape.name)
+    extremes, emitters = list[Any](), []
+    with BucketStore(budget.for_buckets, output.scratch) as store:
+        leaves, digest = _sort(primitives, measured, space, store, output.digest)
+        wanted = min(worker_count(options.workers, small=measured.count < SMALL), len(leaves))
+        workers = budget.workers(wanted, largest=max(leaf.bucket.count for leaf in leaves))
+        with running(job, workers) as executor, phase("building", measured.count, shape.name) as advance:
+
+            def regions() -> Iterator[tuple[BvhRegion, list[int]]]:
+                results = in_order(executor, (store.read(leaf.bucket) for leaf in leaves), workers + (workers > 1))
+                for leaf, built in zip(leaves, results, strict=True):
+                    extremes[:] = [farthest(np.stack([*extremes, built.extremes], axis=1), directions)]
+                    built.emitters["primitive"] += output.writer.position
+                    emitters.append(built.emitters)
+                    store.discard(leaf.bucket)
+                    advance(leaf.bucket.count)
+                    yield built.region, built.checksums
+
+            facts = output.add_bvh(shape.name, regions())
+    return RoundBvh(facts, extremes[0], np.concatenate(emitters), digest)
+
+
+def _records(primitives: Prototype, space: LocalSpace) -> Iterator[NDArray[np.float32]]:
+    """As the file holds them, but as rows of words."""
+    row = round_row(shape := shape_of(primitives.kind))
+    for chunk in primitives.chunks():
+        corners, words = chunk.corners(), np.zeros((len(chunk), shape.size // 4), np.float32)
+        rows = words.view(row)[:, 0]
+        with np.errstate(invalid="ignore", over="ignore"):
+            ends = space.to_local(corners)
+        rows["start"], rows["end"] = ends[:, 0], ends[:, -1]
+        rows["face"], rows["radius"], rows["material"] = chunk.faces, chunk.radius * space.scale, chunk.materials
+        rows["colors"] = (
+            WHITE if chunk.colors is None else np.ascontiguousarray(chunk.colors.corners()).view(np.int32)[..., 0]
+        )
+        yield words if np.isfinite(corners).all() else words[np.isfinite(corners).all((1, 2))]
+
+
+def _sort(
+    primitives: Prototype, measured: Measures, space: LocalSpace, store: BucketStore, digest: int
+) -> tuple[list[TopLeaf], int]:
+    sample = [np.pad(space.to_local(part), ((0, 0), (0, 1))) for part in measured.sample]
+    measured.sample.clear()
+    top = Top(store, anchor.SHAPE, FACE_OFFSET // 4)
+
+    def chunks() -> Iterator[NDArray[np.float32]]:
+        nonlocal digest
+        for rows in _records(primitives, space):
+            digest = zlib.crc32(rows.data, digest)
+            yield rows
+
+    with phase("sorting", measured.count, shape_of(primitives.kind).name) as advance:
+        top.divide(TopLeaf(space.cell_around(measured.bounds), depth=0), chunks(), measured.count, sample, advance)
+    return [leaf for leaf in top.leaves if leaf.bucket.count], digest
+
+
+@dataclass(frozen=True)
+class _RoundJob:
+    name: str
+    kind: int
+    directions: NDArray[np.float32]
+    offset_bits: int
+    powers: NDArray[np.float64]  # by material
+
+    def start(self, file: BinaryIO | None) -> Work:
+        CPU.compile(kernels_in(bvh))
+        return self._region
+
+    def _region(self, words: NDArray[np.float32]) -> _Built:
+        shape = shape_of(self.kind)
+        words = _without_repeats(words, shape)
+        rows = words.view(round_row(shape))[:, 0]
+        owners, first, last = (
+            _pieces(rows) if self.kind == LINE else (np.arange(len(rows)), rows["start"], rows["start"])
+        )
+        reach = rows["radius"][owners, None] * np.float32(1 + 2.0**-20) + np.maximum(
+            abs(first), abs(last)
+        ) * np.float32(2.0**-22)
+        hierarchy = bvh.build_bvh(np.minimum(first, last) - reach, np.maximum(first, last) + reach, WIDTH)
+        stored = words.take(owners[hierarchy.order], axis=0)
+        region = BvhRegion.of(stored, hierarchy, self.offset_bits)
+        extremes = extremes_around(
+            rows["start"], rows["end"] if self.kind == LINE else None, rows["radius"], self.directions
+        )
+        emitters = self._emitters(stored.view(rows.dtype)[:, 0], shape)
+        return _Built(region, piece_checksums(region.parts), extremes, emitters)
+
+    def _emitters(self, rows: NDArray[Any], shape: RoundShape) -> NDArray[Any]:
+        powers = self.powers.take(rows["material"], mode="clip")
+        places = np.flatnonzero(powers > 0)
+        found, rows = np.empty(len(places), FOUND), rows[places]
+        found["primitive"], found["face"] = places * shape.size | shape.kind, rows["face"]
+        found["power"] = capsule_areas(rows["end"].astype(float) - rows["start"], rows["radius"]) * powers[places]
+        return found[found["power"] > 0]
+
+
+def _without_repeats(words: NDArray[np.float32], shape: RoundShape) -> NDArray[np.float32]:
+    """Scans put all their failed returns at one place. Of equal shapes, only a leaf's worth of the first stay."""
+    rows = words.view(round_row(shape))[:, 0]
+    form = np.column_stack([rows["start"], rows["end"], rows["radius"]]).view(np.uint32)
+    keys = form @ np.array([0x9E3779B1, 0x85EBCA6B, 0xC2B2AE35, 0x27D4EB2F, 0x165667B1, 0xD3A2646D, 1], np.uint32)
+    ordered = np.sort(keys)
+    if not (ordered[WIDTH:] == ordered[:-WIDTH]).any():
+        return words
+    order = np.lexsort((rows["face"], *form.T))
+    return np.delete(words, order[WIDTH:][(form[order[WIDTH:]] == form[order[:-WIDTH]]).all(1)], axis=0)
+
+
+def _pieces(lines: NDArray[Any]) -> tuple[NDArray[np.intp], NDArray[np.float32], NDArray[np.float32]]:
+    """A long slanting line fills little of its box, so it is stored several times, with a box for each piece."""
+    start, axis = lines["start"].astype(float), lines["end"].astype(float) - lines["start"]
+    slants = np.sort(abs(axis), axis=1)[:, 1]
+    step = np.maximum(8 * lines["radius"], max(slants.sum() / (len(lines) // 2 + _SPARE_PIECES), 1e-30))
+    counts = np.minimum(slants // step + 1, _MOST_PIECES).astype(np.intp)
+    owners = np.repeat(np.arange(len(lines)), counts)
+    number, piece = np.arange(len(owners)) - (np.cumsum(counts) - counts)[owners], (axis / counts[:, None])[owners]
+    first = start[owners] + piece * number[:, None]
+    return owners, first.astype(np.float32), (first + piece).astype(np.float32)

@@ -1,0 +1,1 @@
+"""LAS and LAZ, the formats of laser scans."""

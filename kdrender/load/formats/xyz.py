@@ -1,0 +1,75 @@
+"""XYZ: a point on each line, as three coordinates and whatever else its writer had."""
+
+import io
+import re
+
+import numpy as np
+from numpy.typing import NDArray
+
+from kdrender.description.scene import SceneDescription
+from kdrender.load.model import Model, plain_material, point_cloud, rgba, white_level
+from kdrender.load.source import Source
+from kdrender.load.text import MICROSOFT_NAN, decoded
+
+_GROWTH = 12
+_NUMBER = r"[-+]?(?:\d+\.?\d*|\.\d+|nan|inf)(?:e[-+]?\d+)?"
+_FIRST_POINT = re.compile(rf"(?im)^[ \t]*{_NUMBER}(?:[ \t,;]+{_NUMBER}){{2}}")
+_DECIMAL_COMMA = re.compile(r"(?<![^\s;])-?\d+,\d+(?=[ \t;]+-?\d)|(?<=\d[ \t;])-?\d+,\d+(?![^\s;])")
+_ATOM = re.compile(rf"(?m)^[ \t]*[A-Z][a-z]?(?:[ \t]+{_NUMBER}){{3}}")
+_COLOR_NAMES = (("r", "g", "b"), ("red", "green", "blue"), ("rf", "gf", "bf"))
+
+
+def read(source: Source) -> Model:
+    text = decoded(source.whole(_GROWTH))
+    if not (first := _FIRST_POINT.search(text)):
+        if _ATOM.search(text):
+            raise source.error("it is a molecule, and not a point cloud", "export it as a mesh")
+        raise source.error("no line of it starts with three coordinates", "export it as x y z on each line")
+    header, body = text[: first.start()], MICROSOFT_NAN.sub("nan", text[first.start() :])
+    first_line = header.count("\n") + 1
+    if "," in body and (comma := _DECIMAL_COMMA.search(body, 0, 1 << 16)):
+        line = first_line + body.count("\n", 0, comma.start())
+        raise source.error(f"line {line} has a decimal comma in {comma[0]}", "export it again with decimal points")
+    columns = _columns(source, body.replace(",", " ").replace(";", " ").replace("\x1a", ""), first_line)
+    names = re.split(r"[\s,;]+", header.strip().rpartition("\n")[2].lower().replace('"', "").strip("/# \t"))
+    colors = _named_colors(columns, names) if names[:1] == ["x"] else _guessed_colors(columns)
+    white = 65535 if (columns[:, colors] > 255).any() else white_level(columns[:, colors])
+    points = point_cloud(
+        columns, lambda rows: rows[..., :3], (lambda rows: rgba(rows[..., colors], white)) if colors else None
+    )
+    return Model.of(str(source.path), [points], SceneDescription("+Y", [plain_material(bool(colors))]))
+
+
+def _columns(source: Source, body: str, first_line: int) -> NDArray[np.float64]:
+    body = body.replace("//", "#")
+    try:
+        return np.loadtxt(io.BytesIO(body.encode()), ndmin=2)
+    except ValueError:
+        width = len(body.partition("\n")[0].partition("#")[0].split())
+        for number, line in enumerate(io.StringIO(body), first_line):
+            words = line.partition("#")[0].split()
+            if words and len(words) < width and not line.endswith("\n"):
+                raise source.truncated(f"line {number} stops short") from None
+            if words and (len(words) != width or not all(re.fullmatch(f"(?i){_NUMBER}", word) for word in words)):
+                raise source.error(f"line {number} is not {width} numbers: {line.strip()[:40]}") from None
+        raise
+
+
+def _named_colors(columns: NDArray[np.float64], names: list[str]) -> list[int]:
+    present = names[: columns.shape[1]]
+    found = next((spelling for spelling in _COLOR_NAMES if set(spelling) <= set(present)), ())
+    return [present.index(name) for name in found]
+
+
+def _guessed_colors(columns: NDArray[np.float64]) -> list[int]:
+    """Colours come before or after normals, and after an intensity or before an alpha."""
+    has_alpha = columns.shape[1] == 7 and (columns[:, 6] == columns[0, 6]).all() and columns[0, 6] in (1, 255)
+    for first in {6: (3,), 7: (3,) if has_alpha else (4,), 9: (3, 6), 10: (4, 3, 7, 6)}.get(columns.shape[1], ()):
+        sample = columns[:: max(len(columns) >> 12, 1), first : first + 3]
+        whole = (sample == np.round(sample)).all()
+        is_normal = (abs(np.linalg.norm(sample, axis=1) - 1) < 0.01).all() and (
+            not whole or (sample == (0, 0, 1)).all()
+        )
+        if sample.min() >= 0 and sample.max() <= (65535 if whole else 1) and not is_normal:
+            return [first, first + 1, first + 2]
+    return []

@@ -1,0 +1,85 @@
+"""What a file of version 2 says of its instances, points and lines. `docs/kdt-format.md` is the specification."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from kdrender.lanes.layout import dtype_of
+from kdrender.shapes.capsule import COLORS_OFFSET, FACE_OFFSET, MATERIAL_OFFSET, RADIUS_OFFSET, RoundShape
+from kdrender.shapes.instance import INSTANCE_BYTES, Instance
+
+FEATURES = ("instances", "points", "lines")  # that a file may require
+MOST_INSTANCES = 1 << 22
+
+_fields: Any = dtype_of(Instance).fields
+INSTANCE_ROW = np.dtype(
+    {
+        "names": ["matrix", *Instance._fields[3:]],
+        "formats": [("<f8", (3, 4)), *(_fields[name][0] for name in Instance._fields[3:])],
+        "itemsize": INSTANCE_BYTES,
+    }
+)
+
+
+class StoredPrototype(NamedTuple):
+    """A k-d tree in local coordinates of its own, which are (x - origin) * scale."""
+
+    root: int
+    cell: NDArray[np.float64]
+    origin: NDArray[np.float64]
+    scale: float
+    regions: slice  # of the region table
+    triangles: int
+    materials: int  # how many it may use, from its instance's first
+
+    @classmethod
+    def of(cls, facts: dict[str, Any], size: int) -> "StoredPrototype":
+        cell, origin = np.array(facts["cell"], float).reshape(2, 3), np.array(facts["origin"], float).reshape(3)
+        if not (scale := float(facts["scale"])) > 0:
+            raise ValueError("a prototype has no size")
+        first, count = map(int, facts["regions"])
+        counts = int(facts["triangles"]), int(facts["materials"])
+        return cls(checked_position(facts["root"], size), cell, origin, scale, slice(first, first + count), *counts)
+
+
+class StoredBvh(NamedTuple):
+    root: int
+    first_face: int
+    records: list[tuple[int, int]]  # the position and the count of each region's
+
+    @classmethod
+    def of(cls, facts: dict[str, Any], size: int) -> "StoredBvh":
+        records = [
+            (checked_position(start, size), range(1, size).index(int(count)) + 1) for start, count in facts["records"]
+        ]
+        if not records:
+            raise ValueError("a hierarchy has no records")
+        return cls(
+            checked_position(facts["root"], size), range(1 << 62).index(int(facts.get("first_face", 0))), records
+        )
+
+
+def checked_position(value: Any, size: int) -> int:
+    if not 0 < (position := int(value)) <= size - 64:
+        raise ValueError("a position lies outside the file")
+    return position
+
+
+def round_row(shape: RoundShape) -> np.dtype[Any]:
+    """A point's record, or a line's. A point's `end` is its `start`."""
+    return np.dtype(
+        {
+            "names": ["start", "face", "radius", "material", "colors", "end"],
+            "formats": [("<f4", 3), "<i4", "<f4", "<i4", ("<i4", 2), ("<f4", 3)],
+            "offsets": [0, FACE_OFFSET, RADIUS_OFFSET, MATERIAL_OFFSET, COLORS_OFFSET, shape.end_offset],
+            "itemsize": shape.size,
+        }
+    )
+
+
+def local_to_user(origin: NDArray[np.float64], scale: float) -> NDArray[np.float64]:
+    """As a 4 x 4 matrix."""
+    matrix = np.diag([1 / scale] * 3 + [1.0])
+    matrix[:3, 3] = origin
+    return matrix

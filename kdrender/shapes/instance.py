@@ -1,0 +1,104 @@
+"""An instance: a prototype's triangles, placed in the scene by an affine map.
+
+A ray finds its way in the prototype's own coordinates, but its exact test is with the placed triangle. That is rounded
+as the builder would have stored it, so instancing changes no hit, and no ray slips between two instances.
+"""
+
+from typing import Any, NamedTuple
+
+from kdrender.lanes import Double, Float, Int, Long, Vec3, cross, dot, fma, inline, largest_component, select, sqrt
+from kdrender.lanes.memory import Memory, fetch
+from kdrender.shapes.ray import Ray
+from kdrender.shapes.triangle import Triangle, narrowed, widened
+
+INSTANCE_BYTES = 128
+_ROUNDING = 2.0**-24
+
+
+class MatrixRow(NamedTuple):
+    x: Double
+    y: Double
+    z: Double
+    offset: Double
+
+
+class Instance(NamedTuple):
+    """As the file holds it. The rows take the prototype's local coordinates to the scene's."""
+
+    x: MatrixRow
+    y: MatrixRow
+    z: MatrixRow
+    first_face: Long
+    prototype: Int
+    first_material: Int
+    mirrored: Int
+    area_scale: Float  # exact if it scales evenly, and typical if not
+
+
+@inline
+def fetch_instance(file: Memory, first: int, number: Long) -> Instance:
+    """`first` is the position of instance 0."""
+    return fetch(Instance, file, number * INSTANCE_BYTES + first)
+
+
+@inline
+def _linear(row: MatrixRow) -> Any:
+    return Vec3(row.x, row.y, row.z)  # type: ignore[arg-type]
+
+
+@inline
+def _inverse_columns(instance: Instance) -> tuple[Any, Any, Any]:
+    x, y, z = _linear(instance.x), _linear(instance.y), _linear(instance.z)
+    scale = 1 / dot(x, cross(y, z))
+    return cross(y, z) * scale, cross(z, x) * scale, cross(x, y) * scale
+
+
+@inline
+def _placed_coordinates(row: Any, triangle: Triangle, instance: Instance) -> Vec3:
+    x, y, z = widened(triangle.x), widened(triangle.y), widened(triangle.z)
+    a, b, c = narrowed(fma(x, row.x, fma(y, row.y, fma(z, row.z, row.offset))))
+    return select(instance.mirrored != 0, Vec3(a, c, b), Vec3(a, b, c))
+
+
+@inline
+def placed_triangle(instance: Instance, triangle: Triangle) -> Triangle:
+    """A mirror turns a triangle's front to the back, and swapping its last two corners turns it again."""
+    return Triangle(
+        _placed_coordinates(instance.x, triangle, instance),
+        _placed_coordinates(instance.y, triangle, instance),
+        _placed_coordinates(instance.z, triangle, instance),
+    )
+
+
+@inline
+def placed_normal(instance: Instance, normal: Vec3) -> Vec3:
+    """Its largest component is 1."""
+    (x, y, z), own = _inverse_columns(instance), widened(normal)
+    placed = Vec3(dot(x, own), dot(y, own), dot(z, own))
+    return narrowed(placed / largest_component(abs(placed)))
+
+
+@inline
+def area_stretch(instance: Instance, normal: Vec3) -> Float:
+    """What it multiplies the area of a face by, over its `area_scale`."""
+    (x, y, z), own = (_linear(instance.x), _linear(instance.y), _linear(instance.z)), widened(normal)
+    placed = Vec3(dot(cross(y, z), own), dot(cross(z, x), own), dot(cross(x, y), own))
+    return Float(sqrt(dot(placed, placed))) / instance.area_scale
+
+
+@inline
+def ray_in_prototype(instance: Instance, ray: Ray) -> tuple[Ray, Float]:
+    """Its distances stay the same. It comes with how far it may pass from a triangle that the scene's ray hits."""
+    x, y, z = _inverse_columns(instance)
+    offset: Any = Vec3(instance.x.offset, instance.y.offset, instance.z.offset)  # type: ignore[arg-type]
+    start, direction = widened(ray.origin) - offset, widened(ray.direction)
+    own = Ray(
+        narrowed(x * start.x + y * start.y + z * start.z),
+        narrowed(x * direction.x + y * direction.y + z * direction.z),
+        ray.t_min,
+        ray.t_max,
+    )
+    # A placed corner is rounded once, and the tests round its distance from the ray's origin up to eight times.
+    size = largest_component(abs(_linear(instance.x)) + abs(_linear(instance.y)) + abs(_linear(instance.z))) * 3
+    error = largest_component(abs(offset)) + (largest_component(abs(start)) + size) * 8
+    return own, Float(error * largest_component(abs(x) + abs(y) + abs(z))) * _ROUNDING

@@ -1,0 +1,109 @@
+"""The second hierarchy: boxes around instances, points or lines, on the k-d tree's nodes and extensions.
+
+An inner node leads to a block: up to eight children side by side, and then their boxes, in a row for each bound.
+A leaf leads to a run of records. `docs/kdt-format.md` is the specification.
+"""
+
+from typing import Any, NamedTuple
+
+from kdrender.lanes import Float, as_int, clamp_index, fma, inline, maximum, minimum, movemask, reduce_min, select
+from kdrender.lanes.functions import eight_lane_numbers
+from kdrender.lanes.memory import Memory, peek
+from kdrender.lanes.vectors import FloatX8, IntX8
+from kdrender.tree.node import LEAF, MAX_DEPTH, NODE_BYTES, Node, Tree, read_aligned_node, read_extension
+from kdrender.tree.tracing.slabs import AxisSlab, SlabRay, axis_slab
+
+INNER = 0  # the tag
+WIDTH = 8  # the most children of an inner node, and the most records of a leaf
+CHILD_BYTES = NODE_BYTES + 24
+DEEPEST = MAX_DEPTH - 2
+DAMAGED = -1  # for a leaf's count
+
+# A cursor is a block that a ray has not finished with, in one word: from the low bits up, one for each child that is
+# left, the count of children, the depth and the position.
+_COUNT, _DEPTH, _POSITION = 8, 12, 20
+
+
+class Bvh(NamedTuple):
+    root: int
+    first_face: int  # from which those of its points or lines count
+
+
+class BoxRay(NamedTuple):
+    """A ray as boxes see it."""
+
+    x: AxisSlab
+    y: AxisSlab
+    z: AxisSlab
+    t_near: Float
+    t_far: Float
+    margin: Float
+
+
+@inline
+def box_ray(ray: SlabRay) -> BoxRay:
+    origin, inverse, margin, t_near, t_far = ray
+    x, y = axis_slab(origin.x, inverse.x, margin), axis_slab(origin.y, inverse.y, margin)
+    return BoxRay(x, y, axis_slab(origin.z, inverse.z, margin), t_near, t_far, margin)
+
+
+@inline
+def block_of(cursor: int) -> int:
+    return cursor >> _POSITION
+
+
+@inline
+def _cursor(file: Memory, node: Node, depth: int) -> int:
+    block, count = min(node.target, file.size - WIDTH * CHILD_BYTES), clamp_index(node.payload, WIDTH)
+    cursor: int = block << _POSITION | depth << _DEPTH | count << _COUNT | (1 << count) - 1
+    return cursor
+
+
+@inline
+def _node_at(file: Memory, position: int) -> Node:
+    node = read_aligned_node(file, position)
+    return read_extension(file, node.target) if (node.tag == LEAF) & (node.payload < 0) else node
+
+
+@inline
+def first_cursor(tree: Tree, bvh: Bvh) -> int:
+    """A root is always an inner node."""
+    return _cursor(tree.file, _node_at(tree.file, bvh.root & -NODE_BYTES), 0)
+
+
+@inline
+def _narrowed(span: tuple[Any, Any], row: int, row_bytes: int, slab: Any, wanted: Any) -> tuple[Any, Any]:
+    """To the children's stretch of one axis. Other lanes are cleared, since their bits may be slow denormals."""
+    backward = 3 * row_bytes * (slab.inverse < 0)
+    first = select(wanted, peek(FloatX8, row + backward), 0)
+    last = select(wanted, peek(FloatX8, row + 3 * row_bytes - backward), 0)
+    return maximum(fma(first, slab.inverse, slab.enters), span[0]), minimum(
+        fma(last, slab.inverse, slab.exits), span[1]
+    )
+
+
+@inline
+def step(tree: Tree, ray: Any, nearest: float, stack: Any, top: int, stride: int) -> tuple[Node, int]:
+    """Take the nearest child that is left at the top of a ray's stack, with no branch but for an extension.
+
+    Returns the child, and the new top, which is negative at the end. The ray is in plain numbers. A block is tested
+    again whenever the ray comes back to it, which needs no sorting, and culls by the `nearest` hit so far.
+    """
+    cursor, lane = stack[top], eight_lane_numbers()
+    block, depth, row_bytes = block_of(cursor), cursor >> _DEPTH & 0xFF, 4 * (cursor >> _COUNT & 0xF)
+    rows, wanted = tree.file.address + block + 2 * row_bytes, IntX8(cursor & 0xFF) >> lane & 1 != 0
+    span = FloatX8(ray.t_near), FloatX8(minimum(ray.t_far, nearest))
+    span = _narrowed(span, rows, row_bytes, ray.x, wanted)
+    span = _narrowed(span, rows + row_bytes, row_bytes, ray.y, wanted)
+    enters, exits = _narrowed(span, rows + 2 * row_bytes, row_bytes, ray.z, wanted)
+    crossed = wanted & (enters <= exits)
+
+    first = reduce_min(select(crossed, as_int(enters) & -WIDTH | lane, 0x7FFFFFF8)) & WIDTH - 1
+    left = movemask(crossed) & ~(1 << first)
+    child = select(movemask(crossed) != 0, _node_at(tree.file, block + NODE_BYTES * first), Node(LEAF, 0, 0))
+    if depth >= DEEPEST:
+        return Node(LEAF, DAMAGED, 0), -1
+    stack[top] = cursor & -0x100 | left
+    top -= stride * (left == 0)
+    stack[top + stride] = _cursor(tree.file, child, depth + 1)
+    return child, top + stride * (child.tag != LEAF)

@@ -1,0 +1,185 @@
+"""A batch of rays through a BVH on the CPU, in rounds: every ray finds its next leaf, and then those are tested.
+
+As in the k-d tree's stream, the rays take turns with a step each, so no branch depends on one of them.
+Those that have reached instances make a batch of their own, for the k-d tree's packets and stream.
+"""
+
+from typing import Annotated, NamedTuple
+
+from kdrender.lanes import (
+    BATCH,
+    LANES,
+    TINY,
+    Int,
+    Long,
+    Queue,
+    Table,
+    active_lanes,
+    allocate,
+    append,
+    entry,
+    inline,
+    lane_numbers,
+    load,
+    select,
+    store,
+)
+from kdrender.lanes.rows import Rows, store_rows
+from kdrender.shapes.capsule import AnyRoundShape
+from kdrender.shapes.ray import MISS, precedes
+from kdrender.tree.bvh import BoxRay, Bvh, block_of, box_ray, first_cursor, step
+from kdrender.tree.node import LEAF, MAX_DEPTH, Node, Tree, mark_visit, most_steps
+from kdrender.tree.tracing.round_leaves import Batch, intersect_round_leaf
+from kdrender.tree.tracing.slabs import clip_to_bounds
+from kdrender.tree.tracing.spaces import IN_PROTOTYPE, Prototype, enter_instance
+from kdrender.tree.tracing.tracer import TraversalState, trace_batch
+
+_LEVEL = BATCH + 8  # of the stack, which holds every ray
+# A round has a fixed cost, so the last few rays each find several leaves before any is tested.
+_FEWEST_LEAVES, _MOST_AHEAD = 256, 8
+
+
+class FoundLeaf(NamedTuple):
+    ray: Int
+    records: Int
+    target: Long
+
+
+class BvhRecord(NamedTuple):
+    top: Int  # by ray
+    steps_left: Int
+    walking: Int  # a list of rays
+    found: FoundLeaf  # a list
+
+
+Cursors = Annotated[Queue[Long], MAX_DEPTH * _LEVEL]
+
+
+class BvhScratch(NamedTuple):
+    rays: Rows[BoxRay]
+    records: Queue[BvhRecord]
+    stack: Cursors
+
+
+def new_bvh_scratch() -> BvhScratch:
+    return BvhScratch(Rows(Rows[BoxRay]), allocate(Queue[BvhRecord]), allocate(Cursors))
+
+
+class _Round(NamedTuple):
+    found: int  # leaves; negative for a damaged tree
+    latest: int  # the first of them that is the last one of its ray
+
+
+@inline
+def _start(tree: Tree, bvh: Bvh, batch: Batch, count: int, scratch: BvhScratch) -> _Round:
+    """As if each ray that meets the scene's box had just found a leaf."""
+    cursor, found = first_cursor(tree, bvh), 0
+    for at in range(0, count, LANES):
+        ray = box_ray(clip_to_bounds(tree, load(batch.rays, at)))
+        store_rows(scratch.rays, at, ray)
+        store(scratch.records.top, at, lane_numbers() + at)
+        store(scratch.records.steps_left, at, Int(most_steps(tree.file)))
+        store(scratch.stack, at, Long(cursor))
+        inside = active_lanes(at, count) & (ray.t_near <= ray.t_far)
+        found = append(scratch.records.found.ray, found, lane_numbers() + at, inside)
+    return _Round(found, 0)
+
+
+@inline
+def _resume(batch: Batch, scratch: BvhScratch, previous: _Round, any_hit: bool) -> int:
+    records, walking = scratch.records, 0
+    for k in range(previous.latest, previous.found):
+        records.walking[walking] = ray = records.found.ray[k]
+        walking += (records.top[ray] >= 0) & ~(any_hit & (batch.hits.face[ray] != MISS))
+    return walking
+
+
+@inline
+def _walk_to_leaves(tree: Tree, batch: Batch, scratch: BvhScratch, walking: int, before: _Round) -> _Round:
+    records, found, damaged = scratch.records, before.found, False
+    while walking and not damaged:
+        kept = 0
+        for k in range(walking):
+            ray = records.walking[k]
+            if tree.visits:
+                mark_visit(tree, block_of(scratch.stack[records.top[ray]]))
+            child, top = step(
+                tree, scratch.rays[ray], batch.hits.distance[ray], scratch.stack, records.top[ray], _LEVEL
+            )
+            at_leaf = (child.tag == LEAF) & (child.payload != 0)
+            records.top[ray], records.walking[kept], records.found[found] = top, ray, (ray, child.payload, child.target)
+            found, kept = found + at_leaf, kept + ((top >= 0) & ~at_leaf)
+            records.steps_left[ray] -= 1
+            damaged |= (child.payload | records.steps_left[ray]) < 0
+        walking = kept
+    for k in range(before.found, found if tree.visits else 0):
+        mark_visit(tree, records.found.target[k])
+    return _Round(-1 if damaged else found, before.found)
+
+
+@inline
+def _next_round(tree: Tree, batch: Batch, scratch: BvhScratch, previous: _Round, any_hit: bool) -> _Round:
+    current = _Round(0, 0)
+    for _ in range(_MOST_AHEAD):
+        current = previous = _walk_to_leaves(tree, batch, scratch, _resume(batch, scratch, previous, any_hit), current)
+        if not current.latest < current.found < _FEWEST_LEAVES:
+            break
+    return current
+
+
+@entry
+def stream_round_shapes(
+    batch: Batch, count: int, shape: AnyRoundShape, tree: Tree, bvh: Bvh, any_hit: bool, scratch: BvhScratch
+) -> bool:
+    """False for a damaged tree."""
+    current = _start(tree, bvh, batch, count, scratch)
+    while current.found > 0:
+        current = _next_round(tree, batch, scratch, current, any_hit)
+        for k in range(current.found):
+            ray, records, target = scratch.records.found[k]
+            intersect_round_leaf(shape, tree, bvh, Node(LEAF, records, target), batch, ray)
+    return current.found == 0
+
+
+@inline
+def _enter(
+    visiting: TraversalState, prototypes: Table[Prototype], batch: Batch, found: Queue[FoundLeaf], count: int
+) -> None:
+    states = visiting.ray_states
+    for k in range(count):
+        ray = found.ray[k]
+        states.ray[k], states.after[k], nearest = batch.rays[ray], batch.after[ray], batch.hits.distance[ray]
+        states.ray.t_max[k] = nearest + abs(nearest) * 2.0**-22 + TINY  # a face just as far may come first
+    for at in range(0, count, LANES):
+        visit, own, slab_ray, root = enter_instance(
+            visiting.tree, prototypes, load(states.ray, at), load(found.target, at)
+        )
+        store_rows(visiting.stream_scratch.visits, at, visit)
+        store(states.ray, at, own)
+        store(states.slab_ray, at, slab_ray)
+        store(states.root, at, root)
+        store(states.instance, at, visit.instance)
+
+
+@entry
+def stream_instances(
+    batch: Batch,
+    count: int,
+    visiting: TraversalState,
+    prototypes: Table[Prototype],
+    bvh: Bvh,
+    any_hit: bool,
+    scratch: BvhScratch,
+) -> bool:
+    """False for a damaged tree."""
+    tree, found = visiting.tree, scratch.records.found
+    current = _start(tree, bvh, batch, count, scratch)
+    while current.found > 0:
+        current = _next_round(tree, batch, scratch, current, any_hit)
+        _enter(visiting, prototypes, batch, found, current.found)
+        if not trace_batch(IN_PROTOTYPE, visiting, current.found, any_hit):
+            return False
+        for k in range(current.found):
+            new, old = visiting.ray_states.hit[k], batch.hits[found.ray[k]]
+            batch.hits[found.ray[k]] = select((new.face != MISS) & precedes(new, old), new, old)
+    return current.found == 0

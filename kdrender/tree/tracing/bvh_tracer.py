@@ -1,0 +1,99 @@
+"""The tracer for a scene that has instances, points or lines. Each hierarchy in turn may find nearer hits."""
+
+from collections import Counter
+from typing import NamedTuple
+
+import numpy as np
+
+from kdrender.lanes import Int, Long, Mask, Queue, Table, load, stage, store
+from kdrender.lanes.cuda.gpu import Gpu
+from kdrender.lanes.device import Device
+from kdrender.lanes.layout import IntRows
+from kdrender.shapes.capsule import RoundShape
+from kdrender.shapes.ray import MISS
+from kdrender.tree.bvh import Bvh
+from kdrender.tree.node import Tree, looping
+from kdrender.tree.tracing.bvh_single import Cost, SingleWalk, walk_instances, walk_round_shapes
+from kdrender.tree.tracing.bvh_stream import new_bvh_scratch, stream_instances, stream_round_shapes
+from kdrender.tree.tracing.round_leaves import Batch
+from kdrender.tree.tracing.single import COUNTERS, GpuTracer, read_counters
+from kdrender.tree.tracing.spaces import Prototype
+from kdrender.tree.tracing.tracer import Tracer, new_traversal
+
+_PROBE_SPACING = 256  # one ray in so many is counted
+
+
+class Hierarchies(NamedTuple):
+    """All of a scene's. The tree has no root if there are no triangles, or if they are the prototypes'."""
+
+    tree: Tree
+    instances: Bvh | None
+    prototypes: Table[Prototype]
+    round_shapes: dict[RoundShape, Bvh]
+
+    @property
+    def bvhs(self) -> int:
+        return bool(self.instances) + len(self.round_shapes)
+
+
+@stage
+def clear_hits(at: int, active: Mask, batch: Batch, costs: Queue[Cost]) -> None:
+    store(batch.hits.distance, at, load(batch.rays.t_max, at))
+    store(batch.hits.face, at, Long(MISS))
+    store(costs, at, Cost(Int(0), Int(0)))
+
+
+class BvhTracer:
+    """As `Tracer`. It takes over the one for the scene's own k-d tree, and uses its queues."""
+
+    def __init__(self, device: Device, hierarchies: Hierarchies, name: str, triangles: Tracer | GpuTracer) -> None:
+        self._device, self._hierarchies, self._name, self._triangles = device, hierarchies, name, triangles
+        self.rays, self.after, self.hits = triangles.rays, triangles.after, triangles.hits
+        self._batch, self._tree = Batch(self.rays, self.after, self.hits), hierarchies.tree
+        self._costs = device.queue(Queue[Cost], "costs")
+        self._counters = device.upload(np.zeros(len(COUNTERS), np.int64))
+        if not isinstance(device, Gpu):
+            self._scratch, self._visiting = new_bvh_scratch(), new_traversal(self._tree)
+
+    def trace(self, count: int, any_hit: bool = False) -> None:
+        if self._tree.root:
+            self._triangles.trace(count, any_hit)
+        else:
+            clear_hits(count, self._batch, self._costs)
+        if isinstance(self._device, Gpu):
+            self._walk(count, any_hit, spacing=0)
+        elif not self._stream(count, any_hit):
+            raise looping(self._name)
+
+    def _stream(self, count: int, any_hit: bool) -> bool:
+        (tree, instances, prototypes, round_shapes), batch, scratch = self._hierarchies, self._batch, self._scratch
+        if instances and not stream_instances(batch, count, self._visiting, prototypes, instances, any_hit, scratch):
+            return False
+        return all(
+            stream_round_shapes(batch, count, shape, tree, bvh, any_hit, scratch) for shape, bvh in round_shapes.items()
+        )
+
+    def _walk(self, count: int, any_hit: bool, spacing: int) -> None:
+        tree, instances, prototypes, round_shapes = self._hierarchies
+        walk = SingleWalk(tree, any_hit, self._counters, spacing, self._costs)
+        if instances:
+            walk_instances(self._batch, count, walk, instances, prototypes)
+        for shape, bvh in round_shapes.items():
+            walk_round_shapes(self._batch, count, walk, bvh, shape)
+
+    def costs(self, count: int) -> IntRows:
+        clear_hits(count, self._batch, self._costs)
+        self._walk(count, False, spacing=1)
+        costs: IntRows = self._costs.to_numpy(count).copy()
+        return costs + self._triangles.costs(count) if self._tree.root else costs
+
+    def count_costs(self, count: int, any_hit: bool) -> None:
+        if self._tree.root:
+            self._triangles.count_costs(count, any_hit)
+        clear_hits(count, self._batch, self._costs)
+        self._walk(count, any_hit, _PROBE_SPACING)
+
+    def finish(self) -> Counter[str]:
+        counted = read_counters(self._counters, self._name)
+        counted["rays"] = 0 if self._tree.root else counted["rays"] // self._hierarchies.bvhs
+        return counted + self._triangles.finish()

@@ -1,0 +1,221 @@
+"""Points and lines, in each format that has them."""
+
+import json
+import struct
+from pathlib import Path
+
+import laspy
+import numpy as np
+import pytest
+import trimesh
+from support.commands import refused, run
+from support.gltfs import panes, pbr
+from support.scenery import from_above, linear, scene
+from support.shapes import lumpy_ball, mesh_of, square, wires
+
+import kdrender
+
+POINTS = np.array([(-0.5, -0.5, 0), (0.5, -0.5, 0), (0.5, 0.5, 0), (-0.5, 0.5, 0)])
+COLORS = np.array([(255, 0, 0), (0, 128, 0), (0, 0, 255), (40, 40, 40)], np.uint8)
+
+
+def text(header="", row="{} {} {} {} {} {}", ending="\n", encoding="utf-8", name="a.xyz"):
+    rows = [row.format(*point, *color) for point, color in zip(POINTS.tolist(), COLORS.tolist(), strict=True)]
+    Path(name).write_bytes((header + "\n".join(rows) + "\n").replace("\n", ending).encode(encoding))
+    return name
+
+
+def scan(name="a.las", point_format=2, scale=257, points=POINTS, offset=0):
+    data = laspy.create(point_format=point_format)
+    data.header.scales, data.header.offsets = [0.001] * 3, np.zeros(3) + offset
+    data.x, data.y, data.z = (points + offset).T
+    if "red" in data.point_format.dimension_names:
+        data.red, data.green, data.blue = np.resize(COLORS, points.shape).T.astype(np.uint16) * scale
+    data.write(name)
+    return name
+
+
+def exported(name, **options):
+    trimesh.PointCloud(POINTS, COLORS).export(name, **options)
+    return name
+
+
+def counts(source, **options):
+    facts = kdrender.build(source, **options).describe()
+    return facts["triangles"], facts["points"], facts["lines"]
+
+
+def colors_seen(source):
+    aovs = from_above(source, resolution=2, point_radius=0.1, spp=0, aov=["albedo", "face"], up="+Y").aovs
+    assert aovs["face"].tolist() == [[3, 2], [0, 1]]
+    return aovs["albedo"].reshape(4, 3)[[2, 3, 1, 0]]
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda: trimesh.PointCloud(POINTS, COLORS),
+        lambda: exported("a.ply"),
+        lambda: exported("a.ply", encoding="ascii"),
+        lambda: exported("a.xyz"),
+        lambda: text(row="v {} {} {} {} {} {}", name="a.obj"),
+        lambda: text("COFF\n4 0 0\n", "{} {} {} {} {} {} 255", name="a.off"),
+        text,
+        lambda: text("//X Y Z R G B\n4\n", ending="\r\n", encoding="utf-8-sig"),
+        lambda: text("x,y,z,intensity,blue,green,red\n", "{0},{1},{2},9,{5},{4},{3}", encoding="utf-16"),
+        lambda: text("# a scan\n\n", "  {};{};{};-1042;{};{};{}"),
+        lambda: text(row="{}, {}, {}, {}, {}, {}", ending="\r"),
+        lambda: text(row="{}\t{}\t{}\t0.6\t0.8\t0\t{}\t{}\t{}"),
+        lambda: text(row="{:e} {:e} {:e} {} {} {} 0 0 1"),
+        scan,
+        lambda: scan(scale=1),
+        lambda: scan("a.laz", 7),
+    ],
+)
+def test_a_cloud_keeps_its_order_and_its_colours(make):
+    np.testing.assert_allclose(colors_seen(make()), linear(COLORS), atol=1e-3)
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda: trimesh.PointCloud(POINTS),
+        lambda: text(row="{} {} {}"),
+        lambda: text(row="{} {} {} {}"),
+        lambda: text(row="{} {} {} 0.6 0 0.8"),
+        lambda: scan(point_format=1),
+        lambda: scan(scale=0),
+    ],
+)
+def test_a_cloud_without_colours_is_grey(make):
+    np.testing.assert_allclose(colors_seen(make()), 0.6, atol=1e-3)
+
+
+def test_a_scan_stands_upright_at_its_survey_coordinates():
+    offset = np.array([512_345.0, 4_123_456.0, 300.0])
+    built = kdrender.build(scan("a.laz", offset=offset), point_radius=0.01)
+    assert built.describe()["up"] == "+Z"
+    assert built.intersect(POINTS + offset + (0.009, 0, 1), (0, 0, -1)).face.tolist() == [0, 1, 2, 3]
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        ("1,5 2,5 3,5\n", "decimal comma"),
+        ("1;2;3\n1;2;3,5\n", "line 2"),
+        ("1 2 3\n4 5 six\n", "line 2"),
+        ("1 2 3\n4 5", "truncated"),
+        ("3\nwater\nO 0 0 0\nH 0 0 1\nH 1 0 0\n", "molecule"),
+        ("1 2\n3 4\n", "three coordinates"),
+        ("nan 0 0\n", "points that are finite"),
+    ],
+)
+def test_a_bad_xyz_is_refused_with_its_cause(content, cause):
+    Path("a.xyz").write_text(content)
+    refused("build", "a.xyz", naming=["a.xyz", cause])
+
+
+@pytest.mark.parametrize("name", ["a.las", "a.laz"])
+def test_a_damaged_scan_is_refused(name, rng):
+    whole = Path(scan(name, points=rng.random((2000, 3)))).read_bytes()
+    endless = whole[:100] + struct.pack("<I", 2**32 - 1) + whole[104:]
+    for data in (whole[:60], whole[: -26 * 100], endless):
+        Path(name).write_bytes(data)
+        refused("build", name, naming=[name, "truncated"])
+
+
+def edited(name, *modes):
+    document = json.loads(Path(name).read_text())
+    document["meshes"][0]["primitives"] = [{"attributes": {"POSITION": 0}, "mode": mode} for mode in modes]
+    Path(name).write_text(json.dumps(document))
+    return name
+
+
+def written(name, content):
+    Path(name).write_text(content)
+    return name
+
+
+VERTICES = "".join(f"v {x} {y} {z}\n" for x, y, z in POINTS)
+PLY = "ply\nformat ascii 1.0\nelement vertex 4\nproperty float x\nproperty float y\nproperty float z\n{}"
+PLY += (
+    "element edge 2\nproperty int vertex1\nproperty int vertex2\nend_header\n"
+    + VERTICES.replace("v ", "")
+    + "{}0 1\n1 2\n"
+)
+
+
+@pytest.mark.parametrize(
+    ("make", "expected"),
+    [
+        (lambda: edited(panes(pbr()), 0, 1), (0, 4, 2)),
+        (lambda: edited(panes(pbr()), 2), (0, 0, 4)),
+        (lambda: edited(panes(pbr()), 3), (0, 0, 3)),
+        (lambda: written("a.obj", VERTICES + "l 1/1 2/1 \\\n -2\n"), (0, 1, 2)),
+        (lambda: written("a.obj", VERTICES + "p 1 2\n"), (0, 2, 0)),
+        (lambda: written("a.ply", PLY.format("", "")), (0, 1, 2)),
+        (lambda: trimesh.load_path(POINTS), (0, 0, 3)),
+    ],
+)
+def test_a_file_with_no_triangles_needs_no_flag(make, expected):
+    assert counts(make()) == expected
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda: edited(panes(pbr()), 1, 4),
+        lambda: written("a.obj", VERTICES + "l 1 2 3\nf 1 2 3\n"),
+        lambda: written("a.ply", PLY.format("element face 1\nproperty list uchar int vertex_indices\n", "3 0 1 2\n")),
+        lambda: trimesh.Scene([wires(POINTS.reshape(2, 2, 3)), mesh_of(square()[:1])]),
+    ],
+)
+def test_beside_triangles_lines_are_drawn_only_when_asked_for(make):
+    for options in ({}, {"point_radius": 1}):
+        with pytest.warns(kdrender.KdrenderWarning, match="lines are left out.*--line-radius"):
+            assert counts(make(), **options) == (1, 0, 0)
+    assert counts(make(), line_radius="auto") == counts(make(), line_radius=0.1) == (1, 0, 2)
+
+
+def test_lines_that_are_left_out_cannot_spoil_a_model():
+    source = written("a.obj", VERTICES + "l 1 99 x\nf 1 2 3\n")
+    with pytest.warns(kdrender.KdrenderWarning):
+        assert counts(source) == (1, 0, 0)
+    refused("build", source, "--line-radius", "1", naming=[source, "malformed"])
+
+
+def test_a_mesh_that_has_lost_its_faces_is_not_taken_for_a_cloud_in_silence():
+    with pytest.warns(kdrender.KdrenderWarning, match="cut short"):
+        assert counts(written("a.obj", VERTICES + "vt 0 0\n")) == (0, 4, 0)
+
+
+def test_a_radius_is_in_the_scene_s_units_and_a_flag_beats_a_key():
+    def reach(*meshes, **options):
+        return kdrender.build(scene(*meshes), **options).describe()["bounds"][1][2]
+
+    cloud = {"file": text(), "scale": [10, 10, 3], "places": [(0, 0, 0), (20, 0, 1)]}
+    assert (reach(cloud | {"point_radius": 2}), reach(cloud | {"point_radius": 2}, point_radius=3)) == (3, 4)
+    assert reach({"file": text(), "scale": 10}, {"corners": square(-1)}) == pytest.approx(10 * reach({"file": text()}))
+    refused("build", text(), "--point-radius", "0", naming=["point_radius"], status=2)
+
+
+def test_a_folder_that_rendered_before_still_does():
+    Path("in").mkdir()
+    lumpy_ball(1).export("in/scan.ply")
+    scan("in/scan.las"), text(name="in/cloud.xyz"), written("in/a-molecule.xyz", "1\n\nC 0 0 0\n")
+    small = "--resolution", "8", "--spp", "1", "-q"
+    said = run("render", "in", *small, "-o", "out/{model}.png", "--report", "report.jsonl").stderr
+    assert sorted(path.name for path in Path("out").iterdir()) == ["cloud.png", "scan.png"]
+    assert "scan.las: it is left out" in said and "a-molecule.xyz: it is a molecule" in said
+    statuses = {
+        Path(line["input"]).name: line["status"]
+        for line in map(json.loads, Path("report.jsonl").read_text().splitlines())
+    }
+    assert statuses == {"scan.ply": "done", "scan.las": "skipped", "cloud.xyz": "done", "a-molecule.xyz": "failed"}
+    for words in (["-o", "one.png"], ["--checkpoint", "c"], ["--export-cameras", "cameras.json"]):
+        run("render", "in", *small, *words)
+    assert Path("one.png").read_bytes() == Path("out/scan.png").read_bytes()
+    run("render", "in", "in/a-molecule.xyz", *small, status=1)
+    for name in ("scan.ply", "scan.las", "cloud.xyz"):
+        Path("in", name).unlink()
+    run("render", "in", *small, status=1)
