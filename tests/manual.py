@@ -19,6 +19,8 @@ SHEETS = {
     "denoised": ["room-denoised.png"],
     "wireframe": ["knot-wire.png"],
     "edges": ["cube-edges.png"],
+    "forest": ["forest.png", "forest.object.png"],
+    "cloud": ["island.png"],
     "tree": ["cost.steps.png", "cost.tests.png", "cells.png"],
 }
 

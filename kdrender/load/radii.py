@@ -20,7 +20,7 @@ _PROBES, _NEIGHBOURS = 128, 16
 # Of the distance to a point's eighth neighbour. The first closes a surface, and the second lets a volume be seen into.
 _ON_A_SURFACE, _IN_A_VOLUME = 0.6, 0.3
 _LARGEST_POINT, _THICKEST_LINE = 0.03, 0.003  # of the model's diagonal
-_MOST_INK = 0.03  # the lines' radius times their length, over the square of that diagonal
+_MOST_INK = 0.05  # the lines' radius times their length, over the square of that diagonal
 
 
 class Radii(NamedTuple):

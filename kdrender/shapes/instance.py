@@ -6,8 +6,24 @@ as the builder would have stored it, so instancing changes no hit, and no ray sl
 
 from typing import Any, NamedTuple
 
-from kdrender.lanes import Double, Float, Int, Long, Vec3, cross, dot, fma, inline, largest_component, select, sqrt
-from kdrender.lanes.memory import Memory, fetch
+import numpy as np
+
+from kdrender.lanes import (
+    Double,
+    Float,
+    Int,
+    Long,
+    Vec3,
+    clamp_index,
+    cross,
+    dot,
+    fma,
+    inline,
+    largest_component,
+    select,
+    sqrt,
+)
+from kdrender.lanes.memory import Memory, fetch, peek
 from kdrender.shapes.ray import Ray
 from kdrender.shapes.triangle import Triangle, narrowed, widened
 
@@ -39,6 +55,28 @@ class Instance(NamedTuple):
 def fetch_instance(file: Memory, first: int, number: Long) -> Instance:
     """`first` is the position of instance 0."""
     return fetch(Instance, file, number * INSTANCE_BYTES + first)
+
+
+@inline
+def _read_row(address: int) -> MatrixRow:
+    x, y = peek(np.float64, address), peek(np.float64, address + 8)
+    return MatrixRow(x, y, peek(np.float64, address + 16), peek(np.float64, address + 24))
+
+
+@inline
+def read_instance(file: Memory, first: int, number: int) -> Instance:
+    """One for all lanes, as plain numbers."""
+    address = file.address + clamp_index(number * INSTANCE_BYTES + first, file.size - INSTANCE_BYTES)
+    return Instance(
+        _read_row(address),
+        _read_row(address + 32),
+        _read_row(address + 64),
+        peek(np.int64, address + 96),
+        peek(np.int32, address + 104),
+        peek(np.int32, address + 108),
+        peek(np.int32, address + 112),
+        peek(np.float32, address + 116),
+    )
 
 
 @inline

@@ -6,7 +6,7 @@ A leaf leads to a run of records. `docs/kdt-format.md` is the specification.
 
 from typing import Any, NamedTuple
 
-from kdrender.lanes import Float, as_int, clamp_index, fma, inline, maximum, minimum, movemask, reduce_min, select
+from kdrender.lanes import Float, as_int, clamp_index, inline, maximum, minimum, movemask, reduce_min, select
 from kdrender.lanes.functions import eight_lane_numbers
 from kdrender.lanes.memory import Memory, peek
 from kdrender.lanes.vectors import FloatX8, IntX8
@@ -74,12 +74,9 @@ def first_cursor(tree: Tree, bvh: Bvh) -> int:
 @inline
 def _narrowed(span: tuple[Any, Any], row: int, row_bytes: int, slab: Any, wanted: Any) -> tuple[Any, Any]:
     """To the children's stretch of one axis. Other lanes are cleared, since their bits may be slow denormals."""
-    backward = 3 * row_bytes * (slab.inverse < 0)
-    first = select(wanted, peek(FloatX8, row + backward), 0)
-    last = select(wanted, peek(FloatX8, row + 3 * row_bytes - backward), 0)
-    return maximum(fma(first, slab.inverse, slab.enters), span[0]), minimum(
-        fma(last, slab.inverse, slab.exits), span[1]
-    )
+    low = select(wanted, peek(FloatX8, row), 0) * slab.inverse
+    high = select(wanted, peek(FloatX8, row + 3 * row_bytes), 0) * slab.inverse
+    return maximum(minimum(low, high) + slab.enters, span[0]), minimum(maximum(low, high) + slab.exits, span[1])
 
 
 @inline
@@ -103,7 +100,7 @@ def step(tree: Tree, ray: Any, nearest: float, stack: Any, top: int, stride: int
     child = select(movemask(crossed) != 0, _node_at(tree.file, block + NODE_BYTES * first), Node(LEAF, 0, 0))
     if depth >= DEEPEST:
         return Node(LEAF, DAMAGED, 0), -1
-    stack[top] = cursor & -0x100 | left
-    top -= stride * (left == 0)
-    stack[top + stride] = _cursor(tree.file, child, depth + 1)
-    return child, top + stride * (child.tag != LEAF)
+    # No address here depends on the test, or the next ray's loads would have to wait for it.
+    stack[top + stride] = onward = _cursor(tree.file, child, depth + 1)
+    stack[top] = select(left != 0, cursor & -0x100 | left, onward)
+    return child, top + stride * (int(child.tag != LEAF) - int(left == 0))

@@ -4,6 +4,8 @@ import os
 import tomllib
 from pathlib import Path
 
+import numpy as np
+
 for _llvm in Path("/usr/lib").glob("*/libLLVM-19.so*"):  # older LLVMs abort on AVX-512 machines
     os.environ.setdefault("DRJIT_LIBLLVM_PATH", str(_llvm))
 
@@ -53,6 +55,14 @@ def _shape(mesh, materials, folder):
     return shape
 
 
+def _shapes(mesh, materials, folder):
+    if "instances" not in mesh:
+        return [_shape(mesh, materials, folder)]
+    group = mi.load_dict({"type": "shapegroup", "shape": _shape(mesh, materials, folder)})
+    places = np.load(folder / mesh["instances"]).tolist()
+    return [group, *({"type": "instance", "group": group, "to_world": mi.ScalarTransform4f(m)} for m in places)]
+
+
 def _lights(description, folder):
     sky = description["environment"]
     if "hdri" in sky:
@@ -77,7 +87,7 @@ def load(path, threads=1):
     description = tomllib.loads(path.read_text())
     camera, (width, height) = description["camera"], description["render"]["resolution"]
     parts = [
-        *(_shape(mesh, description["materials"], path.parent) for mesh in description["meshes"]),
+        *(shape for mesh in description["meshes"] for shape in _shapes(mesh, description["materials"], path.parent)),
         *_lights(description, path.parent),
     ]
     scene = mi.load_dict(

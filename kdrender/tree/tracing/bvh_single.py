@@ -77,7 +77,7 @@ def walk_round_shapes(batch: Batch, count: int, walk: SingleWalk, bvh: Bvh, shap
 
 @inline
 def _intersect(tree: Tree, visit: Visit, ray: ShearedRay, axes: Any, position: int) -> tuple[Mask, Hit]:
-    return intersect_placed(tree, visit, Long(position))
+    return intersect_placed(tree, visit, visit.instance[0], position)
 
 
 @inline

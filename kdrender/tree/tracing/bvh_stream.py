@@ -45,10 +45,18 @@ class FoundLeaf(NamedTuple):
     target: Long
 
 
+class Stepped(NamedTuple):
+    top: Int
+    records: Int  # of the leaf that it came to, or 0
+    target: Long
+
+
 class BvhRecord(NamedTuple):
     top: Int  # by ray
     steps_left: Int
     walking: Int  # a list of rays
+    stepped: Stepped  # for each of those
+    kept: Int  # those that walk on
     found: FoundLeaf  # a list
 
 
@@ -95,26 +103,42 @@ def _resume(batch: Batch, scratch: BvhScratch, previous: _Round, any_hit: bool) 
 
 
 @inline
+def _step_each(tree: Tree, batch: Batch, scratch: BvhScratch, walking: int) -> bool:
+    """False for a damaged tree."""
+    records, signs = scratch.records, 0
+    for k in range(walking):
+        ray = records.walking[k]
+        top, nearest = records.top[ray], batch.hits.distance[ray]
+        if tree.visits:
+            mark_visit(tree, block_of(scratch.stack[top]))
+        child, top = step(tree, scratch.rays[ray], nearest, scratch.stack, top, _LEVEL)
+        records.top[ray], records.stepped[k] = top, (top, select(child.tag == LEAF, child.payload, 0), child.target)
+        records.steps_left[ray] -= 1
+        signs |= child.payload | records.steps_left[ray]
+    return signs >= 0
+
+
+@inline
 def _walk_to_leaves(tree: Tree, batch: Batch, scratch: BvhScratch, walking: int, before: _Round) -> _Round:
-    records, found, damaged = scratch.records, before.found, False
-    while walking and not damaged:
+    records, found = scratch.records, before.found
+    while walking:
+        if not _step_each(tree, batch, scratch, walking):
+            return _Round(-1, 0)
         kept = 0
-        for k in range(walking):
-            ray = records.walking[k]
-            if tree.visits:
-                mark_visit(tree, block_of(scratch.stack[records.top[ray]]))
-            child, top = step(
-                tree, scratch.rays[ray], batch.hits.distance[ray], scratch.stack, records.top[ray], _LEVEL
+        for at in range(0, walking, LANES):
+            ray, (top, count, target), active = (
+                load(records.walking, at),
+                load(records.stepped, at),
+                active_lanes(at, walking),
             )
-            at_leaf = (child.tag == LEAF) & (child.payload != 0)
-            records.top[ray], records.walking[kept], records.found[found] = top, ray, (ray, child.payload, child.target)
-            found, kept = found + at_leaf, kept + ((top >= 0) & ~at_leaf)
-            records.steps_left[ray] -= 1
-            damaged |= (child.payload | records.steps_left[ray]) < 0
+            found = append(records.found, found, FoundLeaf(ray, count, target), active & (count > 0))
+            kept = append(records.kept, kept, ray, active & (count == 0) & (top >= 0))
+        for at in range(0, kept, LANES):
+            store(records.walking, at, load(records.kept, at))
         walking = kept
     for k in range(before.found, found if tree.visits else 0):
         mark_visit(tree, records.found.target[k])
-    return _Round(-1 if damaged else found, before.found)
+    return _Round(found, before.found)
 
 
 @inline

@@ -55,6 +55,7 @@ from kdrender.tree.tracing.slabs import AxisSlab, RayState, SlabRay, axis_slab
 from kdrender.tree.tracing.spaces import Space, Visit
 
 PACKET = WIDE
+OCTANT_BITS = 5  # above them lies the instance
 _MAILBOXES = 64
 
 
@@ -129,7 +130,9 @@ def _test_leaf(space: Space, tree: Tree, packet: Packet, scratch: PacketScratch,
         for k in range(_filter(space, tree, packet, scratch, indices, min(leaf.payload - done, BLOCK))):
             position, at = scratch.passed[k], scratch.rays[k]
             ray, best = load(scratch.watertight.ray, at), load(packet.ray_states.hit, packet.first + at)
-            hit, new = space.intersect_one(tree, packet.visits, packet.first + at, ray, packet.axes, position)
+            hit, new = space.intersect_one(
+                tree, packet.visits, packet.first + at, packet.octant >> OCTANT_BITS, ray, packet.axes, position
+            )
             nearer = precedes(new, best) & precedes(load(packet.ray_states.after, packet.first + at), new)
             found = Hit(select(any_hit, Float(-INFINITY), new.distance), new.face, new.primitive, new.barycentrics)
             member = load(scratch.octant, at) == packet.octant

@@ -176,7 +176,7 @@ def walk_from(
 
 @inline
 def _intersect(tree: Tree, visit: int, ray: ShearedRay, axes: Any, position: int) -> tuple[Mask, Hit]:
-    return one_in_scene(tree, visit, 0, ray, axes, position)
+    return one_in_scene(tree, visit, 0, 0, ray, axes, position)
 
 
 @inline

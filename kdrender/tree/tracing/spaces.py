@@ -9,7 +9,14 @@ import numpy as np
 from kdrender.lanes import Int, Long, Mask, Static, Table, Vec3, inline, lane_numbers
 from kdrender.lanes.memory import fetch, peek
 from kdrender.lanes.rows import Rows
-from kdrender.shapes.instance import INSTANCE_BYTES, fetch_instance, placed_triangle, ray_in_prototype
+from kdrender.shapes.instance import (
+    INSTANCE_BYTES,
+    Instance,
+    fetch_instance,
+    placed_triangle,
+    ray_in_prototype,
+    read_instance,
+)
 from kdrender.shapes.primitive import INSTANCE_SHIFT
 from kdrender.shapes.ray import Axes, Hit, Ray, ShearedRay, WatertightRay, shear_ray
 from kdrender.shapes.triangle import FACE_OFFSET, Stored, coordinates, intersect, permuted_triangle
@@ -50,13 +57,20 @@ def enter_instance(tree: Tree, prototypes: Table[Prototype], ray: Ray, position:
 
 
 @inline
-def intersect_placed(tree: Tree, visit: Visit, positions: Long) -> tuple[Mask, Hit]:
-    instance, (sheared, axes) = fetch_instance(tree.file, tree.instances, Long(visit.instance)), visit.watertight
-    stored, face = fetch(Stored, tree.file, positions)
-    triangle = permuted_triangle(placed_triangle(instance, stored), axes)
+def _intersect(tree: Tree, visit: Visit, instance: Instance, stored: Stored, positions: Long) -> tuple[Mask, Hit]:
+    sheared, axes = visit.watertight
+    triangle = permuted_triangle(placed_triangle(instance, stored.triangle), axes)
     hit, distance, barycentrics = intersect(triangle, sheared, tree.fronts_first)
     primitive = positions | Long(visit.instance) << INSTANCE_SHIFT
-    return hit, Hit(distance, instance.first_face + Long(face), primitive, barycentrics)
+    return hit, Hit(distance, Long(stored.face) + instance.first_face, primitive, barycentrics)
+
+
+@inline
+def intersect_placed(tree: Tree, visit: Visit, number: int, position: int) -> tuple[Mask, Hit]:
+    """One triangle of one instance."""
+    address = tree.file.address + position
+    stored = Stored(coordinates(address, Axes(0, 1, 2)), peek(np.int32, address + FACE_OFFSET))  # type: ignore[arg-type]
+    return _intersect(tree, visit, read_instance(tree.file, tree.instances, number), stored, Long(position))
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -65,8 +79,8 @@ class Space(Static):
 
     is_placed: bool  # rays then bring their own roots and ranges, and filters allow for their margins
     intersect_each: Callable[[Tree, Rows[Visit], Rows[WatertightRay], Int, Long], tuple[Mask, Hit]]
-    # One triangle, and the vector of a packet's rays that starts at a place in the batch.
-    intersect_one: Callable[[Tree, Rows[Visit], int, ShearedRay, Any, int], tuple[Mask, Hit]]
+    # One triangle, and the vector of a packet's rays that starts at a place in the batch. They share an instance.
+    intersect_one: Callable[[Tree, Rows[Visit], int, int, ShearedRay, Any, int], tuple[Mask, Hit]]
 
 
 @inline
@@ -79,7 +93,9 @@ def _each_in_scene(
 
 
 @inline
-def one_in_scene(tree: Tree, visits: Any, at: int, ray: ShearedRay, axes: Any, position: int) -> tuple[Mask, Hit]:
+def one_in_scene(
+    tree: Tree, visits: Any, at: int, instance: int, ray: ShearedRay, axes: Any, position: int
+) -> tuple[Mask, Hit]:
     address = tree.file.address + position
     hit, distance, barycentrics = intersect(coordinates(address, axes), ray, tree.fronts_first)
     return hit, Hit(distance, Long(peek(np.int32, address + FACE_OFFSET)), Long(position), barycentrics)
@@ -89,14 +105,16 @@ def one_in_scene(tree: Tree, visits: Any, at: int, ray: ShearedRay, axes: Any, p
 def _each_placed(
     tree: Tree, visits: Rows[Visit], watertight_rays: Rows[WatertightRay], rays: Int, positions: Long
 ) -> tuple[Mask, Hit]:
-    return intersect_placed(tree, visits[rays], positions)
+    visit = visits[rays]
+    instance = fetch_instance(tree.file, tree.instances, Long(visit.instance))
+    return _intersect(tree, visit, instance, fetch(Stored, tree.file, positions), positions)
 
 
 @inline
 def _one_placed(
-    tree: Tree, visits: Rows[Visit], at: int, ray: ShearedRay, axes: Any, position: int
+    tree: Tree, visits: Rows[Visit], at: int, instance: int, ray: ShearedRay, axes: Any, position: int
 ) -> tuple[Mask, Hit]:
-    return intersect_placed(tree, visits[lane_numbers() + at], Long(position))
+    return intersect_placed(tree, visits[lane_numbers() + at], instance, position)
 
 
 IN_SCENE = Space(name="scene", is_placed=False, intersect_each=_each_in_scene, intersect_one=one_in_scene)

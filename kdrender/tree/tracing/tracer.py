@@ -28,7 +28,7 @@ from kdrender.lanes.queue import load_wide
 from kdrender.lanes.rows import store_rows
 from kdrender.shapes.ray import MISS, Hit, HitKey, Ray, shear_ray
 from kdrender.tree.node import Tree, looping
-from kdrender.tree.tracing.packet import PACKET, PacketScratch, trace_packet
+from kdrender.tree.tracing.packet import OCTANT_BITS, PACKET, PacketScratch, trace_packet
 from kdrender.tree.tracing.slabs import RayState, clip_to_bounds
 from kdrender.tree.tracing.slots import StreamScratch, new_stream_scratch
 from kdrender.tree.tracing.spaces import IN_SCENE, Space
@@ -66,7 +66,7 @@ def _prepare(space: Space, traversal: TraversalState, at: int, count: int) -> No
         store(scratch.watertight, lane, watertight)
         octant = watertight.axes.z << 3 | Int(z < 0) << 2 | Int(y < 0) << 1 | Int(x < 0)
         if space.is_placed:
-            octant |= load(ray_states.instance, at) << 5
+            octant |= load(ray_states.instance, at) << OCTANT_BITS
         store(scratch.octant, lane, select(active, octant, -1))
 
 
