@@ -74,9 +74,7 @@ def forest(name, file, rng):
     own, other = costs(
         [lambda spp, seed: kdrender.render(ours, spp=spp, seed=seed, workers=1).color, theirs], reference
     )
-    say(
-        f"a forest of 10,000 {name}: {other / own:.2f}x Mitsuba, mean off by {abs(reference.mean() / peer.mean() - 1):.2%}"
-    )
+    say(f"400 {name}: {other / own:.2f}x Mitsuba, mean off by {abs(reference.mean() / peer.mean() - 1):.2%}")
 
 
 def plain_scenes():
