@@ -20,6 +20,7 @@ from kdrender.lanes import (
 )
 from kdrender.optics.bsdfs.interface import BsdfEval, BsdfSample, MaterialPoint
 from kdrender.optics.lights.interface import LightSample, LightSampleContext
+from kdrender.optics.lights.tree import LightChoice
 from kdrender.optics.sampler import Sampler
 from kdrender.shapes.ray import MISS, Hit, Ray
 
@@ -75,6 +76,9 @@ class PathRecord(NamedTuple):
     point: SurfacePoint  # on an emitter, or where a ray may pass through
     texel: Vec3
     opacity: Float
+    light_choice: LightChoice
+    second_random: Float  # of the pair that made it
+    lit_at: LightSampleContext  # by sample: where its last such choice was made
     light_sample: LightSample
     bsdf_eval: BsdfEval
     bsdf_sample: BsdfSample

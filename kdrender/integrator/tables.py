@@ -1,25 +1,29 @@
 """A render's materials and lights, as the tables that the stages read."""
 
-import math
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from kdrender.checks import LARGEST
 from kdrender.description.axes import upright_axes
 from kdrender.description.material import TEXTURE_SLOTS, WRAPS, Bitmap, Material, TextureRef
 from kdrender.integrator.config import RenderConfig
-from kdrender.integrator.stages.emitters import Emitters
+from kdrender.integrator.emitter_leaves import EmitterLeaves, emitter_leaves
+from kdrender.integrator.light_tree import LightBounds, build_light_tree, lamp_bounds
+from kdrender.integrator.stages.emitters import LocalLights
 from kdrender.integrator.stages.shadow_catcher import ShadowCatcher
 from kdrender.integrator.stages.surface import RAY_OFFSET, MaterialData
-from kdrender.lanes import Table
+from kdrender.lanes import Int, Table
+from kdrender.lanes.layout import dtype_of
 from kdrender.optics.bsdfs import BSDFS, bsdf_of
 from kdrender.optics.lights import LIGHTS
-from kdrender.optics.lights.area import Emission, EmitterGroup, EmitterRow
+from kdrender.optics.lights.area import Emission, EmitterLeaf, EmitterRow
 from kdrender.optics.lights.interface import Lighting, LightKind, PreparedLights
+from kdrender.optics.lights.point import PointLight
+from kdrender.optics.lights.tree import LightNode, LightTree
 from kdrender.optics.texture import Texture
-from kdrender.scene.attributes import Geometry
 from kdrender.scene.mapped import MappedScene
 
 _NO_TEXTURE = TextureRef(Bitmap(0, 0))
@@ -48,10 +52,8 @@ def texture_table(config: RenderConfig) -> Table[Texture]:
     return Table.of(Texture, (row(m.maps.get(slot, _NO_TEXTURE)) for m in materials for slot in TEXTURE_SLOTS))
 
 
-def emission_table(scene: MappedScene, config: RenderConfig) -> Table[Emission]:
-    total = scene.emitted or math.inf
-    rows = ({"radiance": m.emission, "both_sides": m.both_sides, "density": m.power / total} for m in config.materials)
-    return Table.of(Emission, rows)
+def emission_table(config: RenderConfig) -> Table[Emission]:
+    return Table.of(Emission, ({"radiance": m.emission, "both_sides": m.both_sides} for m in config.materials))
 
 
 def ground_table(scene: MappedScene, config: RenderConfig) -> Table[ShadowCatcher]:
@@ -64,18 +66,29 @@ def ground_table(scene: MappedScene, config: RenderConfig) -> Table[ShadowCatche
     return Table.of(ShadowCatcher, [{"up": up, "height": height}])
 
 
-def light_tables(scene: MappedScene, config: RenderConfig) -> dict[LightKind, PreparedLights]:
-    """For each kind that the scene has."""
+def lighting_of(scene: MappedScene, config: RenderConfig) -> Lighting:
     environment = config.environment
     if environment.hdri:
         environment = replace(environment, hdri=Bitmap.of(scene.pixels(environment.hdri, "hdri")))
     lights = tuple(light for light in config.lights if any(light.power))
-    lighting = Lighting(lights, environment, config.up, scene.origin, scene.scale)
+    return Lighting(lights, environment, config.up, scene.origin, scene.scale)
+
+
+def light_tables(lighting: Lighting) -> dict[LightKind, PreparedLights]:
+    """For each kind that the scene has."""
     return {kind: prepared for kind in LIGHTS if (prepared := kind.prepare(lighting))}
 
 
-def emitter_tables(scene: MappedScene, config: RenderConfig, geometry: Geometry) -> Emitters | None:
-    if not (scene.emitted and config.own_materials):
+def emitters_of(scene: MappedScene, config: RenderConfig) -> EmitterLeaves | None:
+    if not (scene.emitted and config.own_materials and any(material.power for material in config.materials)):
         return None
-    rows, groups = scene.emitters()
-    return Emitters(geometry, Table(EmitterRow, rows), Table(EmitterGroup, groups), emission_table(scene, config))
+    return emitter_leaves(scene, two_sided=any(material.both_sides and material.power for material in config.materials))
+
+
+def local_lights(lamps: NDArray[Any], emitters: EmitterLeaves | None) -> LocalLights:
+    leaves, rows = (emitters.leaves, emitters.rows) if emitters else (np.empty(0, dtype_of(EmitterLeaf)), np.empty(0))
+    tree = LightTree(Table(LightNode, np.empty(0)), Table(Int, np.empty(0)), 0)
+    if bounds := ([emitters.bounds] if emitters else []) + ([lamp_bounds(lamps)] if len(lamps) else []):
+        tree, nodes = build_light_tree(LightBounds.joined(bounds))
+        leaves["node"] = nodes[: len(leaves)]
+    return LocalLights(tree, Table(EmitterLeaf, leaves), Table(EmitterRow, rows), Table(PointLight, lamps))

@@ -4,24 +4,17 @@ import math
 
 import numpy as np
 import pytest
-from support.scenery import scene
-from support.shapes import square
 
-import kdrender
 from kdrender.description.light import Environment, Light
 from kdrender.description.material import Bitmap
-from kdrender.integrator import tables
-from kdrender.integrator.stages import bsdfs, camera, emitters, lights
+from kdrender.integrator.stages import bsdfs, camera, lights
 from kdrender.integrator.state import PathState, RayQueues
 from kdrender.lanes import BATCH, Queue, allocate
 from kdrender.optics.bsdfs import BSDFS, diffuse, glass
 from kdrender.optics.camera import Camera
 from kdrender.optics.lens import CENTRE, FILTERS, camera_data
-from kdrender.optics.lights import LIGHTS, point, softbox, uniform_environment
+from kdrender.optics.lights import LIGHTS, softbox, uniform_environment
 from kdrender.optics.lights.interface import Lighting
-from kdrender.options import RenderOptions
-from kdrender.scene.device import geometry_of
-from kdrender.session.configure import config_for
 from kdrender.shapes.ray import Hit, Ray
 from kdrender.studio.lights import studio_lights
 
@@ -199,32 +192,6 @@ def test_a_uniform_environment_is_sampled_by_the_cosine(state):
     sample = sampler_of(state, uniform_environment.LIGHT, lighting(color=(1, 1, 1)))
     (directions,) = drawn(state, sample, state.light_sample.direction)
     assert_directions_fit(directions, lambda towards: np.maximum(towards[:, 2], 0) / np.pi)
-
-
-def test_a_point_light_is_chosen_by_how_brightly_it_shines_here(state):
-    three = lighting(*(Light("point", (2, 2, 2), position=place) for place in np.diag([1.0, 2, 4])))
-    sample = sampler_of(state, point.LIGHT, three)
-    directions, weights = drawn(state, sample, state.light_sample.direction, state.light_sample.weight)
-    assert_fits(directions.sum(0), np.array([16, 4, 1]) / 21 * len(directions))
-    np.testing.assert_allclose(weights, 2 * 21 / 16, rtol=1e-5)
-
-
-def test_emitters_are_chosen_by_power_and_sampled_evenly(state):
-    parts = [
-        {"corners": square(half=0.25) + np.array([x, 0, 0.25]), "material": {"emission": [power] * 3}}
-        for x, power in ((-0.25, 1), (0.25, 3))
-    ]
-    mapped = kdrender.build(scene(*parts))._mapped
-    data = tables.emitter_tables(mapped, config_for(mapped, RenderOptions()), geometry_of(mapped))
-    fill(state.interaction.receiver.context.origin, mapped.to_local((0, 0, 1)))
-    directions, distances = drawn(
-        state,
-        lambda: emitters.sample_emitters(BATCH, state, 4, data),
-        state.light_sample.direction,
-        state.light_sample.distance,
-    )
-    x, y, _ = (directions * distances[:, None] / mapped.scale).T
-    assert_fits(np.histogram2d(x, y, 8, [(-0.5, 0.5), (-0.25, 0.25)])[0], np.repeat([1, 3], 32) / 128 * len(x))
 
 
 @pytest.mark.parametrize("part", ["box", "gaussian", "aperture"])

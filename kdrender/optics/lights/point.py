@@ -1,9 +1,10 @@
-"""Point lights and spots. A point light is a spot whose cone takes in everything."""
+"""Lamps, which are point lights and spots. A point light is a spot whose cone takes in everything."""
 
 import math
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from kdrender.checks import LARGEST
 from kdrender.description.light import Light
@@ -11,27 +12,25 @@ from kdrender.lanes import (
     INFINITY,
     TINY,
     Float,
-    Table,
-    Vec2,
     Vec3,
     clamp,
     dot,
     inline,
-    largest_component,
     maximum,
-    minimum,
-    select,
     sqrt,
 )
+from kdrender.lanes.table import rows_of
 from kdrender.optics.lights.interface import (
     Lighting,
-    LightKind,
     LightSample,
-    LightSampleContext,
-    PreparedLights,
     unit_vector,
 )
-from kdrender.optics.warps import ALMOST_ONE
+
+# Each has its keys in a scene file.
+TYPES = {
+    "point": dict.fromkeys(("position", "intensity")),
+    "spot": dict.fromkeys(("position", "intensity", "direction", "angle")),
+}
 
 
 class PointLight(NamedTuple):
@@ -57,45 +56,15 @@ def _row(lighting: Lighting, light: Light) -> dict[str, Any]:
     }
 
 
-def prepare(lighting: Lighting) -> PreparedLights | None:
-    rows = [_row(lighting, light) for light in lighting.lights if light.type in LIGHT.types]
-    return PreparedLights(Table.of(PointLight, rows), hittable=0) if rows else None
+def lamps_in(lighting: Lighting) -> NDArray[Any]:
+    return rows_of(PointLight, (_row(lighting, light) for light in lighting.lights if light.type in TYPES))
 
 
 @inline
-def _sample_one(light: PointLight, point: Vec3) -> LightSample:
+def towards(light: PointLight, point: Vec3) -> LightSample:
     offset = light.position - point
     squared = maximum(dot(offset, offset), TINY)
     distance = sqrt(squared)
     direction = offset / distance
     fade = clamp((-dot(direction, light.axis) - light.edge) * light.sharpness, 0, 1)
     return LightSample(direction, distance, light.intensity * (fade * fade / squared), Float(INFINITY))
-
-
-@inline
-def sample(lights: Table[PointLight], context: LightSampleContext, random: Vec2) -> LightSample:
-    """Choose one by how brightly it shines here, in a single pass: a reservoir that reuses its random number."""
-    u, chosen = random.x, _sample_one(lights[0], context.origin)
-    total = chosen_brightness = largest_component(chosen.weight)
-    for k in range(1, len(lights)):
-        other = _sample_one(lights[k], context.origin)
-        brightness = largest_component(other.weight)
-        total += brightness
-        chance = brightness / maximum(total, TINY)
-        wins = u < chance
-        u = minimum(select(wins, u / chance, (u - chance) / (1 - chance)), ALMOST_ONE)
-        chosen, chosen_brightness = select(wins, other, chosen), select(wins, brightness, chosen_brightness)
-    weight = chosen.weight * (total / maximum(chosen_brightness, TINY))
-    return LightSample(chosen.direction, chosen.distance, weight, chosen.pdf)
-
-
-LIGHT = LightKind(
-    name="point",
-    types={
-        "point": dict.fromkeys(("position", "intensity")),
-        "spot": dict.fromkeys(("position", "intensity", "direction", "angle")),
-    },
-    data=Table[PointLight],
-    prepare=prepare,
-    sample=sample,
-)
