@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
@@ -16,11 +17,13 @@ from kdrender.shapes.primitive import KINDS, LINE, POINT
 from kdrender.shapes.triangle import read_vec3
 
 _NAMES = {POINT: "point", LINE: "line"}
-_PROBES, _NEIGHBOURS = 128, 16
+_SAMPLE, _PROBES, _NEIGHBOURS = 2048, 128, 16
+_STRAY = 5  # times the size of the rest
 # Of the distance to a point's eighth neighbour. The first closes a surface, and the second lets a volume be seen into.
 _ON_A_SURFACE, _IN_A_VOLUME = 0.6, 0.3
 _LARGEST_POINT, _THICKEST_LINE = 0.03, 0.003  # of the model's diagonal
-_MOST_INK = 0.05  # the lines' radius times their length, over the square of that diagonal
+_LEAST_COVER = 0.003  # the points' radii squared and summed, over the square of that diagonal
+_MOST_INK = 0.05  # the lines' radius times their length, likewise
 
 
 class Radii(NamedTuple):
@@ -56,20 +59,28 @@ def with_radii(model: Model, given: Radii, keep_own: bool = False) -> Model:
 
 
 def auto_radius(model: Model, kind: int) -> float:
-    primitives = flattened(model.parts_of(kind))
-    low, high, length, probes, seen = np.full(3, np.inf), np.full(3, -np.inf), 0.0, [], 0
-    wanted = np.sort(np.random.default_rng(0).choice(primitives.count, min(_PROBES, primitives.count), replace=False))
+    primitives, length, probes, seen = flattened(model.parts_of(kind)), 0.0, [], 0
+    wanted = np.sort(np.random.default_rng(0).choice(primitives.count, min(_SAMPLE, primitives.count), replace=False))
     for corners in _finite(primitives):
-        by_axis = np.ascontiguousarray(corners.reshape(-1, 3).T)
-        low, high = np.minimum(low, by_axis.min(1)), np.maximum(high, by_axis.max(1))
         length += float(np.linalg.norm(corners[:, 1] - corners[:, 0], axis=1).sum()) if kind == LINE else 0
-        probes.append(corners[wanted[(seen <= wanted) & (wanted < seen + len(corners))] - seen, 0])
+        probes.append(corners[wanted[(seen <= wanted) & (wanted < seen + len(corners))] - seen].reshape(-1, 3))
         seen += len(corners)
-    if not seen or not (diagonal := float(np.linalg.norm(high - low))):
+    if not seen or not len(sample := np.concatenate(probes)) or not (diagonal := _diagonal(model, kind, sample)):
         return 1.0
     if kind == LINE:
         return diagonal * min(_THICKEST_LINE, _MOST_INK * diagonal / (length or diagonal))
-    return min(_radius_by_spacing(primitives, np.concatenate(probes), diagonal), _LARGEST_POINT * diagonal)
+    by_spacing = _radius_by_spacing(primitives, sample[np.linspace(0, len(sample) - 1, _PROBES).astype(int)], diagonal)
+    return min(max(by_spacing, diagonal * (_LEAST_COVER / seen) ** 0.5), _LARGEST_POINT * diagonal)
+
+
+def _diagonal(model: Model, kind: int, sample: NDArray[np.float64]) -> float:
+    """Of a sample of one kind without its strays, and of the first few chunks of the others."""
+    ordered = np.sort(sample, axis=0)
+    whole, bulk = ordered[[0, -1]], ordered[[len(sample) // 20, -1 - len(sample) // 20]]
+    corners = [bulk if 0 < _STRAY * np.ptp(bulk, axis=0).max() < np.ptp(whole, axis=0).max() else whole]
+    for parts in filter(None, (model.parts_of(other) for other in range(len(KINDS)) if other != kind)):
+        corners += [chunk.reshape(-1, 3) for chunk in islice(_finite(flattened(parts)), 4)]
+    return float(np.linalg.norm(np.ptp(np.concatenate(corners), axis=0)))
 
 
 def _finite(primitives: Prototype) -> Iterator[NDArray[np.float64]]:
@@ -107,15 +118,13 @@ def _meet_neighbours(points: FloatRows, probes: FloatRows, nearest: FloatRows) -
 
 def _radius_by_spacing(points: Prototype, probes: NDArray[np.float64], diagonal: float) -> float:
     """From the nearest neighbours of a few points, found in one pass."""
-    if not len(probes):
-        return np.inf
     centre = np.sort(probes, axis=0)[len(probes) // 2]
     unit, nearest = abs(probes - centre).max() or diagonal, np.full((_NEIGHBOURS + 1, _PROBES), np.inf, np.float32)
-    local_probes, nearest[-1] = np.resize(((probes - centre) / unit).astype(np.float32), (_PROBES, 3)), 0
+    local_probes, nearest[-1] = ((probes - centre) / unit).astype(np.float32), 0
     with np.errstate(over="ignore"):
         for corners in _finite(points):
             _meet_neighbours(((corners[:, 0] - centre) / unit).astype(np.float32), local_probes, nearest)
-    fourth, eighth, sixteenth, copies = np.sort(nearest[[3, 7, 15, -1]], axis=1)[:, _PROBES // 2].tolist()
+    fourth, eighth, sixteenth, copies = np.sort(nearest[[3, 7, 15, -1]], axis=1)[:, _PROBES * 5 // 8].tolist()
     if sixteenth == np.inf:
         return np.inf
     # Four times the neighbours lie twice as far away on a surface, and 1.6 times in a volume.

@@ -178,6 +178,8 @@ class SceneFile:
         entries = [self._entry(values, models[values["wanted"]]) for values in tables]
         check_placements(str(self._file), placements := sum(map(placements_of, entries)))
         self._check_fits(placements * PLACEMENT_BYTES)
+        if not placements and (empty := [values["instances"] for values in tables if "instances" in values]):
+            raise KdrenderError(f"{empty[0]}: it has no instances, so the scene is empty; save at least one")
         return assemble(str(self._file), entries, description)
 
     def _models(self, wanted: list[_Wanted]) -> dict[_Wanted, Model]:
@@ -213,8 +215,10 @@ class SceneFile:
         transform[:3, 3] = values.get("translate", 0)
         instances = read_places(values["instances"], self._check_fits) if "instances" in values else None
         linear = transform[None, :3, :3] if instances is None else instances[:1000, :3, :3] @ transform[:3, :3]
-        scale = float(np.sqrt((linear**2).sum() / max(3 * len(linear), 1))) or 1.0
-        radii = radii_for(model, values["radii"], lambda kind: scale * self._auto_radius(values["wanted"], model, kind))
+        scale = float(np.sort(np.sqrt((linear**2).sum((1, 2)) / 3))[(len(linear) - 1) // 2]) if len(linear) else 1.0
+        radii = radii_for(
+            model, values["radii"], lambda kind: (scale or 1) * self._auto_radius(values["wanted"], model, kind)
+        )
         name = values.get("name", values["file"].stem)
         return Entry(name, model, transform, instances, values["material"], values.get("shading"), radii)
 

@@ -42,7 +42,7 @@ class Source:
     def check_indices(self, indices: NDArray[Any], count: int) -> None:
         """Indices here count from 0, whatever the file does."""
         if indices.size and not 0 <= indices.min() <= indices.max() < count:
-            raise self.error(f"a face has an index out of range (there are {count:,} to choose from)")
+            raise self.error(f"it has an index out of range (there are {count:,} to choose from)")
 
     def check_fits(self, size: float) -> None:
         advice = "convert it to binary PLY or binary STL, which are streamed"

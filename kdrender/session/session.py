@@ -61,9 +61,13 @@ def scene_for(source: Any, options: RenderOptions) -> MappedScene:
     else:
         return build_scene(source, None, building_for(options), options.shading)
     # A file keeps its creases and its radii, so other ones take a new tree.
-    resized = (options.point_radius and scene.report["points"]) or (options.line_radius and scene.report["lines"])
-    smoothed = options.shading == "smooth" and scene.report["triangles"]
-    return build_scene(scene, None, options.building, options.shading) if resized or smoothed else scene
+    resized = [kind for kind, radius in (("points", options.point_radius), ("lines", options.line_radius)) if radius]
+    for kind in (kind for kind in resized if not scene.report[kind]):
+        warn(f"{scene.name}: it holds no {kind}, so their radius changes nothing; give that when building it")
+    if not any(map(scene.report.get, [*resized, *(["triangles"] if options.shading == "smooth" else [])])):
+        return scene
+    instancing = "on" if scene.has_instances and options.instancing == "auto" else options.instancing
+    return build_scene(scene, None, replace(options.building, instancing=instancing), options.shading)
 
 
 class Session:

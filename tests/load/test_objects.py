@@ -138,6 +138,7 @@ def test_instances_come_after_the_table_s_own_placing():
     ("places", "cause"),
     [
         (np.zeros((5, 4)), "N x 3"),
+        (np.zeros((0, 3)), "no instances"),
         (np.eye(4), "(4, 4)"),
         (np.array([["a", "b", "c"]]), "N x 3"),
         (np.array([[None] * 3]), "numbers"),

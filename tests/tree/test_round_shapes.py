@@ -11,6 +11,7 @@ from support.shapes import mesh_of, on_a_ball, scattered_rays, square, unit, wir
 
 import kdrender
 from kdrender.builder import top
+from kdrender.shapes.capsule import ROUND_SHAPES
 
 
 def segments(rng, count):
@@ -158,3 +159,19 @@ def test_the_file_is_small_and_the_same_for_any_workers(rng):
         facts = kdrender.build(cloud, f"{workers}.kdt", workers=workers).describe()
     assert facts["regions"] > 2 and facts["bytes"] < 48 * 300_000
     assert Path("1.kdt").read_bytes() == Path("2.kdt").read_bytes()
+
+
+def test_auto_suits_the_bulk_of_the_model(rng):
+    def radius(model, **options):
+        built = kdrender.build(model, **options)._mapped
+        return next(rows["radius"][0] for shape in ROUND_SHAPES for rows in built.round_records(shape)) / built.scale
+
+    landmark = trimesh.Scene([mesh_of(square(0, 0.01)), trimesh.PointCloud([(0, 0, 0)])])
+    assert radius(landmark, point_radius="auto") < 0.001
+    assert radius(wires([*segments(rng, 99), np.full((2, 3), 9000)])) < 0.05
+    assert radius(trimesh.PointCloud(on_a_ball(rng, 300).repeat(20, 0) + rng.normal(0, 1e-6, (6000, 3)))) > 0.002
+
+
+def test_a_radius_for_a_tree_that_has_no_points_is_not_ignored_in_silence():
+    with pytest.warns(kdrender.KdrenderWarning, match="no points"):
+        from_above(kdrender.build(mesh_of(square())), point_radius=1)

@@ -16,6 +16,7 @@ _NUMBER = r"[-+]?(?:\d+\.?\d*|\.\d+|nan|inf)(?:e[-+]?\d+)?"
 _FIRST_POINT = re.compile(rf"(?im)^[ \t]*{_NUMBER}(?:[ \t,;]+{_NUMBER}){{2}}")
 _DECIMAL_COMMA = re.compile(r"(?<![^\s;])-?\d+,\d+(?=[ \t;]+-?\d)|(?<=\d[ \t;])-?\d+,\d+(?![^\s;])")
 _ATOM = re.compile(rf"(?m)^[ \t]*[A-Z][a-z]?(?:[ \t]+{_NUMBER}){{3}}")
+_AXES = ("x", "y", "z")
 _COLOR_NAMES = (("r", "g", "b"), ("red", "green", "blue"), ("rf", "gf", "bf"))
 
 
@@ -30,41 +31,58 @@ def read(source: Source) -> Model:
     if "," in body and (comma := _DECIMAL_COMMA.search(body, 0, 1 << 16)):
         line = first_line + body.count("\n", 0, comma.start())
         raise source.error(f"line {line} has a decimal comma in {comma[0]}", "export it again with decimal points")
-    columns = _columns(source, body.replace(",", " ").replace(";", " ").replace("\x1a", ""), first_line)
-    names = re.split(r"[\s,;]+", header.strip().rpartition("\n")[2].lower().replace('"', "").strip("/# \t"))
-    colors = _named_colors(columns, names) if names[:1] == ["x"] else _guessed_colors(columns)
+    body = body.replace(",", " ").replace(";", " ").replace("\x1a", "").replace("//", "#")
+    words = _words(body[: body.find("\n") + 1 or None])
+    numeric = [place for place, word in enumerate(words) if re.fullmatch(f"(?i){_NUMBER}", word)]
+    columns, names = _columns(source, body, first_line, numeric, len(words)), _names(header, len(words))
+    names = [names[place] for place in numeric if place < len(names)]
+    positions = _named(names, [_AXES]) or [0, 1, 2]
+    colors = _named(names, _COLOR_NAMES) if names else _guessed_colors(columns)
     white = 65535 if (columns[:, colors] > 255).any() else white_level(columns[:, colors])
-    points = point_cloud(
-        columns, lambda rows: rows[..., :3], (lambda rows: rgba(rows[..., colors], white)) if colors else None
-    )
+    painted = (lambda rows: rgba(rows[..., colors], white)) if colors else None
+    points = point_cloud(columns, lambda rows: rows[..., positions], painted)
     return Model.of(str(source.path), [points], SceneDescription("+Y", [plain_material(bool(colors))]))
 
 
-def _columns(source: Source, body: str, first_line: int) -> NDArray[np.float64]:
-    body = body.replace("//", "#")
+def _words(line: str) -> list[str]:
+    return line.partition("#")[0].split()
+
+
+def _names(header: str, width: int) -> list[str]:
+    """From the last line that names all three axes. A table's index has no name."""
+    for line in reversed(header.lower().replace('"', "").split("\n")):
+        names = re.split(r"\s*[,;\t]\s*" if re.search("[,;\t]", line) else " +", line.strip("/# "))
+        if set(_AXES) <= set(names) and len(names) <= width:
+            return names
+    return []
+
+
+def _named(names: list[str], spellings: Iterable[tuple[str, ...]]) -> list[int]:
+    return next(([names.index(name) for name in spelling] for spelling in spellings if set(spelling) <= set(names)), [])
+
+
+def _columns(source: Source, body: str, first_line: int, numeric: list[int], width: int) -> NDArray[np.float64]:
+    """Those that have a number in the first line."""
     try:
-        return np.loadtxt(io.BytesIO(body.encode()), ndmin=2)
+        return np.loadtxt(io.BytesIO(body.encode()), usecols=numeric if len(numeric) < width else None, ndmin=2)
     except ValueError:
-        width = len(body.partition("\n")[0].partition("#")[0].split())
         for number, line in enumerate(io.StringIO(body), first_line):
-            words = line.partition("#")[0].split()
-            if words and len(words) < width and not line.endswith("\n"):
+            if not (words := _words(line)):
+                continue
+            if len(words) < width and not line.endswith("\n"):
                 raise source.truncated(f"line {number} stops short") from None
-            if words and (len(words) != width or not all(re.fullmatch(f"(?i){_NUMBER}", word) for word in words)):
-                raise source.error(f"line {number} is not {width} numbers: {line.strip()[:40]}") from None
+            if len(words) != width or not all(re.fullmatch(f"(?i){_NUMBER}", words[place]) for place in numeric):
+                cause = f"line {number} does not have the {len(numeric)} numbers that the first point has"
+                raise source.error(cause, "correct it, or take it out") from None
         raise
-
-
-def _named_colors(columns: NDArray[np.float64], names: list[str]) -> list[int]:
-    present = names[: columns.shape[1]]
-    found = next((spelling for spelling in _COLOR_NAMES if set(spelling) <= set(present)), ())
-    return [present.index(name) for name in found]
 
 
 def _guessed_colors(columns: NDArray[np.float64]) -> list[int]:
     """Colours come before or after normals, and after an intensity or before an alpha."""
     has_alpha = columns.shape[1] == 7 and (columns[:, 6] == columns[0, 6]).all() and columns[0, 6] in (1, 255)
-    for first in {6: (3,), 7: (3,) if has_alpha else (4,), 9: (3, 6), 10: (4, 3, 7, 6)}.get(columns.shape[1], ()):
+    for first in {6: (3,), 7: (3,) if has_alpha else (4,), 8: (3, 4), 9: (3, 6), 10: (4, 3, 7, 6)}.get(
+        columns.shape[1], ()
+    ):
         sample = columns[:: max(len(columns) >> 12, 1), first : first + 3]
         whole = (sample == np.round(sample)).all()
         is_normal = (abs(np.linalg.norm(sample, axis=1) - 1) < 0.01).all() and (

@@ -29,8 +29,8 @@ from kdrender.optics.lights.interface import LightSampleContext
 from kdrender.optics.warps import ALMOST_ONE
 
 _USUAL_SLACK = 0.3  # of the most that a node's size can add to a cosine
-_CORE = 0.25  # of its radius squared, within which it grows no brighter
-_GRAZING = 0.1  # added to a receiver's cosine, since a highlight does not fade with that
+_CORE = 0.1  # of its radius squared, within which it grows no brighter
+_GRAZING = 0.05  # added to a receiver's cosine, since a highlight does not fade with that
 
 
 class LightNode(NamedTuple):
