@@ -143,9 +143,8 @@ def check_measures(name: str, by_kind: dict[int, list[Measures]]) -> NDArray[np.
     dropped = {kind: sum(m.dropped for m in measures) for kind, measures in by_kind.items()}
     if not (boxes := [m.bounds for measures in by_kind.values() for m in measures if m.count]):
         present = " or ".join(KINDS[kind] for kind, count in dropped.items() if count)
-        raise KdrenderError(
-            f"{name}: it has no {f'{present} that are finite' if present else 'triangles, points or lines'}; export it again"
-        )
+        lack = f"{present} that are finite" if present else "triangles, points or lines"
+        raise KdrenderError(f"{name}: it has no {lack}; export it again")
     bounds = np.array([np.min(boxes, axis=0)[0], np.max(boxes, axis=0)[1]])
     if not abs(bounds).max() <= LARGEST or 0 < (bounds[1] - bounds[0]).max() < 1 / LARGEST:
         raise KdrenderError(

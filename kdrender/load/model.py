@@ -66,7 +66,7 @@ class Mesh:
 
     def corners(self) -> NDArray[np.float64]:
         with np.errstate(invalid="ignore"):
-            corners = self.positions.corners().astype(float, copy=False)
+            corners = np.ascontiguousarray(self.positions.corners(), float)
             return corners if self.transform is None else transformed(corners, self.transform) + self.transform[:3, 3]
 
     @property

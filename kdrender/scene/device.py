@@ -15,10 +15,12 @@ from kdrender.scene.mapped import MappedScene
 from kdrender.scene.regions import RegionRow
 from kdrender.scene.surfaces import GENERAL, PLAIN, Surfaces
 from kdrender.shapes.capsule import ROUND_SHAPES
+from kdrender.shapes.triangle import TRIANGLE_BYTES
 from kdrender.tree.bvh import Bvh
 from kdrender.tree.node import NODE_BYTES, Tree
 from kdrender.tree.tracing.bvh_tracer import Hierarchies
 from kdrender.tree.tracing.spaces import Prototype
+from kdrender.tree.tracing.sweep import MOST_TRIANGLES, FewTriangles
 
 _PIECE = 1 << 28  # bytes that go up before Python can see a Ctrl-C
 
@@ -67,7 +69,18 @@ def hierarchies_of(
             Prototype, ({"root": p.root, "low": p.cell[0], "high": p.cell[1]} for p in scene.prototypes)
         )
     round_shapes = {shape: bvhs[shape.name] for shape in ROUND_SHAPES if shape.name in bvhs}
-    return Hierarchies(tree_of(scene, device, fronts_first, within), bvhs.get("instances"), prototypes, round_shapes)
+    few = _few_triangles(scene) if within is None else None
+    return Hierarchies(
+        tree_of(scene, device, fronts_first, within), bvhs.get("instances"), prototypes, round_shapes, few
+    )
+
+
+def _few_triangles(scene: MappedScene) -> FewTriangles | None:
+    if not scene.root or len(scene.regions) != 1 or not 0 < scene.regions["triangles"][0] <= MOST_TRIANGLES:
+        return None
+    start, count = scene.regions[["start", "triangles"]][0].item()
+    scene.integrity.check_at(start + TRIANGLE_BYTES * np.arange(count))
+    return FewTriangles.of(scene.triangles(start, count)[0], start)
 
 
 def surfaces_of(scene: MappedScene) -> Surfaces:

@@ -18,6 +18,7 @@ from kdrender.tree.tracing.bvh_stream import new_bvh_scratch, stream_instances, 
 from kdrender.tree.tracing.round_leaves import Batch
 from kdrender.tree.tracing.single import COUNTERS, GpuTracer, read_counters
 from kdrender.tree.tracing.spaces import Prototype
+from kdrender.tree.tracing.sweep import FewTriangles
 from kdrender.tree.tracing.tracer import Tracer, new_traversal
 
 _PROBE_SPACING = 256  # one ray in so many is counted
@@ -30,6 +31,7 @@ class Hierarchies(NamedTuple):
     instances: Bvh | None
     prototypes: Table[Prototype]
     round_shapes: dict[RoundShape, Bvh]
+    few: FewTriangles | None  # all of the tree's, if there are so few that the CPU does better without it
 
     @property
     def bvhs(self) -> int:
@@ -66,7 +68,7 @@ class BvhTracer:
             raise looping(self._name)
 
     def _stream(self, count: int, any_hit: bool) -> bool:
-        (tree, instances, prototypes, round_shapes), batch, scratch = self._hierarchies, self._batch, self._scratch
+        (tree, instances, prototypes, round_shapes, _), batch, scratch = self._hierarchies, self._batch, self._scratch
         if instances and not stream_instances(batch, count, self._visiting, prototypes, instances, any_hit, scratch):
             return False
         return all(
@@ -74,7 +76,7 @@ class BvhTracer:
         )
 
     def _walk(self, count: int, any_hit: bool, spacing: int) -> None:
-        tree, instances, prototypes, round_shapes = self._hierarchies
+        tree, instances, prototypes, round_shapes, _ = self._hierarchies
         walk = SingleWalk(tree, any_hit, self._counters, spacing, self._costs)
         if instances:
             walk_instances(self._batch, count, walk, instances, prototypes)
