@@ -114,7 +114,7 @@ class CommonOptions:
         None,
         whole(1, 4096),
         "N",
-        "Processes to use. [default: every core]",
+        "Cores to use. [default: every core]",
         changes_film=False,
         spelling="-j --workers",
     )

@@ -6,7 +6,7 @@ from pathlib import Path
 from kdrender.builder.region import most_references
 from kdrender.builder.top import MOST_COPIES, REGION
 from kdrender.errors import KdrenderError, size_text
-from kdrender.memory import MIB, WORKER, Budget
+from kdrender.memory import MIB, Budget
 
 _PASSES = 96 * MIB  # the chunks, the sample and the plan of the passes over the model
 _FOR_BUCKETS = 1 / 4  # of what is spare
@@ -44,7 +44,7 @@ class BuildBudget:
         """How many regions of up to `largest` rows may be built at once."""
         work = self._region(largest)
         self._demand(work, f"{largest:,} {self._kind} that no plane can part")
-        each = WORKER + 2 * work  # a task and its result are also copied on their way
+        each = 2 * work  # with a task or a result that waits its turn
         return max(min(wanted, int(self._spare // each)), 1)
 
     def rows_for_gpu(self) -> int:

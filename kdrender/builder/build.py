@@ -51,8 +51,10 @@ class _Written:
     mirrored: list[int] = field(default_factory=list)
 
 
-def write_scene(model: Model, file: BinaryIO, folder: Path, options: BuildOptions, budget: Budget) -> None:
-    """`file` lies in `folder`."""
+def write_scene(
+    model: Model, file: BinaryIO, folder: Path, options: BuildOptions, budget: Budget, samples: float
+) -> None:
+    """`file` lies in `folder`. It is for one render of so many `samples`, unless those are infinite."""
     powers, scratch = (
         np.array([material.power for material in model.description.materials]),
         Path(options.tmp_dir or folder),
@@ -62,18 +64,21 @@ def write_scene(model: Model, file: BinaryIO, folder: Path, options: BuildOption
     _check_room(model, plan, round_shapes, budget, folder, scratch)
     _compile(plan, round_shapes)
     stripped = replace(model.description, options={}).with_bitmaps(lambda b, _: Bitmap(b.width, b.height, b.checksum()))
-    output = Output(model.name, options, budget, scratch, Writer(file), zlib.crc32(stripped.to_json()))
+    output = Output(model.name, options, budget, scratch, Writer(file), zlib.crc32(stripped.to_json()), samples)
+
+    def measured_with(powers: NDArray[np.float64], primitives: Prototype) -> Measures:
+        return measure(primitives, powers, useful, output.threads_for_pass(primitives.count))
 
     # Prototypes have spaces of their own, so they come first. All else must wait for the scene's.
     trees, measures = list[Placed](), {kind: list[Measures]() for kind in range(len(KINDS))}
     for repeated in plan.repeated:
-        if (measured := measure(repeated.prototype, repeated.powers, useful)).count:
+        if (measured := measured_with(repeated.powers, repeated.prototype)).count:
             placed, measured = write_prototype(output, repeated, measured, powers)
             trees.append(placed)
         measures[TRIANGLE].append(measured)
-    flat = {first: measure(triangles, powers, useful) for first, triangles in plan.flattened.items()}
+    flat = {first: measured_with(powers, triangles) for first, triangles in plan.flattened.items()}
     measures[TRIANGLE] += flat.values()
-    measures |= {kind: [measure(primitives, powers, useful)] for kind, primitives in round_shapes.items()}
+    measures |= {kind: [measured_with(powers, primitives)] for kind, primitives in round_shapes.items()}
     bounds = check_measures(model.name, measures)
     space = LocalSpace.around(bounds, [part for kind in measures.values() for m in kind for part in m.sample])
     directions, written = directions_for(space.cell_around(bounds)), _Written()

@@ -1,18 +1,29 @@
 """From a source to a mapped `.kdt`, under a name or in a nameless file."""
 
+import math
 import os
 import tempfile
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, BinaryIO
 
+from kdrender.description.scene import SceneDescription
 from kdrender.errors import explaining
 from kdrender.files import duplicate, real, replacing, sparing_inputs
 from kdrender.options import BuildOptions
 from kdrender.scene.mapped import MappedScene
 
+SamplesFor = Callable[[SceneDescription], float]
 
-def build_scene(source: Any, path: Path | None, options: BuildOptions, shading: str = "auto") -> MappedScene:
-    """`source` may also be a scene that was built before."""
+
+def build_scene(
+    source: Any,
+    path: Path | None,
+    options: BuildOptions,
+    shading: str = "auto",
+    samples_for: SamplesFor = lambda _: math.inf,
+) -> MappedScene:
+    """`source` may also be a scene that was built before. For a render of few samples, its tree may be coarser."""
     from kdrender.memory import Budget
 
     if options.device != "cpu":
@@ -32,16 +43,17 @@ def build_scene(source: Any, path: Path | None, options: BuildOptions, shading: 
         model = load(source, options, budget, real(path).parent if path and not options.tmp_dir else scratch)
     model.description.up = options.up or model.description.up
     model = model if shading == "auto" else model.changed(shading=shading)
+    samples = samples_for(model.description)
     if path is not None:
         with replacing(path) as file:
-            write_scene(model, file, real(path).parent, options, budget)
+            write_scene(model, file, real(path).parent, options, budget, samples)
         with explaining(path, "read it", "check its permissions"):  # only now, since Windows renames no open file
             return _fresh(path.open("rb"), str(path))
     with (
         explaining(scratch, "write a tree there", "free some room, or choose another --tmp-dir"),
         tempfile.TemporaryFile(dir=scratch) as nameless,
     ):
-        write_scene(model, nameless, scratch, options, budget)
+        write_scene(model, nameless, scratch, options, budget, samples)
         return _fresh(duplicate(nameless), model.name)
 
 

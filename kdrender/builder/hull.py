@@ -5,13 +5,17 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from kdrender.lanes import INFINITY, LANES, Float, Int, dot, entry, maximum, select
+from kdrender.lanes import INFINITY, LANES, Float, Int, any_lane, broadcast, dot, entry, maximum, select
 from kdrender.lanes.layout import FloatRows, Ints
 from kdrender.lanes.memory import address_of, peek_triples, poke
+from kdrender.lanes.vectors import FloatX4
+from kdrender.shapes.box import BOX_BYTES, Box, union, write_box
 from kdrender.shapes.triangle import read_vec3
+from kdrender.shapes.triangle_bounds import triangle_box
 
 DIRECTIONS = 256
 _RUN = 32  # triangles
+_STRIDE = 2_147_483_647  # a prime
 
 
 def directions_for(cell: NDArray[np.float32]) -> NDArray[np.float32]:
@@ -26,24 +30,39 @@ def directions_for(cell: NDArray[np.float32]) -> NDArray[np.float32]:
 
 
 @entry
-def _farthest_runs(rows: FloatRows, directions: FloatRows, runs: Ints) -> None:
+def _farthest_runs(rows: FloatRows, directions: FloatRows, boxes: FloatRows, runs: Ints) -> None:
+    """A run is read only if its box reaches past the best so far, which few do when they are taken out of order."""
+    for run in range(len(boxes)):
+        box = Box(FloatX4(INFINITY), FloatX4(-INFINITY))
+        for row in range(_RUN * run, min(_RUN * run + _RUN, len(rows))):
+            box = union(box, triangle_box(address_of(rows) + row * rows.strides[0]))
+        write_box(address_of(boxes) + BOX_BYTES * run, box)
     for at in range(0, DIRECTIONS, LANES):
         direction = peek_triples(Float, address_of(directions) + 12 * at, LANES)
         best, winner = Float(-INFINITY), Int(0)
-        for first in range(0, len(rows), _RUN):
+        for turn in range(len(boxes)):
+            run = turn * _STRIDE % len(boxes)
+            low, high = (
+                read_vec3(address_of(boxes) + BOX_BYTES * run),
+                read_vec3(address_of(boxes) + BOX_BYTES * run + 16),
+            )
+            x, y, z = maximum(direction * broadcast(low), direction * broadcast(high))
+            if not any_lane(x + y + z > best):
+                continue
             reach = Float(-INFINITY)
-            for row in range(first, min(first + _RUN, len(rows))):
+            for row in range(_RUN * run, min(_RUN * run + _RUN, len(rows))):
                 corner = address_of(rows) + row * rows.strides[0]
                 farther = maximum(dot(direction, read_vec3(corner + 12)), dot(direction, read_vec3(corner + 24)))
                 reach = maximum(reach, maximum(dot(direction, read_vec3(corner)), farther))
-            best, winner = maximum(reach, best), select(reach > best, Int(first), winner)
+            best, winner = maximum(reach, best), select(reach > best, Int(_RUN * run), winner)
         poke(address_of(runs) + 4 * at, winner)
 
 
 def extremes_of(rows: NDArray[np.float32], directions: NDArray[np.float32]) -> NDArray[np.float32]:
     """The corner that lies farthest in each direction."""
     runs = np.empty(DIRECTIONS, np.int32)
-    _farthest_runs(rows, directions, runs)
+    rows = rows if rows.shape[1] > 9 else np.pad(rows, ((0, 0), (0, 1)))  # a corner is read as four words
+    _farthest_runs(rows, directions, np.empty((-(-len(rows) // _RUN), 8), np.float32), runs)
     candidates = rows[np.minimum(runs[:, None] + np.arange(_RUN), len(rows) - 1), :9]
     return farthest(candidates.reshape(DIRECTIONS, -1, 3), directions)
 

@@ -1,8 +1,10 @@
-"""One k-d tree, from its triangles to its sections: they are sorted into regions, which workers then build."""
+"""One k-d tree, from its triangles to its sections: they are sorted into regions, which threads then build."""
 
 import zlib
-from collections.abc import Iterable, Iterator
-from itertools import chain
+from collections.abc import Iterator
+from contextlib import closing
+from functools import partial
+from itertools import chain, repeat
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,20 +15,19 @@ from kdrender.builder.budget import BuildBudget
 from kdrender.builder.hull import farthest
 from kdrender.builder.measure import LocalSpace, Measures
 from kdrender.builder.output import Output
-from kdrender.builder.records import FACE, TriangleRows, columns_for, records, width_of
+from kdrender.builder.records import FACE, columns_for, records, width_of
 from kdrender.builder.region import BuildJob, BuiltRegion, RegionTask, SeamTask
 from kdrender.builder.seams import SeamNormals
 from kdrender.builder.stats import TreeStats
 from kdrender.builder.top import Top, TopLeaf
 from kdrender.load.model import Prototype
-from kdrender.pool.executor import Executor, in_order
-from kdrender.pool.processes import running, worker_count
+from kdrender.pool.executor import Work, in_threads
 from kdrender.progress import phase
 from kdrender.shapes import triangle
 from kdrender.tree.building.pack import pack_tree
 from kdrender.tree.node import LEAF
 
-SMALL = 4_000_000  # triangles that build in about the time that workers take to start
+_SAMPLES_A_TRIANGLE, _FEW = 3, 100_000  # with fewer samples, of more triangles, a coarse tree saves more than it costs
 
 
 class KdTree(NamedTuple):
@@ -47,54 +48,44 @@ def write_kd_tree(
     powers: NDArray[np.float64],
     directions: NDArray[np.float32],
 ) -> KdTree:
-    options, columns = output.options, columns_for(measured.attributes)
-    job, on_gpu = (
-        BuildJob(output.name, columns, directions, options.offset_bits, powers, options.device),
-        options.device != "cpu",
-    )
+    options, columns, on_gpu = output.options, columns_for(measured.attributes), output.options.device != "cpu"
+    coarse = output.samples < _SAMPLES_A_TRIANGLE * measured.count and measured.count > _FEW
+    job = BuildJob(output.name, columns, directions, options.offset_bits, powers, options.device, coarse)
     budget = BuildBudget(output.budget, output.name, measured.count, measured.emitting, width_of(columns))
     with BucketStore(budget.for_buckets, output.scratch) as store:
-        top, digest = _sort(triangles, measured, space, store, output.digest)
-        wanted = min(worker_count(options.workers, small=measured.count < SMALL), len(top.leaves))
-        workers = budget.workers(1 if on_gpu else wanted, largest=max(leaf.bucket.count for leaf in top.leaves))
-        with running(job, workers) as executor:
-            window, together = workers + (workers > 1), budget.rows_for_gpu() if on_gpu else 0
-            leaves = [leaf for leaf in top.leaves if leaf.bucket.count]
-            normals = iter(_seam_normals(leaves, store, executor, window))
-            tasks = (
-                [RegionTask(store.read(leaf.bucket), leaf.cell, leaf.depth, next(normals)) for leaf in group]
-                for group in _groups(leaves, together)
+        top = Top(store, triangle.SHAPE, FACE, output.threads_for_pass(measured.count))
+        sample = [
+            np.pad(space.to_local(part.reshape(-1, 3, 3)).reshape(-1, 9), ((0, 0), (0, 1))) for part in measured.sample
+        ]
+        measured.sample.clear()
+        rows_of, digest = (
+            partial(records, columns=columns, space=space),
+            zlib.crc32(measured.bounds.tobytes(), output.digest),
+        )
+        digest = top.sort(
+            space.cell_around(measured.bounds), triangles.chunks(), rows_of, measured.count, sample, digest, "triangles"
+        )
+
+        leaves, work = [leaf for leaf in top.leaves if leaf.bucket.count], job.start()
+        wanted = 1 if on_gpu else min(output.threads_for(measured.count), len(leaves))
+        threads = budget.workers(wanted, largest=max(leaf.bucket.count for leaf in leaves))
+        normals = (
+            _seam_normals(leaves, store, work, threads) if measured.is_smoothed and len(leaves) > 1 else repeat(None)
+        )
+        tasks = (
+            [RegionTask(store.read(leaf.bucket), leaf.cell, leaf.depth, next(normals)) for leaf in group]
+            for group in _groups(leaves, budget.rows_for_gpu() if on_gpu else 0)
+        )
+        with closing(in_threads(work, tasks, threads)) as groups:
+            return _write(output, top, chain.from_iterable(groups), store, directions, measured.count)._replace(
+                digest=digest
             )
-            regions = chain.from_iterable(in_order(executor, tasks, window))
-            return _write(output, top, regions, store, directions, measured.count)._replace(digest=digest)
 
 
-def _sort(
-    triangles: Prototype, measured: Measures, space: LocalSpace, store: BucketStore, digest: int
-) -> tuple[Top, int]:
-    sample = [
-        np.pad(space.to_local(part.reshape(-1, 3, 3)).reshape(-1, 9), ((0, 0), (0, 1))) for part in measured.sample
-    ]
-    measured.sample.clear()
-    top, digest = Top(store, triangle.SHAPE, FACE), zlib.crc32(measured.bounds.tobytes(), digest)
-
-    def chunks() -> Iterator[TriangleRows]:
-        nonlocal digest
-        for rows in records(triangles, measured, space):
-            digest = zlib.crc32(rows.data, digest)
-            yield rows
-
-    with phase("sorting", measured.count, "triangles") as advance:
-        top.divide(TopLeaf(space.cell_around(measured.bounds), depth=0), chunks(), measured.count, sample, advance)
-    return top, digest
-
-
-def _seam_normals(leaves: list[TopLeaf], store: BucketStore, executor: Executor, window: int) -> Iterable[Any]:
-    if len(leaves) == 1:
-        return [None]
+def _seam_normals(leaves: list[TopLeaf], store: BucketStore, work: Work, threads: int) -> Iterator[Any]:
     seams, tasks = SeamNormals(store), (SeamTask(store.read(leaf.bucket), leaf.cell) for leaf in leaves)
     with phase("smoothing", sum(leaf.bucket.count for leaf in leaves), "triangles") as advance:
-        for leaf, seam in zip(leaves, in_order(executor, tasks, window), strict=True):
+        for leaf, seam in zip(leaves, in_threads(work, tasks, threads), strict=True):
             seams.report(*seam)
             advance(leaf.bucket.count)
         seams.settle()

@@ -1,7 +1,9 @@
 """The first pass over a model: its bounds, its area, and a sample to plan the top splits on."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,6 +15,7 @@ from kdrender.errors import KdrenderError, warn
 from kdrender.lanes import entry
 from kdrender.lanes.layout import Bytes, DoubleRows
 from kdrender.load.model import Mesh, Prototype
+from kdrender.pool.executor import in_threads
 from kdrender.progress import phase
 from kdrender.shapes.primitive import KINDS, TRIANGLE
 
@@ -29,6 +32,21 @@ class Measures:
     attributes: set[str] = field(default_factory=set)
     emitting: int = 0
     mirrored: list[int] = field(default_factory=list)  # the faces at which mirroring starts and stops, in turn
+    is_smoothed: bool = False
+
+    def add(self, later: "Measures") -> None:
+        self.count, self.dropped = self.count + later.count, self.dropped + later.dropped
+        self.bounds = np.array(
+            [np.minimum(self.bounds[0], later.bounds[0]), np.maximum(self.bounds[1], later.bounds[1])]
+        )
+        self.area, self.emitting = self.area + later.area, self.emitting + later.emitting
+        self.sample += later.sample
+        self.attributes |= later.attributes
+        self.is_smoothed |= later.is_smoothed
+        if later.mirrored and self.mirrored[-1:] == later.mirrored[:1]:
+            self.mirrored[-1:] = later.mirrored[1:]
+        else:
+            self.mirrored += later.mirrored
 
 
 class LocalSpace(NamedTuple):
@@ -102,30 +120,45 @@ def _measure_round_shapes(
         return float(capsule_areas(ends[:, -1] - ends[:, 0], radius).sum())
 
 
-def measure(primitives: Prototype, powers: NDArray[np.float64], useful: set[str]) -> Measures:
+def _measure_chunk(numbered: tuple[int, Mesh], total: int, powers: NDArray[np.float64], useful: set[str]) -> Measures:
+    (first, chunk), bounds = numbered, np.array([[np.inf] * 3, [-np.inf] * 3])
+    corners, finite, mirrored = chunk.corners(), np.empty(len(chunk), bool), []
+    if chunk.kind == TRIANGLE:
+        area = _measure_triangles(rows := corners.reshape(-1, 9), bounds, finite.view(np.uint8))
+        mirrored = [int(chunk.faces[0]), int(chunk.faces[-1]) + 1] if chunk.is_mirrored else []
+    else:
+        area, rows = _measure_round_shapes(corners, chunk.radius, bounds, finite), corners[:, 0]
+    sample, count = rows[finite & sampled(np.arange(first, first + len(chunk)), total)], int(np.count_nonzero(finite))
+    emitting = int(np.count_nonzero(finite & (powers.take(chunk.materials, mode="clip") > 0)))
+    return Measures(
+        count,
+        len(chunk) - count,
+        bounds,
+        area,
+        [sample],
+        attributes_of(chunk, useful),
+        emitting,
+        mirrored,
+        chunk.shading != "flat",
+    )
+
+
+def measure(primitives: Prototype, powers: NDArray[np.float64], useful: set[str], threads: int) -> Measures:
     """`powers` has each material's, and `useful` names the attributes that are worth keeping."""
-    found, seen = Measures(0, 0, np.array([[np.inf] * 3, [-np.inf] * 3]), 0.0, [], {"normals"}), 0
-    with phase("measuring", primitives.count, KINDS[primitives.kind]) as advance:
+
+    def numbered() -> Iterator[tuple[int, Mesh]]:
+        first = 0
         for chunk in primitives.chunks():
-            corners, finite = chunk.corners(), np.empty(len(chunk), bool)
-            if primitives.kind == TRIANGLE:
-                found.area += _measure_triangles(rows := corners.reshape(-1, 9), found.bounds, finite.view(np.uint8))
-                if chunk.is_mirrored:
-                    start, stop = int(chunk.faces[0]), int(chunk.faces[-1]) + 1
-                    found.mirrored[-1:] = (
-                        [stop] if found.mirrored[-1:] == [start] else [*found.mirrored[-1:], start, stop]
-                    )
-            else:
-                found.area, rows = (
-                    found.area + _measure_round_shapes(corners, chunk.radius, found.bounds, finite),
-                    corners[:, 0],
-                )
-            found.sample.append(rows[finite & sampled(np.arange(seen, seen + len(chunk)), primitives.count)])
-            found.attributes |= attributes_of(chunk, useful)
-            found.emitting += int(np.count_nonzero(finite & (powers.take(chunk.materials, mode="clip") > 0)))
-            found.count, seen = found.count + int(np.count_nonzero(finite)), seen + len(chunk)
-            advance(len(chunk))
-    found.dropped = seen - found.count
+            yield first, chunk
+            first += len(chunk)
+
+    found = Measures(0, 0, np.array([[np.inf] * 3, [-np.inf] * 3]), 0.0, [], {"normals"})
+    with phase("measuring", primitives.count, KINDS[primitives.kind]) as advance:
+        for part in in_threads(
+            partial(_measure_chunk, total=primitives.count, powers=powers, useful=useful), numbered(), threads
+        ):
+            found.add(part)
+            advance(part.count + part.dropped)
     return found
 
 

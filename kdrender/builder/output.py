@@ -11,11 +11,15 @@ from numpy.typing import NDArray
 
 from kdrender.builder.stats import BvhStats, TreeStats
 from kdrender.kdt.container import Writer
-from kdrender.memory import Budget
+from kdrender.memory import LEAST, MIB, Budget
 from kdrender.options import BuildOptions
+from kdrender.pool.processes import worker_count
 from kdrender.tree.building.bvh import BuildBvh, build_bvh, pack_bvh
 from kdrender.tree.building.pack import PackedTree
 from kdrender.tree.node import Node
+
+_SMALL = 1 << 17  # faces that make one region
+_MOST_IN_A_PASS, _PASS_BYTES = 4, 128 * MIB
 
 
 class BvhRegion(NamedTuple):
@@ -41,10 +45,20 @@ class Output:
     scratch: Path
     writer: Writer
     digest: int  # of the description
+    samples: float  # of the one render that the file is for, or else infinite
     regions: list[NDArray[Any]] = field(default_factory=list)  # the rows of the region table
     checksums: "array[int]" = field(default_factory=lambda: array("I"))
     stats: TreeStats = field(default_factory=TreeStats)
     bvh_stats: BvhStats = field(default_factory=BvhStats)
+
+    def threads_for(self, faces: int) -> int:
+        return worker_count(self.options.workers, small=faces < _SMALL)
+
+    def threads_for_pass(self, faces: int) -> int:
+        """Over a model's chunks. Reading them is one thread's work, so more than a few do not help."""
+        return int(
+            max(min(self.threads_for(faces), _MOST_IN_A_PASS, (self.budget.limit - LEAST) // _PASS_BYTES + 1), 1)
+        )
 
     def add_region(self, parts: list[NDArray[Any]], checksums: list[int]) -> int:
         self.checksums.extend(checksums)

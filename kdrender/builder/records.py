@@ -1,13 +1,15 @@
 """A triangle while it is being built into a tree: one row of 32-bit words, with its face number and its attributes."""
 
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from kdrender.builder.measure import LocalSpace, Measures
-from kdrender.load.model import Mesh, Prototype, transformed
+from kdrender.builder.measure import LocalSpace
+from kdrender.checks import triple
+from kdrender.lanes import entry
+from kdrender.lanes.layout import DoubleRows, FloatRows
+from kdrender.load.model import Mesh, transformed
 from kdrender.scene.octahedron import encode_normals
 from kdrender.scene.regions import ATTRIBUTES, FLAT, WHITE
 
@@ -31,24 +33,40 @@ def width_of(columns: dict[str, slice]) -> int:
     return int(max(column.stop for column in columns.values()))
 
 
-def records(triangles: Prototype, measured: Measures, space: LocalSpace) -> Iterator[TriangleRows]:
-    """The second pass over a model."""
-    columns = columns_for(measured.attributes)
-    for chunk in triangles.chunks():
-        # A mirror turns a triangle's front to the back, and swapping two corners turns it again.
-        order = [0, 2, 1] if chunk.is_mirrored else slice(None)
-        corners = chunk.corners()[:, order]
-        rows = np.empty((len(chunk), width_of(columns)), np.float32)
-        with np.errstate(invalid="ignore", over="ignore"):
-            rows[:, :FACE] = space.to_local(corners).reshape(-1, 9) + np.float32(0)  # no -0, so that corners weld
-        words = rows.view(np.int32)
-        words[:, FACE] = chunk.faces
-        for name, column in columns.items():
-            values = _attribute(chunk, name)
-            words[:, column] = (
-                values[:, order].reshape(len(chunk), -1) if np.ndim(values) > 1 else np.reshape(values, (-1, 1))
-            )
-        yield rows if np.isfinite(corners).all() else rows[np.isfinite(corners).all((1, 2))]
+def records(chunk: Mesh, columns: dict[str, slice], space: LocalSpace) -> TriangleRows:
+    """For the second pass over a model."""
+    corners, rows = chunk.corners(), np.empty((len(chunk), width_of(columns)), np.float32)
+    # A mirror turns a triangle's front to the back, and swapping two corners turns it again.
+    words, order = rows.view(np.int32), [0, 2, 1] if (mirrored := chunk.is_mirrored) else slice(None)
+    finite = _store_corners(corners.reshape(-1, 9), triple(space.origin.tolist(), float), space.scale, mirrored, rows)
+    words[:, FACE] = chunk.faces
+    for name, column in columns.items():
+        values = _attribute(chunk, name)
+        if np.ndim(values):
+            words[:, column] = values[:, order].reshape(len(chunk), -1) if np.ndim(values) > 1 else values[:, None]
+        else:
+            for word in range(column.start, column.stop):  # NumPy is slow with short rows
+                words[:, word] = values
+    return rows if finite else rows[np.isfinite(corners).all((1, 2))]
+
+
+@entry
+def _store_corners(
+    corners: DoubleRows, origin: tuple[float, float, float], scale: float, mirrored: bool, rows: FloatRows
+) -> bool:
+    """As `to_local` gives them, but with no -0, so that they weld. Returns whether all are finite."""
+    spoilt = False
+    for row in range(len(rows)):
+        total = 0.0
+        for corner in range(3):
+            given = 3 * (-corner % 3 if mirrored else corner)
+            for axis in range(3):
+                rows[row, 3 * corner + axis] = np.float32(
+                    (corners[row, given + axis] - origin[axis]) * scale
+                ) + np.float32(0)
+                total += corners[row, given + axis]
+        spoilt |= total * 0 != 0
+    return not spoilt
 
 
 def _attribute(chunk: Mesh, name: str) -> Any:

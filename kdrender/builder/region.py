@@ -1,23 +1,26 @@
-"""A worker's share of a build: regions, from their buckets of triangles to their finished bytes."""
+"""A thread's share of a build: regions, from their buckets of triangles to their finished bytes."""
 
 import sys
 from dataclasses import dataclass
-from typing import Any, BinaryIO, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from kdrender.builder import hull, measure, normals
-from kdrender.builder.emitters import emitters_in
+from kdrender.builder import hull, measure, normals, records
+from kdrender.builder.emitters import FOUND, emitters_in
 from kdrender.builder.records import FACE, NORMALS, TriangleRows
 from kdrender.builder.stats import TreeStats
-from kdrender.lanes import Kernel, entry, kernels_in
+from kdrender.lanes import Kernel, entry, kernels_in, movemask
 from kdrender.lanes.device import CPU, open_device
 from kdrender.lanes.layout import Bytes, FloatRows, IntRows, Ints
+from kdrender.lanes.memory import address_of, peek
+from kdrender.lanes.vectors import FloatX4
 from kdrender.pool.executor import Work
 from kdrender.scene.integrity import piece_checksums
 from kdrender.scene.regions import REGION_ROW, WHITE
 from kdrender.shapes import triangle
+from kdrender.shapes.box import read_box
 from kdrender.shapes.interface import Shape
 from kdrender.tree.building import pack, route, subtree
 from kdrender.tree.building.builders import CpuBuilder, GpuBuilder, Subtree, builder_on
@@ -73,22 +76,20 @@ class BuiltRegion(NamedTuple):
 
 @entry
 def _mark_inside(rows: FloatRows, cell: FloatRows, inside: Bytes, shared: Bytes) -> None:
+    low, high = read_box(address_of(cell))
     for row in range(len(rows)):
-        shared[row] = False
+        whole = True
         for corner in range(3):
-            within = True
-            for axis in range(3):
-                within &= (cell[0, axis] <= rows[row, 3 * corner + axis]) & (
-                    rows[row, 3 * corner + axis] < cell[1, axis]
-                )
-            inside[3 * row + corner] = within
-            shared[row] |= not within
+            point = peek(FloatX4, address_of(rows) + row * rows.strides[0] + 12 * corner)
+            inside[3 * row + corner] = within = movemask((low <= point) & (point < high)) & 7 == 7
+            whole &= within
+        shared[row] = not whole
 
 
 def _corners_inside(rows: TriangleRows, cell: NDArray[np.float32]) -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:
     """Which corners lie in the cell, and which triangles have one that does not."""
     inside, shared = np.empty((len(rows), 3), bool), np.empty(len(rows), bool)
-    _mark_inside(rows, cell, inside.reshape(-1).view(np.uint8), shared.view(np.uint8))
+    _mark_inside(rows, np.pad(cell, ((0, 0), (0, 1))), inside.reshape(-1).view(np.uint8), shared.view(np.uint8))
     return inside, shared
 
 
@@ -102,8 +103,15 @@ def _store_triangles(words: IntRows, order: Ints, out: IntRows) -> None:
         out[place, FACE] = words[row, FACE]
 
 
+@entry
+def _store_attribute(words: IntRows, order: Ints, first: int, out: IntRows) -> None:
+    for place in range(len(order)):
+        for word in range(out.shape[1]):
+            out[place, word] = words[order[place], first + word]
+
+
 def builder_kernels(shape: Shape = triangle.SHAPE) -> list[Kernel]:
-    kernels = kernels_in(subtree, normals, route, pack, hull, measure, sys.modules[__name__])
+    kernels = kernels_in(subtree, normals, route, pack, hull, measure, records, sys.modules[__name__])
     return [kernel for kernel in kernels if kernel.static in (None, shape)]
 
 
@@ -115,13 +123,14 @@ class BuildJob:
     offset_bits: int
     powers: NDArray[np.float64]  # by material
     device: str
+    coarse: bool
 
-    def start(self, file: BinaryIO | None) -> Work:
+    def start(self) -> Work:
         """A task is a `SeamTask`, or a list of `RegionTask`, whose trees are built in one go."""
         CPU.compile(builder_kernels())
         device = open_device(self.device)
         with device.held():
-            trees = builder_on(device, self.name, triangle.SHAPE, self.offset_bits)
+            trees = builder_on(device, self.name, triangle.SHAPE, self.offset_bits, self.coarse)
 
         def work(task: SeamTask | list[RegionTask]) -> Seam | list[BuiltRegion]:
             if isinstance(task, SeamTask):
@@ -152,7 +161,8 @@ class BuildJob:
         row = np.zeros((), REGION_ROW)
         row["triangles"], row["color"] = len(order), WHITE
         for name, column in self.columns.items():
-            values = np.ascontiguousarray(words[:, column]).take(order, axis=0)
+            values = np.empty((len(order), column.stop - column.start), np.int32)
+            _store_attribute(words, order, column.start, values)
             if name in ("materials", "colors") and len(values) and (values == values[0, 0]).all():
                 row[name.removesuffix("s")] = values[0, 0]
             elif values.any():
@@ -166,9 +176,10 @@ class BuildJob:
         stats.bytes.update(
             {name: part.nbytes for name, part in parts.items() if name != "padding"}, tree=packed.data.nbytes
         )
-        column = self.columns.get("materials")
-        materials = rows.view(np.int32)[:, column.start] if column else np.zeros(len(rows), int)
-        emitters = emitters_in(rows, order, self.powers.take(materials, mode="clip"))
+        column, emitters = self.columns.get("materials"), np.empty(0, FOUND)
+        if self.powers.any():
+            materials = rows.view(np.int32)[:, column.start] if column else np.zeros(len(rows), int)
+            emitters = emitters_in(rows, order, self.powers.take(materials, mode="clip"))
         data, extremes = [*parts.values(), packed.data], hull.extremes_of(rows, self.directions)
         return BuiltRegion(data, row, packed.root, stats, extremes, emitters, piece_checksums(data))
 

@@ -1,9 +1,10 @@
-"""The BVH of a model's points or lines. They are sorted into regions by their first ends, for workers to build."""
+"""The BVH of a model's points or lines. They are sorted into regions by their first ends, for threads to build."""
 
-import zlib
 from collections.abc import Iterator
+from contextlib import closing
 from dataclasses import dataclass
-from typing import Any, BinaryIO, NamedTuple
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,15 +13,11 @@ from kdrender.builder.buckets import BucketStore
 from kdrender.builder.budget import BuildBudget
 from kdrender.builder.emitters import FOUND
 from kdrender.builder.hull import extremes_around, farthest
-from kdrender.builder.kdtree import SMALL
 from kdrender.builder.measure import LocalSpace, Measures, capsule_areas
 from kdrender.builder.output import BvhRegion, Output
-from kdrender.builder.top import Top, TopLeaf
-from kdrender.lanes import kernels_in
-from kdrender.lanes.device import CPU
-from kdrender.load.model import Prototype
-from kdrender.pool.executor import Work, in_order
-from kdrender.pool.processes import running, worker_count
+from kdrender.builder.top import Top
+from kdrender.load.model import Mesh, Prototype
+from kdrender.pool.executor import in_threads
 from kdrender.progress import phase
 from kdrender.scene.contents import round_row
 from kdrender.scene.integrity import piece_checksums
@@ -63,17 +60,24 @@ def write_round_shapes(
     directions: NDArray[np.float32],
 ) -> RoundBvh:
     shape, options = shape_of(primitives.kind), output.options
-    job = _RoundJob(output.name, shape.kind, directions, options.offset_bits, powers)
+    job = _RoundJob(shape.kind, directions, options.offset_bits, powers)
     budget = BuildBudget(output.budget, output.name, measured.count, measured.emitting, shape.size // 4, shape.name)
     extremes, emitters = list[Any](), []
     with BucketStore(budget.for_buckets, output.scratch) as store:
-        leaves, digest = _sort(primitives, measured, space, store, output.digest)
-        wanted = min(worker_count(options.workers, small=measured.count < SMALL), len(leaves))
-        workers = budget.workers(wanted, largest=max(leaf.bucket.count for leaf in leaves))
-        with running(job, workers) as executor, phase("building", measured.count, shape.name) as advance:
+        top = Top(store, anchor.SHAPE, FACE_OFFSET // 4, output.threads_for_pass(measured.count))
+        sample, cell = (
+            [np.pad(space.to_local(part), ((0, 0), (0, 1))) for part in measured.sample],
+            space.cell_around(measured.bounds),
+        )
+        digest = top.sort(
+            cell, primitives.chunks(), partial(_records, space=space), measured.count, sample, output.digest, shape.name
+        )
+        leaves = [leaf for leaf in top.leaves if leaf.bucket.count]
+        threads = budget.workers(output.threads_for(measured.count), largest=max(leaf.bucket.count for leaf in leaves))
+        results = in_threads(job.region, (store.read(leaf.bucket) for leaf in leaves), threads)
+        with closing(results), phase("building", measured.count, shape.name) as advance:
 
             def regions() -> Iterator[tuple[BvhRegion, list[int]]]:
-                results = in_order(executor, (store.read(leaf.bucket) for leaf in leaves), workers + (workers > 1))
                 for leaf, built in zip(leaves, results, strict=True):
                     extremes[:] = [farthest(np.stack([*extremes, built.extremes], axis=1), directions)]
                     built.emitters["primitive"] += output.writer.position
@@ -86,53 +90,29 @@ def write_round_shapes(
     return RoundBvh(facts, extremes[0], np.concatenate(emitters), digest)
 
 
-def _records(primitives: Prototype, space: LocalSpace) -> Iterator[NDArray[np.float32]]:
+def _records(chunk: Mesh, space: LocalSpace) -> NDArray[np.float32]:
     """As the file holds them, but as rows of words."""
-    row = round_row(shape := shape_of(primitives.kind))
-    for chunk in primitives.chunks():
-        corners, words = chunk.corners(), np.zeros((len(chunk), shape.size // 4), np.float32)
-        rows = words.view(row)[:, 0]
-        with np.errstate(invalid="ignore", over="ignore"):
-            ends = space.to_local(corners)
-        rows["start"], rows["end"] = ends[:, 0], ends[:, -1]
-        rows["face"], rows["radius"], rows["material"] = chunk.faces, chunk.radius * space.scale, chunk.materials
-        rows["colors"] = (
-            WHITE if chunk.colors is None else np.ascontiguousarray(chunk.colors.corners()).view(np.int32)[..., 0]
-        )
-        yield words if np.isfinite(corners).all() else words[np.isfinite(corners).all((1, 2))]
-
-
-def _sort(
-    primitives: Prototype, measured: Measures, space: LocalSpace, store: BucketStore, digest: int
-) -> tuple[list[TopLeaf], int]:
-    sample = [np.pad(space.to_local(part), ((0, 0), (0, 1))) for part in measured.sample]
-    measured.sample.clear()
-    top = Top(store, anchor.SHAPE, FACE_OFFSET // 4)
-
-    def chunks() -> Iterator[NDArray[np.float32]]:
-        nonlocal digest
-        for rows in _records(primitives, space):
-            digest = zlib.crc32(rows.data, digest)
-            yield rows
-
-    with phase("sorting", measured.count, shape_of(primitives.kind).name) as advance:
-        top.divide(TopLeaf(space.cell_around(measured.bounds), depth=0), chunks(), measured.count, sample, advance)
-    return [leaf for leaf in top.leaves if leaf.bucket.count], digest
+    shape, corners = shape_of(chunk.kind), chunk.corners()
+    words = np.zeros((len(chunk), shape.size // 4), np.float32)
+    rows = words.view(round_row(shape))[:, 0]
+    with np.errstate(invalid="ignore", over="ignore"):
+        ends = space.to_local(corners)
+    rows["start"], rows["end"] = ends[:, 0], ends[:, -1]
+    rows["face"], rows["radius"], rows["material"] = chunk.faces, chunk.radius * space.scale, chunk.materials
+    rows["colors"] = (
+        WHITE if chunk.colors is None else np.ascontiguousarray(chunk.colors.corners()).view(np.int32)[..., 0]
+    )
+    return words if np.isfinite(corners).all() else words[np.isfinite(corners).all((1, 2))]
 
 
 @dataclass(frozen=True)
 class _RoundJob:
-    name: str
     kind: int
     directions: NDArray[np.float32]
     offset_bits: int
     powers: NDArray[np.float64]  # by material
 
-    def start(self, file: BinaryIO | None) -> Work:
-        CPU.compile(kernels_in(bvh))
-        return self._region
-
-    def _region(self, words: NDArray[np.float32]) -> _Built:
+    def region(self, words: NDArray[np.float32]) -> _Built:
         shape = shape_of(self.kind)
         words = _without_repeats(words, shape)
         rows = words.view(round_row(shape))[:, 0]

@@ -54,14 +54,14 @@ class TreeStats:
     @classmethod
     def of(cls, build_tree: BuildTree, extensions: int, with_leaves: bool = True) -> "TreeStats":
         """The leaves of the top are counted as the roots of their regions."""
-        inner = build_tree.tag != LEAF
-        stats = cls(int(inner.sum()), extensions, float(build_tree.area[inner].sum(dtype=float)))
+        leaves = np.flatnonzero(build_tree.tag == LEAF)  # indices are far quicker than a mask with no pattern
+        areas, sizes = build_tree.area.take(leaves).astype(float), build_tree.payload.take(leaves)
+        stats = cls(
+            len(build_tree.tag) - len(leaves), extensions, float(build_tree.area.sum(dtype=float) - areas.sum())
+        )
         if with_leaves:
-            sizes = build_tree.payload[~inner]
-            stats.cost += float(
-                (build_tree.area[~inner] * (-(-sizes // BLOCK) * _BLOCK_COST + sizes * _TRIANGLE_COST)).sum()
-            )
-            stats.leaf_sizes, stats.leaf_depths = _counted(sizes), _counted(build_tree.depth[~inner])
+            stats.cost += float((areas * (-(-sizes // BLOCK) * _BLOCK_COST + sizes * _TRIANGLE_COST)).sum())
+            stats.leaf_sizes, stats.leaf_depths = _counted(sizes), _counted(build_tree.depth.take(leaves))
         return stats
 
     def add(self, other: "TreeStats") -> None:

@@ -1,7 +1,9 @@
 """The top of the tree: splits that are planned on a sample, down to regions of a fixed size."""
 
-from collections.abc import Iterable
+import zlib
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,7 +11,8 @@ from numpy.typing import NDArray
 from kdrender.builder.buckets import Bucket, BucketStore
 from kdrender.builder.measure import sampled
 from kdrender.builder.records import TriangleRows
-from kdrender.progress import Advance
+from kdrender.pool.executor import in_threads
+from kdrender.progress import phase
 from kdrender.shapes.interface import Shape
 from kdrender.tree.building.route import Router
 from kdrender.tree.building.subtree import BuildTree, build_subtree
@@ -30,9 +33,9 @@ class TopLeaf:
 
 
 class Top:
-    def __init__(self, store: BucketStore, shape: Shape, face: int) -> None:
+    def __init__(self, store: BucketStore, shape: Shape, face: int, threads: int) -> None:
         """A row starts with a shape, which its face's number follows in column `face`."""
-        self._store, self._shape, self._face = store, shape, face
+        self._store, self._shape, self._face, self._threads = store, shape, face, threads
         self._nodes: list[tuple[int, int, int, float]] = []
         self.leaves: list[TopLeaf] = []
 
@@ -43,13 +46,35 @@ class Top:
             np.array(tag, "i4"), np.array(payload, "i4"), np.array(depth, "i4"), np.array(area, "f4"), np.empty(0, "i4")
         )
 
-    def divide(
+    def sort(
         self,
-        parent: TopLeaf,
-        chunks: Iterable[TriangleRows],
+        cell: NDArray[np.float32],
+        chunks: Iterable[Any],
+        rows_of: Callable[[Any], TriangleRows],
         count: int,
         sample: list[TriangleRows],
-        advance: Advance,
+        digest: int,
+        kind: str,
+    ) -> int:
+        """Sort a model's chunks into regions. Returns the digest, carried on over their rows."""
+        with phase("sorting", count, kind) as advance:
+
+            def note(rows: TriangleRows) -> None:
+                nonlocal digest
+                digest = zlib.crc32(rows.data, digest)
+                advance(len(rows))
+
+            self._divide(TopLeaf(cell, depth=0), chunks, rows_of, count, sample, note)
+        return digest
+
+    def _divide(
+        self,
+        parent: TopLeaf,
+        chunks: Iterable[Any],
+        rows_of: Callable[[Any], TriangleRows],
+        count: int,
+        sample: list[TriangleRows],
+        sorted_rows: Callable[[TriangleRows], object],
         copies: float = MOST_COPIES,
     ) -> None:
         """Plan the splits below `parent`, and sort its `count` triangles into the new leaves' buckets.
@@ -60,10 +85,15 @@ class Top:
         sample.clear()
         router = Router(self._shape, plan, parent.cell)
         leaves = {node: TopLeaf(cell, int(plan.depth[node])) for node, cell in router.cells.items()}
-        for rows in chunks:
-            for node, taken in router.route(rows):
-                self._store.add(leaves[node].bucket, rows.take(taken, axis=0))
-            advance(len(rows))
+
+        def routed(chunk: Any) -> tuple[TriangleRows, list[tuple[int, TriangleRows]]]:
+            rows = rows_of(chunk)
+            return rows, [(node, rows.take(taken, axis=0)) for node, taken in router.route(rows)]
+
+        for rows, shares in in_threads(routed, chunks, self._threads):
+            for node, share in shares:
+                self._store.add(leaves[node].bucket, share)
+            sorted_rows(rows)
 
         copies *= count / sum(leaf.bucket.count for leaf in leaves.values())
         for node, entry in enumerate(zip(*(column.tolist() for column in plan[:4]), strict=True)):
@@ -81,7 +111,7 @@ class Top:
             rows[sampled(rows.view("u4")[:, self._face] ^ parent.depth << 20, count), : self._face + 1]
             for rows in self._store.chunks(parent.bucket)
         ]
-        self.divide(parent, self._store.drain(parent.bucket), count, parts, lambda _: None, copies)
+        self._divide(parent, self._store.drain(parent.bucket), np.asarray, count, parts, lambda _: None, copies)
 
 
 def _plan(shape: Shape, parent: TopLeaf, sample: TriangleRows, count: int, copies: float) -> BuildTree:

@@ -100,6 +100,15 @@ def count_lanes(mask: Mask) -> int: ...
 
 
 @primitive
+def tallied(tally: Float, mask: Mask) -> Float:
+    """One more where the mask is set, in one instruction. A tally starts at 0, and only `tally_value` can read it."""
+
+
+@primitive
+def tally_value(tally: Float) -> Float: ...
+
+
+@primitive
 def first_lane(mask: Mask) -> int:
     """The lowest lane that is set, or 0 if none is."""
 

@@ -1,6 +1,7 @@
 """What a job and an executor promise each other."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
+from contextlib import closing
 from contextvars import copy_context
 from queue import SimpleQueue
 from typing import Any, BinaryIO, Protocol
@@ -73,7 +74,7 @@ class InPlace:
 
 
 class Threads:
-    """For a short job whose kernels do most of its work. It saves starting processes, and copying their results."""
+    """For a job whose kernels do most of its work. It saves starting processes, and copying their results."""
 
     task_seconds = 0.1
 
@@ -124,3 +125,12 @@ def in_order(executor: Executor, tasks: Iterable[Any], window: int) -> Iterator[
             given += 1
         else:
             finished.update([executor.collect()])
+
+
+def in_threads(work: Work, tasks: Iterable[Any], threads: int) -> Generator[Any, None, None]:
+    """As `map`, for work that kernels and NumPy do with the GIL released."""
+    if threads == 1:
+        yield from map(work, tasks)
+        return
+    with closing(Threads([work] * threads)) as executor:
+        yield from in_order(executor, tasks, 2 * threads)

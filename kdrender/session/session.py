@@ -16,9 +16,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from kdrender.builder.files import build_scene
+from kdrender.builder.files import SamplesFor, build_scene
 from kdrender.checks import Triple
+from kdrender.description.scene import SceneDescription
 from kdrender.errors import KdrenderError, UsageError, require, warn
+from kdrender.image.aovs import AOVS
 from kdrender.image.film import Film, Layers
 from kdrender.image.resolve import resolved
 from kdrender.integrator.config import View, tile_side
@@ -52,14 +54,14 @@ class RenderedImage(NamedTuple):
     stats: dict[str, Any] | None
 
 
-def scene_for(source: Any, options: RenderOptions) -> MappedScene:
+def scene_for(source: Any, options: RenderOptions, samples: SamplesFor) -> MappedScene:
     if isinstance(source, MappedScene):
         scene = source
         scene.integrity.check_unchanged()
     elif isinstance(source, str | os.PathLike) and Path(source).suffix.lower() == ".kdt":
         scene = MappedScene.open(Path(source))
     else:
-        return build_scene(source, None, building_for(options), options.shading)
+        return build_scene(source, None, building_for(options), options.shading, samples)
     # A file keeps its creases and its radii, so other ones take a new tree.
     resized = [kind for kind, radius in (("points", options.point_radius), ("lines", options.line_radius)) if radius]
     for kind in (kind for kind in resized if not scene.report[kind]):
@@ -67,7 +69,19 @@ def scene_for(source: Any, options: RenderOptions) -> MappedScene:
     if not any(map(scene.report.get, [*resized, *(["triangles"] if options.shading == "smooth" else [])])):
         return scene
     instancing = "on" if scene.has_instances and options.instancing == "auto" else options.instancing
-    return build_scene(scene, None, replace(options.building, instancing=instancing), options.shading)
+    return build_scene(scene, None, replace(options.building, instancing=instancing), options.shading, samples)
+
+
+def _samples_in(request: Request, description: SceneDescription) -> float:
+    """AOVs that describe the tree are to describe the one that `build` would write."""
+    options = request.options(description)
+    if any(AOVS[name].is_cost for name in options.aov) or options.stats:
+        return math.inf
+    pixels = (
+        sum(math.prod(camera.resolution) for camera in request.cameras)
+        or math.prod(options.resolution) * request.frames
+    )
+    return pixels * (_ADAPTIVE_COST if isinstance(options.spp, str) else max(options.spp, 1))
 
 
 class Session:
@@ -75,7 +89,10 @@ class Session:
         # With a cluster the GPUs are the workers', and this process needs none.
         here = request.options().device if request.cluster is None else "cpu"
         self._device = open_device(here)
-        self.request, self.scene = request, scene_for(source, replace(request.options(), device=here))
+        self.request, self.scene = (
+            request,
+            scene_for(source, replace(request.options(), device=here), partial(_samples_in, request)),
+        )
         self.options = options = request.options(self.scene.description)
         if options.denoise:
             require("mitsuba_oidn", "denoise", f"{self.scene.name}: denoising")

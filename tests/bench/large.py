@@ -52,13 +52,11 @@ def build(triangles):
 def first_picture():
     Path("first.toml").write_text(FIRST_PICTURE)
     peer = f"from bench.mitsuba_peer import *; load(Path('first.toml'), {os.cpu_count()})(16, 0)"
-    runs = {
-        "Mitsuba": python(peer),
-        "build": command("build", "first.toml"),
-        "render": command("render", "first.kdt"),
-    }
+    command("render", "first.toml", "--resolution", 8)  # so that nothing is left to compile
+    runs = {"Mitsuba": python(peer), "kdrender": command("render", "first.toml")}
     say("first picture: " + "; ".join(f"{name} {run.seconds:.1f} s, {mib(run.private)}" for name, run in runs.items()))
-    Path("first.kdt").unlink()
+    one, two = (command("build", "terrain.ply", "-j", workers).seconds for workers in (1, 2))
+    say(f"two workers build {one / two:.2f}x as fast as one")
 
 
 def from_disk(view, cache=np.inf):

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from bench.measure import command
-from support.commands import refused, run, start, workers_of
+from support.commands import refused, run, start
 from support.scans import SKEWS, surface_error, write_skewed, write_terrain
 from support.shapes import built, lumpy_ball, terrain
 
@@ -124,13 +124,24 @@ def test_a_full_disk_leaves_the_older_file_and_nothing_else(room, monkeypatch):
     assert listing() == ["a.kdt", "a.ply"] and Path("a.kdt").read_text() == "older"
 
 
-def test_a_killed_worker_does_not_change_a_build():
-    write_terrain("a.ply", 1_500_000)
-    process = start("build", "a.ply", "-j2")
-    workers_of(process)[0].kill()
-    process.communicate()
-    run("build", "a.ply", "-o", "b.kdt", "-j1")
-    assert Path("a.kdt").read_bytes() == Path("b.kdt").read_bytes() and listing() == ["a.kdt", "a.ply", "b.kdt"]
+def test_threads_in_every_phase_do_not_change_a_build():
+    write_terrain("a.ply", 600_000)
+    for workers in (1, 3):
+        run("build", "a.ply", "-o", f"{workers}.kdt", "-j", workers)
+    assert Path("1.kdt").read_bytes() == Path("3.kdt").read_bytes() and listing() == ["1.kdt", "3.kdt", "a.ply"]
+
+
+def test_a_short_render_gets_a_coarser_tree_and_the_same_picture():
+    from kdrender.session.request import Request
+    from kdrender.session.session import Session
+
+    def nodes(**options):
+        return Session(mesh, Request.of(options)).scene.report["nodes"]["inner"]
+
+    mesh, short = terrain(230), {"resolution": 48, "spp": 4}
+    stored = built(mesh)
+    assert 2 * nodes(**short) < nodes() == nodes(aov="steps", **short) == stored.describe()["nodes"]["inner"]
+    np.testing.assert_array_equal(*(kdrender.render(source, **short).color for source in (mesh, stored)))
 
 
 def test_replacing_a_file_does_not_disturb_its_render():

@@ -7,7 +7,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from support.commands import assert_all_end, refused, run, run_script, start, workers_of
+from support.commands import assert_all_end, refused, run, run_script, start, wait_for, workers_of
 from support.shapes import lumpy_ball, terrain
 
 import kdrender
@@ -61,10 +61,9 @@ def test_ctrl_c_during_a_build_harms_nothing():
     terrain(1000).export("hills.ply")
     Path("hills.kdt").write_text("older")
     process = start("build", "hills.ply", "-j", 2, start_new_session=True)
-    workers = workers_of(process)
+    wait_for(lambda: any(path.stat().st_size > 1000 for path in Path().glob(".kdrender-*.part")))
     os.killpg(process.pid, signal.SIGINT)
     assert "Traceback" not in process.communicate()[1] and process.returncode == 130
-    assert_all_end(workers)
     assert {path.name for path in Path().iterdir()} == {"ball.ply", "hills.ply", "hills.kdt"}
     assert Path("hills.kdt").read_text() == "older"
 

@@ -7,7 +7,17 @@ from llvmlite import ir
 from numba import types
 
 from kdrender.lanes.codegen.primitive import I32, I64, IrEmitter, common_type, define, is_real, lane_by_lane
-from kdrender.lanes.codegen.types import DOUBLE, FLOAT, FLOAT_X4, INT, INT_X8, VectorType, element, map_fields
+from kdrender.lanes.codegen.types import (
+    DOUBLE,
+    FLOAT,
+    FLOAT_X4,
+    INT,
+    INT_X8,
+    WORD_MASKS,
+    VectorType,
+    element,
+    map_fields,
+)
 from kdrender.lanes.functions import (
     any_lane,
     as_float,
@@ -34,6 +44,8 @@ from kdrender.lanes.functions import (
     rotate_triples,
     select,
     sqrt,
+    tallied,
+    tally_value,
     widen,
 )
 from kdrender.lanes.target import has_feature
@@ -132,6 +144,23 @@ define(movemask, lambda _: types.int64, IrEmitter.mask_bits)
 define(any_lane, lambda _: types.boolean, lambda e, mask: e.builder.icmp_unsigned("!=", e.mask_bits(mask), I64(0)))
 
 define(count_lanes, lambda _: types.int64, lambda e, mask: e.builder.ctpop(e.mask_bits(mask)))
+
+
+def _tallied(emitter: IrEmitter, tally: Any, mask: Any) -> Any:
+    """A mask of words is -1 where it is set. With mask registers, only for floats does LLVM keep a masked add."""
+    builder = emitter.builder
+    if WORD_MASKS:
+        return builder.bitcast(builder.sub(builder.bitcast(tally, INT.llvm), mask), FLOAT.llvm)
+    return builder.select(mask, builder.fadd(tally, FLOAT.llvm([1.0] * LANES)), tally)
+
+
+def _tally_value(emitter: IrEmitter, tally: Any) -> Any:
+    return emitter.builder.sitofp(emitter.builder.bitcast(tally, INT.llvm), FLOAT.llvm) if WORD_MASKS else tally
+
+
+define(tallied, lambda *_: FLOAT, _tallied)
+
+define(tally_value, lambda _: FLOAT, _tally_value)
 
 
 def _first_lane(emitter: IrEmitter, mask: Any) -> Any:

@@ -68,7 +68,7 @@ class _Seen:
     def fresh(self, faces: NDArray[np.int32]) -> NDArray[np.intp]:
         """The places of those that are met for the first time."""
         if len(faces) and faces.max() >= len(self._faces):
-            self._faces = np.concatenate([self._faces, np.zeros(faces.max() + 1 - len(self._faces), bool)])
+            self._faces = np.concatenate([self._faces, np.zeros(int(faces.max()) + 1 - len(self._faces), bool)])
         firsts = np.sort(np.unique(faces, return_index=True)[1])
         fresh, self._faces[faces] = firsts[~self._faces[faces[firsts]]], True
         return fresh

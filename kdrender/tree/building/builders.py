@@ -20,6 +20,7 @@ from kdrender.tree.building.pack import PackedTree
 from kdrender.tree.building.subtree import NUMBER_OFFSET, BuildTree, build_subtree, root_boxes
 from kdrender.tree.node import Node
 
+_COARSE_LEAF = 32  # triangles
 _REFERENCES, _NODES = 4, 1.5  # that a group has room for, for each triangle. Scans and buildings need about 3 and 1.2
 
 
@@ -33,12 +34,14 @@ class Subtree(NamedTuple):
 
 
 class CpuBuilder:
-    def __init__(self, shape: Shape, offset_bits: int) -> None:
-        self._shape, self._offset_bits = shape, offset_bits
+    def __init__(self, shape: Shape, offset_bits: int, coarse: bool) -> None:
+        self._shape, self._offset_bits, self._enough = shape, offset_bits, _COARSE_LEAF if coarse else 0
 
     def build(self, subtrees: Sequence[Subtree]) -> list[BuildTree] | None:
         return [
-            build_subtree(self._shape, s.triangles, s.cell, depth=s.depth, most_references=s.most_references)
+            build_subtree(
+                self._shape, s.triangles, s.cell, depth=s.depth, most_references=s.most_references, enough=self._enough
+            )
             for s in subtrees
         ]
 
@@ -195,5 +198,10 @@ def _shares(buffer: Any, starts: Any) -> list[NDArray[Any]]:
     return np.split(buffer[: starts[-1]].read(), starts[1:-1])
 
 
-def builder_on(device: Device, name: str, shape: Shape, offset_bits: int) -> CpuBuilder | GpuBuilder:
-    return GpuBuilder(device, name, shape, offset_bits) if isinstance(device, Gpu) else CpuBuilder(shape, offset_bits)
+def builder_on(device: Device, name: str, shape: Shape, offset_bits: int, coarse: bool) -> CpuBuilder | GpuBuilder:
+    """A `coarse` tree is quicker for the CPU to build, and slower to trace."""
+    return (
+        GpuBuilder(device, name, shape, offset_bits)
+        if isinstance(device, Gpu)
+        else CpuBuilder(shape, offset_bits, coarse)
+    )

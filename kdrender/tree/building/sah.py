@@ -22,10 +22,12 @@ from kdrender.lanes import (
     fma,
     inline,
     lane_numbers,
+    maximum,
     minimum,
     reduce_min,
     select,
 )
+from kdrender.lanes.functions import tallied, tally_value
 from kdrender.lanes.memory import Memory, fetch
 from kdrender.shapes.box import BOX_BYTES, Box, half_area, read_box, union
 from kdrender.shapes.triangle import read_vec3
@@ -35,6 +37,7 @@ from kdrender.tree.node import BLOCK, LEAF
 _BLOCK_COST = 10
 _STEP_COST = 0.4
 _BYTES_COST, _MOST_BYTES_COST = 15, 11  # of a split in a cell of one typical triangle's size, and in any cell
+_SAMPLE = 256  # boxes
 _FEW_TRIANGLES = 2000  # whose bytes hardly matter
 
 
@@ -89,10 +92,16 @@ def _planes(boxes: Memory, count: int, tight: Box, attempt: int) -> Vec3:
 
 
 @inline
-def _tally(counts: Vec3, a: Vec3, b: Vec3) -> Vec3:
-    """Count the lanes where a < b, axis by axis. Only for floats does LLVM keep that to a compare and a masked add."""
-    x, y, z = counts
-    return Vec3(select(a.x < b.x, x + 1, x), select(a.y < b.y, y + 1, y), select(a.z < b.z, z + 1, z))
+def _tally(tallies: Vec3, a: Vec3, b: Vec3) -> Vec3:
+    """The lanes where a < b, axis by axis."""
+    return Vec3(tallied(tallies.x, a.x < b.x), tallied(tallies.y, a.y < b.y), tallied(tallies.z, a.z < b.z))
+
+
+@inline
+def _counts(tallies: Vec3, share: Any, a: Vec3, b: Vec3) -> Vec3:
+    """Each box that was tallied stands for a `share`. Where a < b there is some box, though a sample may have none."""
+    counts = Vec3(tally_value(tallies.x), tally_value(tallies.y), tally_value(tallies.z)) * share
+    return maximum(counts, Vec3(Float(a.x < b.x), Float(a.y < b.y), Float(a.z < b.z)))
 
 
 @inline
@@ -118,12 +127,19 @@ def best_split(first: int, count: int, cell: Box, most: int, typical: Any) -> Sp
 
     price = split_price(typical, half_area(cell))
     best = Split(leaf_cost(Float(count))[0] - price, np.int64(LEAF), np.float32(0), count, count)
+    # Many boxes are judged by a sample, unless the cap on their copies is so near that the counts must be exact.
+    stride = count // _SAMPLE | 1 if most >= 2 * count else 1
+    share = np.float32(count / -(-count // stride)) if stride > 1 else np.float32(1)
     for attempt in range(1 + (count > 16) + (count > 256) + 2 * (count > 2048)):
         planes = _planes(boxes, count, tight, attempt)
         lower = upper = Vec3(Float(0), Float(0), Float(0))
-        for box in range(first, first + count * BOX_BYTES, BOX_BYTES):
+        for box in range(first, first + count * BOX_BYTES, stride * BOX_BYTES):
             lower = _tally(lower, read_vec3(box), planes)
             upper = _tally(upper, planes, read_vec3(box + 16))
+        lower, upper = (
+            _counts(lower, share, broadcast(tight.low), planes),
+            _counts(upper, share, planes, broadcast(tight.high)),
+        )
         best = _best_on_axis(best, 0, cell, planes.x, lower.x, upper.x, most)
         best = _best_on_axis(best, 1, cell, planes.y, lower.y, upper.y, most)
         best = _best_on_axis(best, 2, cell, planes.z, lower.z, upper.z, most)
