@@ -75,6 +75,8 @@ class BucketStore(ExitStack):
         self.discard(bucket)
 
     def read(self, bucket: Bucket) -> TriangleRows:
+        if bucket.held and not bucket.spilled:
+            return np.concatenate(bucket.held)
         rows, filled = np.empty((bucket.count, bucket.width), np.float32), 0
         for chunk in self.chunks(bucket):
             rows[filled : filled + len(chunk)] = chunk

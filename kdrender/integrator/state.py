@@ -78,7 +78,8 @@ class PathRecord(NamedTuple):
     opacity: Float
     light_choice: LightChoice
     second_random: Float  # of the pair that made it
-    lit_at: LightSampleContext  # by sample: where its last such choice was made
+    chosen_at: LightSampleContext
+    last_choice: Int  # by sample, its place in those
     light_sample: LightSample
     bsdf_eval: BsdfEval
     bsdf_sample: BsdfSample

@@ -55,7 +55,8 @@ def first_picture():
     command("render", "first.toml", "--resolution", 8)  # so that nothing is left to compile
     runs = {"Mitsuba": python(peer), "kdrender": command("render", "first.toml")}
     say("first picture: " + "; ".join(f"{name} {run.seconds:.1f} s, {mib(run.private)}" for name, run in runs.items()))
-    one, two = (command("build", "terrain.ply", "-j", workers).seconds for workers in (1, 2))
+    rounds = [[command("build", "terrain.ply", "-j", workers).seconds for workers in (1, 2)] for _ in range(2)]
+    one, two = np.min(rounds, axis=0)
     say(f"two workers build {one / two:.2f}x as fast as one")
 
 

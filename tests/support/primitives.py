@@ -131,6 +131,8 @@ def across_lanes(rows: FloatRows, count: int, out: DoubleRows) -> None:
         mask = eight > 1
         out[k, 0], out[k, 1], out[k, 2] = lanes.reduce_min(eight), lanes.reduce_max(eight), lanes.reduce_sum(four)
         out[k, 3], out[k, 4], out[k, 5] = lanes.movemask(mask), lanes.any_lane(mask), lanes.count_lanes(mask)
+        tally = functions.tallied(functions.tallied(Float(0), Float(k) > 0), Float(k) < 0)
+        out[k, 5] += functions.tally_value(tally)[0] - (k > 0)
         out[k, 6], out[k, 7] = lanes.first_lane(mask), functions.lowest_bit(lanes.movemask(mask) | 256)
         out[k, 8], out[k, 9] = functions.eight_lane_numbers()[k % 8], functions.four_lane_numbers()[k % 4]
         stack = threads.stack_of(np.float32)

@@ -18,6 +18,7 @@ from kdrender.lanes import (
     dot,
     gather,
     inline,
+    lane_numbers,
     largest_component,
     load,
     scatter,
@@ -69,7 +70,8 @@ def choose_lights(
     store(state.light_choice, at, choose_light(lights.tree, context, random.x))
     store(state.second_random, at, random.y)
     if len(lights.leaves):
-        scatter(state.lit_at, sample, context, active)
+        store(state.chosen_at, at, context)
+        scatter(state.last_choice, sample, lane_numbers() + at, active)
 
 
 @stage
@@ -167,7 +169,9 @@ def _density_at(state: PathState, at: int, lights: LocalLights, geometry: Geomet
     leaf = area.leaf_of(
         lights.leaves, instance_of(primitive) << INSTANCE_SHIFT | kind_of(primitive) << area.KIND_SHIFT | face
     )
-    context = gather(state.lit_at, load(state.interaction.receiver.sample, at), wanted)
+    context = gather(
+        state.chosen_at, gather(state.last_choice, load(state.interaction.receiver.sample, at), wanted), wanted
+    )
     return pmf_of(lights.tree, context, leaf.node, wanted) * leaf.density
 
 

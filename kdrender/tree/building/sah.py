@@ -29,7 +29,7 @@ from kdrender.lanes import (
 )
 from kdrender.lanes.functions import tallied, tally_value
 from kdrender.lanes.memory import Memory, fetch
-from kdrender.shapes.box import BOX_BYTES, Box, half_area, read_box, union
+from kdrender.shapes.box import BOX_BYTES, Box, half_area, intersection, read_box, union
 from kdrender.shapes.triangle import read_vec3
 from kdrender.tree.node import BLOCK, LEAF
 
@@ -119,6 +119,19 @@ def _best_on_axis(best: Split, axis: int, cell: Box, planes: Float, lower: Float
 
 
 @inline
+def _least_cost(count: int, cell: Box, tight: Box) -> Any:
+    """Of any split of one block, which settles most leaves. It cuts off empty space, or leaves a block on each side."""
+    size, area = cell.high - cell.low, half_area(cell)
+    smallest_face = minimum(size[0] * size[1], minimum(size[1], size[0]) * size[2])
+    return (
+        minimum(
+            half_area(intersection(tight, cell)) * (_BLOCK_COST + count), (area + smallest_face) * (_BLOCK_COST + 1)
+        )
+        / area
+    )
+
+
+@inline
 def best_split(first: int, count: int, cell: Box, most: int, typical: Any) -> Split:
     """The best split of the `count` boxes at address `first` that leaves at most `most` on its two sides."""
     boxes, tight = Memory(first, count * BOX_BYTES), read_box(first)
@@ -127,6 +140,8 @@ def best_split(first: int, count: int, cell: Box, most: int, typical: Any) -> Sp
 
     price = split_price(typical, half_area(cell))
     best = Split(leaf_cost(Float(count))[0] - price, np.int64(LEAF), np.float32(0), count, count)
+    if count <= BLOCK and best.cost <= _least_cost(count, cell, tight):
+        return best
     # Many boxes are judged by a sample, unless the cap on their copies is so near that the counts must be exact.
     stride = count // _SAMPLE | 1 if most >= 2 * count else 1
     share = np.float32(count / -(-count // stride)) if stride > 1 else np.float32(1)
