@@ -155,7 +155,7 @@ class CommonOptions:
         None,
         size,
         "SIZE",
-        "For a build's processes together, such as 2G. [default: half of what is free]",
+        "For a build, such as 2G. [default: half of what is free]",
         changes_film=False,
     )
     tmp_dir: str | None = option(

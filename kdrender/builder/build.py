@@ -2,7 +2,7 @@
 
 import json
 import zlib
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from functools import partial
 from itertools import islice
 from pathlib import Path
@@ -16,7 +16,7 @@ from kdrender.builder.budget import check_disk, triangle_bytes
 from kdrender.builder.emitters import EmitterSet, emitter_tables
 from kdrender.builder.hull import directions_for, farthest
 from kdrender.builder.instances import INSTANCE_WORK, Placed, write_instances, write_prototype
-from kdrender.builder.instancing import Plan, plan_for
+from kdrender.builder.instancing import Plan, Repeated, plan_for
 from kdrender.builder.kdtree import write_kd_tree
 from kdrender.builder.measure import LocalSpace, Measures, attributes_of, check_measures, measure, useful_attributes
 from kdrender.builder.output import Output
@@ -40,17 +40,6 @@ from kdrender.tree.building import bvh
 _BVH_BYTES = 10  # for a point or a line
 
 
-@dataclass
-class _Written:
-    """What the hierarchies leave for the file's last sections."""
-
-    facts: dict[str, Any] = field(default_factory=dict)
-    extremes: list[NDArray[Any]] = field(default_factory=list)
-    emitters: list[EmitterSet] = field(default_factory=list)
-    digests: list[int] = field(default_factory=list)
-    mirrored: list[int] = field(default_factory=list)
-
-
 def write_scene(
     model: Model, file: BinaryIO, folder: Path, options: BuildOptions, budget: Budget, samples: float
 ) -> None:
@@ -59,58 +48,130 @@ def write_scene(
         np.array([material.power for material in model.description.materials]),
         Path(options.tmp_dir or folder),
     )
-    plan, useful = plan_for(model, options.instancing, powers), useful_attributes(model.description)
+    plan = plan_for(model, options.instancing, powers)
     round_shapes = {kind: flattened(parts) for kind in (POINT, LINE) if (parts := model.parts_of(kind))}
     _check_room(model, plan, round_shapes, budget, folder, scratch)
     _compile(plan, round_shapes)
     stripped = replace(model.description, options={}).with_bitmaps(lambda b, _: Bitmap(b.width, b.height, b.checksum()))
     output = Output(model.name, options, budget, scratch, Writer(file), zlib.crc32(stripped.to_json()), samples)
 
-    def measured_with(powers: NDArray[np.float64], primitives: Prototype) -> Measures:
-        return measure(primitives, powers, useful, output.threads_for_pass(primitives.count))
-
-    # Prototypes have spaces of their own, so they come first. All else must wait for the scene's.
-    trees, measures = list[Placed](), {kind: list[Measures]() for kind in range(len(KINDS))}
-    for repeated in plan.repeated:
-        if (measured := measured_with(repeated.powers, repeated.prototype)).count:
-            placed, measured = write_prototype(output, repeated, measured, powers)
-            trees.append(placed)
-        measures[TRIANGLE].append(measured)
-    flat = {first: measured_with(powers, triangles) for first, triangles in plan.flattened.items()}
-    measures[TRIANGLE] += flat.values()
-    measures |= {kind: [measured_with(powers, primitives)] for kind, primitives in round_shapes.items()}
-    bounds = check_measures(model.name, measures)
-    space = LocalSpace.around(bounds, [part for kind in measures.values() for m in kind for part in m.sample])
-    directions, written = directions_for(space.cell_around(bounds)), _Written()
-
-    instances = sum(len(placed.maps) for placed in trees)
-    for placed in trees:
-        assert placed.outline is not None
-        placed.localise(space)
-        written.extremes.append(placed.outline.extremes(placed.maps, directions, exactly=False).astype(np.float32))
+    build = _Build(model, output, powers)
+    build.add_prototypes(plan.repeated)  # which have spaces of their own. All else must wait for the scene's
+    flat = {first: build.measure(triangles) for first, triangles in plan.flattened.items()}
+    round_measures = {kind: build.measure(primitives) for kind, primitives in round_shapes.items()}
+    build.choose_space()
     for first, measured in flat.items():
-        if measured.count:
-            tree = write_kd_tree(output, plan.flattened[first], measured, space, powers, directions)
-            trees.append(Placed.in_place(tree, measured, space, first, len(powers)))
-            written.extremes.append(tree.extremes)
-            written.mirrored += [first + face for face in measured.mirrored]
-    _add_triangles(output, written, trees, instances > 0)
-    for kind, primitives in round_shapes.items():
-        if measures[kind][0].count:
-            facts, extremes, emitters, digest = write_round_shapes(
-                output, primitives, measures[kind][0], space, powers, directions
-            )
-            written.facts[KINDS[kind]] = facts | {"first_face": sum(model.counts[:kind])}
-            written.extremes.append(extremes)
-            written.emitters.append(EmitterSet.in_place(emitters))
-            written.digests.append(digest)
+        build.add_flattened(plan.flattened[first], measured, first)
+    build.join_trees()
+    for kind, measured in round_measures.items():
+        build.add_round_shapes(round_shapes[kind], measured)
+    build.finish()
 
-    counts = {KINDS[kind]: sum(m.count for m in of_kind) for kind, of_kind in measures.items()}
-    counts |= {"stored_triangles": sum(placed.triangles for placed in trees), "instances": instances}
-    extent = {"bounds": bounds.tolist(), "area": sum(m.area for kind in measures.values() for m in kind)}
-    written.facts["report"] = counts | extent | _statistics(output, counts["stored_triangles"])
-    written.facts |= {"origin": space.origin.tolist(), "scale": space.scale, "cell": space.cell_around(bounds).tolist()}
-    _finish(output, model, written, directions)
+
+class _Build:
+    """What the hierarchies leave for the file's last sections."""
+
+    def __init__(self, model: Model, output: Output, powers: NDArray[np.float64]) -> None:
+        self._model, self._output, self._powers = model, output, powers
+        self._useful = useful_attributes(model.description)
+        self._first_faces = [sum(model.counts[:kind]) for kind in range(len(KINDS))]
+        self._measures: dict[int, list[Measures]] = {kind: [] for kind in range(len(KINDS))}
+        self._trees: list[Placed] = []
+        self._facts: dict[str, Any] = {}
+        self._extremes: list[NDArray[Any]] = []
+        self._emitters: list[EmitterSet] = []
+        self._digests: list[int] = []
+        self._mirrored: list[int] = []
+        self._instances = 0
+
+    def _measured(self, primitives: Prototype, powers: NDArray[np.float64]) -> Measures:
+        return measure(primitives, powers, self._useful, self._output.threads_for_pass(primitives.count))
+
+    def measure(self, primitives: Prototype) -> Measures:
+        self._measures[primitives.kind].append(measured := self._measured(primitives, self._powers))
+        return measured
+
+    def add_prototypes(self, all_repeated: list[Repeated]) -> None:
+        for repeated in all_repeated:
+            if (measured := self._measured(repeated.prototype, repeated.powers)).count:
+                placed, measured = write_prototype(self._output, repeated, measured, self._powers)
+                self._trees.append(placed)
+                self._instances += repeated.copies
+            self._measures[TRIANGLE].append(measured)
+
+    def choose_space(self) -> None:
+        """Once all is measured."""
+        self._bounds = check_measures(self._model.name, self._measures)
+        sample = [part for measures in self._measures.values() for measured in measures for part in measured.sample]
+        self._space = LocalSpace.around(self._bounds, sample)
+        self._directions = directions_for(self._space.cell_around(self._bounds))
+        self._extremes += [placed.localise(self._space, self._directions) for placed in self._trees]
+
+    def add_flattened(self, triangles: Prototype, measured: Measures, first_face: int) -> None:
+        if measured.count:
+            tree = write_kd_tree(self._output, triangles, measured, self._space, self._powers, self._directions)
+            self._trees.append(Placed.in_place(tree, measured, self._space, first_face, len(self._powers)))
+            self._extremes.append(tree.extremes)
+            self._mirrored += [first_face + face for face in measured.mirrored]
+
+    def join_trees(self) -> None:
+        """With instances, the flattened triangles are one more of them. Without, they are the scene's own tree."""
+        self._digests += [placed.tree.digest for placed in self._trees]
+        if self._instances:
+            self._facts["instances"], emitters, digest = write_instances(self._output, self._trees)
+            self._facts["prototypes"] = [placed.facts() for placed in self._trees]
+            self._emitters += emitters
+            self._digests.append(digest)
+        elif self._trees:
+            self._facts["root"] = self._trees[0].tree.root
+            self._emitters.append(EmitterSet.in_place(self._trees[0].tree.emitters))
+
+    def add_round_shapes(self, primitives: Prototype, measured: Measures) -> None:
+        if measured.count:
+            written = write_round_shapes(
+                self._output, primitives, measured, self._space, self._powers, self._directions
+            )
+            self._facts[KINDS[primitives.kind]] = written.facts | {"first_face": self._first_faces[primitives.kind]}
+            self._extremes.append(written.extremes)
+            self._emitters.append(EmitterSet.in_place(written.emitters))
+            self._digests.append(written.digest)
+
+    def _report(self) -> dict[str, Any]:
+        output, stored = self._output, sum(placed.triangles for placed in self._trees)
+        return {
+            **{KINDS[kind]: sum(m.count for m in measures) for kind, measures in self._measures.items()},
+            "stored_triangles": stored,
+            "instances": self._instances,
+            "bounds": self._bounds.tolist(),
+            "area": sum(m.area for measures in self._measures.values() for m in measures),
+            "regions": len(output.regions) + output.bvh_stats.regions,
+            "offset_bits": output.options.offset_bits,
+            **output.stats.report(stored, output.bvh_stats),
+        }
+
+    def finish(self) -> None:
+        model, writer, (origin, scale) = self._model, self._output.writer, self._space
+        facts = self._facts | {"report": self._report(), "origin": origin.tolist(), "scale": scale}
+        facts |= {"cell": self._space.cell_around(self._bounds).tolist(), "digest": self._digests[0]}
+        if required := [feature for feature in FEATURES if feature in facts]:
+            digest = zlib.crc32(np.array(self._digests, "<u4").data)
+            facts |= {"requires": required, "faces": sum(model.counts), "digest": digest}
+        writer.add("regions", np.array(self._output.regions, REGION_ROW))
+        if writer.position > integrity.CHECKED_WHOLE:
+            writer.add("checksums", np.array(self._output.checksums, "<u4"))
+        writer.add("hull", np.unique(farthest(np.stack(self._extremes, axis=1), self._directions), axis=0))
+        if tables := emitter_tables(self._emitters):
+            rows, groups, facts["emitted"] = tables
+            writer.add("emitters", rows)
+            if required:
+                writer.add("emitter_groups", groups)
+        if self._mirrored:
+            writer.add("mirrored", np.array(self._mirrored, "<i8" if required else "<i4"))
+        if model.objects.names not in ([], [""]):
+            writer.add("objects", model.objects.to_json(self._first_faces))
+        writer.add("look", model.description.with_bitmaps(partial(_write_bitmap, writer)).to_json())
+        writer.add("facts", json.dumps(facts, separators=(",", ":")).encode())
+        writer.finish(version=2 if required else 1)
 
 
 def _check_room(
@@ -137,49 +198,6 @@ def _compile(plan: Plan, round_shapes: dict[int, Prototype]) -> None:
     kernels = builder_kernels() + (kernels_in(outline) if plan.repeated else [])
     kernels += builder_kernels(anchor.SHAPE) if round_shapes else []
     CPU.compile(kernels + (kernels_in(bvh) if plan.repeated or round_shapes else []))
-
-
-def _add_triangles(output: Output, written: _Written, trees: list[Placed], instanced: bool) -> None:
-    """With instances, the flattened triangles are one more of them. Without, they are the scene's own tree."""
-    written.digests += [placed.tree.digest for placed in trees]
-    if instanced:
-        written.facts["instances"], emitters, digest = write_instances(output, trees)
-        written.facts["prototypes"] = [placed.facts() for placed in trees]
-        written.emitters += emitters
-        written.digests.append(digest)
-    elif trees:
-        written.facts["root"] = trees[0].tree.root
-        written.emitters.append(EmitterSet.in_place(trees[0].tree.emitters))
-
-
-def _statistics(output: Output, stored_triangles: int) -> dict[str, Any]:
-    regions = len(output.regions) + output.bvh_stats.regions
-    return {"regions": regions, "offset_bits": output.options.offset_bits} | output.stats.report(
-        stored_triangles, output.bvh_stats
-    )
-
-
-def _finish(output: Output, model: Model, written: _Written, directions: NDArray[np.float32]) -> None:
-    writer, facts = output.writer, written.facts
-    if required := [feature for feature in FEATURES if feature in facts]:
-        facts |= {"requires": required, "faces": sum(model.counts)}
-    writer.add("regions", np.array(output.regions, REGION_ROW))
-    if writer.position > integrity.CHECKED_WHOLE:
-        writer.add("checksums", np.array(output.checksums, "<u4"))
-    writer.add("hull", np.unique(farthest(np.stack(written.extremes, axis=1), directions), axis=0))
-    if tables := emitter_tables(written.emitters):
-        rows, groups, facts["emitted"] = tables
-        writer.add("emitters", rows)
-        if required:
-            writer.add("emitter_groups", groups)
-    if written.mirrored:
-        writer.add("mirrored", np.array(written.mirrored, "<i8" if required else "<i4"))
-    if model.objects.names not in ([], [""]):
-        writer.add("objects", model.objects.to_json([sum(model.counts[:kind]) for kind in range(len(KINDS))]))
-    facts["digest"] = zlib.crc32(np.array(written.digests, "<u4").data) if required else written.digests[0]
-    writer.add("look", model.description.with_bitmaps(partial(_write_bitmap, writer)).to_json())
-    writer.add("facts", json.dumps(facts, separators=(",", ":")).encode())
-    writer.finish(version=2 if required else 1)
 
 
 def _write_bitmap(writer: Writer, bitmap: Bitmap, section: str) -> Bitmap:

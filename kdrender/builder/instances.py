@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from kdrender.builder.emitters import EmitterSet
 from kdrender.builder.hull import directions_for
-from kdrender.builder.instancing import Repeated, cofactors_of
+from kdrender.builder.instancing import Repeated
 from kdrender.builder.kdtree import KdTree, write_kd_tree
 from kdrender.builder.measure import LocalSpace, Measures
 from kdrender.builder.outline import Outline
@@ -17,6 +17,7 @@ from kdrender.builder.output import BvhRegion, Output
 from kdrender.load.model import CHUNK
 from kdrender.scene.contents import INSTANCE_ROW, local_to_user
 from kdrender.scene.integrity import piece_checksums
+from kdrender.shapes.instance import cofactors_of
 from kdrender.tree.building.bvh import build_bvh
 
 INSTANCE_WORK = 450  # bytes of memory for each
@@ -44,9 +45,12 @@ class Placed:
         one = np.eye(4)[None, :3], np.array([first_face]), np.zeros(1, np.int32), np.ones(1)
         return cls(tree, space, space.cell_around(measured.bounds), measured.count, materials, *one)
 
-    def localise(self, space: LocalSpace) -> None:
+    def localise(self, space: LocalSpace, directions: NDArray[np.float32]) -> NDArray[np.float32]:
+        """Take the maps on to the scene's local coordinates. Returns the farthest corner there in each direction."""
+        assert self.outline is not None
         self.maps[:, :, 3] -= space.origin
         self.maps *= space.scale
+        return self.outline.extremes(self.maps, directions, exactly=False).astype(np.float32)
 
     def facts(self) -> dict[str, Any]:
         where = {"root": self.tree.root, "regions": (self.tree.regions.start, len(self.tree.regions))}

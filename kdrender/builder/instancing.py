@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kdrender.load.model import CHUNK, MOST_TRIANGLES, Model, Part, Prototype, check_count, flattened
+from kdrender.shapes.instance import cofactors_of
 from kdrender.shapes.primitive import TRIANGLE
 
 # For `auto`, in triangles that are not stored. Instances are slower to trace, and release 0.1.0 cannot open their file.
@@ -75,11 +76,6 @@ def plan_for(model: Model, instancing: str, powers: NDArray[np.float64]) -> Plan
 
 def _in_proportion(powers: NDArray[np.float64]) -> NDArray[np.float64]:
     return np.asarray(powers / (powers.max(initial=0) or 1))
-
-
-def cofactors_of(linear: NDArray[np.float64]) -> NDArray[np.float64]:
-    """Of 3 x 3 matrices. They take a face's area vector to that of the placed face."""
-    return np.cross(linear[:, [1, 2, 0]], linear[:, [2, 0, 1]])
 
 
 def _can_be_instances(transforms: NDArray[np.float64]) -> NDArray[np.bool_]:

@@ -10,7 +10,6 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from kdrender.builder.instancing import cofactors_of
 from kdrender.builder.measure import LocalSpace
 from kdrender.lanes import (
     INFINITY,
@@ -33,6 +32,7 @@ from kdrender.lanes.functions import lowest_bit
 from kdrender.lanes.layout import DoubleRows, Doubles, FloatRows, Ints
 from kdrender.lanes.memory import address_of, peek
 from kdrender.load.model import CHUNK, Prototype
+from kdrender.shapes.instance import cofactors_of
 
 _GRID = 8  # cells along an axis
 _STRIDE = 4_194_319  # a prime above any count of placements. Taken out of order, few of them beat all the earlier ones

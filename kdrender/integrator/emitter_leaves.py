@@ -11,6 +11,7 @@ from kdrender.lanes.layout import dtype_of
 from kdrender.optics.lights.area import KIND_SHIFT, EmitterLeaf
 from kdrender.scene.mapped import MappedScene
 from kdrender.scene.regions import GROUP_ROW
+from kdrender.shapes.instance import cofactors_of
 from kdrender.shapes.primitive import INSTANCE_SHIFT, LINE, TRIANGLE, kind_of, position_of
 
 _MOST_LEAVES = 1 << 17  # beyond one for each instance
@@ -92,9 +93,7 @@ def _placed(
     leaves["density"] /= instances["area_scale"][:, None]
     linear, offsets = instances["matrix"][:, :, :3], instances["matrix"][:, None, :, 3]
     scales = np.sqrt(abs(linear.swapaxes(1, 2) @ linear).sum(2).max(1, keepdims=True))  # at least the largest
-    cofactors = (
-        np.cross(linear[:, [1, 2, 0]], linear[:, [2, 0, 1]]) * np.where(instances["mirrored"], -1, 1)[:, None, None]
-    )
+    cofactors = cofactors_of(linear) * np.where(instances["mirrored"], -1, 1)[:, None, None]
     axes, is_flat = (
         bounds.axis @ cofactors.swapaxes(1, 2),
         bounds.spread < 1e-3,

@@ -7,6 +7,7 @@ as the builder would have stored it, so instancing changes no hit, and no ray sl
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from kdrender.lanes import (
     Double,
@@ -49,6 +50,11 @@ class Instance(NamedTuple):
     first_material: Int
     mirrored: Int
     area_scale: Float  # exact if it scales evenly, and typical if not
+
+
+def cofactors_of(linear: NDArray[np.float64]) -> NDArray[np.float64]:
+    """Of 3 x 3 matrices. They take a face's area vector to that of the placed face."""
+    return np.cross(linear[:, [1, 2, 0]], linear[:, [2, 0, 1]])
 
 
 @inline
