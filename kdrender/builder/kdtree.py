@@ -19,7 +19,7 @@ from kdrender.builder.records import FACE, columns_for, records, width_of
 from kdrender.builder.region import BuildJob, BuiltRegion, RegionTask, SeamTask
 from kdrender.builder.seams import SeamNormals
 from kdrender.builder.stats import TreeStats
-from kdrender.builder.top import REGION, Top, TopLeaf
+from kdrender.builder.top import Top, TopLeaf, sample_step
 from kdrender.load.model import Prototype
 from kdrender.pool.executor import Work, in_threads
 from kdrender.progress import phase
@@ -27,7 +27,6 @@ from kdrender.shapes import triangle
 from kdrender.tree.building.pack import pack_tree
 from kdrender.tree.node import LEAF
 
-_ENOUGH_TO_PLAN = 8192  # triangles of the sample, for each region
 _SAMPLES_A_TRIANGLE, _FEW = 3, 100_000  # with fewer samples, of more triangles, a coarse tree saves more than it costs
 
 
@@ -55,7 +54,7 @@ def write_kd_tree(
     budget = BuildBudget(output.budget, output.name, measured.count, measured.emitting, width_of(columns))
     with BucketStore(budget.for_buckets, output.scratch) as store:
         top = Top(store, triangle.SHAPE, FACE, output.threads_for_pass(measured.count))
-        step = max(sum(map(len, measured.sample)) * REGION // (measured.count * _ENOUGH_TO_PLAN), 1) | 1
+        step = sample_step(sum(map(len, measured.sample)), measured.count)
         sample = [
             np.pad(space.to_local(part[::step].reshape(-1, 3, 3)).reshape(-1, 9), ((0, 0), (0, 1)))
             for part in measured.sample

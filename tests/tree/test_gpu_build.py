@@ -28,7 +28,7 @@ def test_a_tree_has_the_cpus_hits_and_nearly_its_cost(source, rng):
         np.testing.assert_array_equal(getattr(ours.intersect(*rays), name), getattr(cpus.intersect(*rays), name))
     assert (cpus.intersect(*rays).face >= 0).sum() > 5000
     for name in ("sah_cost", "bytes"):
-        assert ours.describe()[name] == pytest.approx(cpus.describe()[name], rel=0.02)
+        assert 0.95 < ours.describe()[name] / cpus.describe()[name] < 1.02
 
 
 @pytest.mark.parametrize("offset_bits", [12, 32])

@@ -13,7 +13,7 @@ from kdrender.load.source import Source
 from kdrender.load.text import MICROSOFT_NAN, decoded
 
 _GROWTH = 12
-_NUMBER = r"[-+]?(?:\d+\.?\d*|\.\d+|nan|inf)(?:e[-+]?\d+)?"
+_NUMBER = r"[-+]?(?:[0-9]+\.?[0-9]*|\.[0-9]+|nan|inf)(?:e[-+]?[0-9]+)?"
 _FIRST_POINT = re.compile(rf"(?im)^[ \t]*{_NUMBER}(?:[ \t,;]+{_NUMBER}){{2}}")
 _DECIMAL_COMMA = re.compile(r"(?<![^\s;])-?\d+,\d+(?=[ \t;]+-?\d)|(?<=\d[ \t;])-?\d+,\d+(?![^\s;])")
 _ATOM = re.compile(rf"(?m)^[ \t]*[A-Z][a-z]?(?:[ \t]+{_NUMBER}){{3}}")
@@ -22,7 +22,7 @@ _COLOR_NAMES = (("r", "g", "b"), ("red", "green", "blue"), ("rf", "gf", "bf"))
 
 
 def read(source: Source) -> Model:
-    text = decoded(source.whole(_GROWTH))
+    text = decoded(source.whole(_GROWTH)).replace('"', "")
     if not (first := _FIRST_POINT.search(text)):
         if _ATOM.search(text):
             raise source.error("it is a molecule, and not a point cloud", "export it as a mesh")
@@ -35,6 +35,10 @@ def read(source: Source) -> Model:
     body = body.replace(",", " ").replace(";", " ").replace("\x1a", "").replace("//", "#")
     words = _words(body[: body.find("\n") + 1 or None])
     numeric = [place for place, word in enumerate(words) if re.fullmatch(f"(?i){_NUMBER}", word)]
+    above = _words(header.rstrip().rpartition("\n")[2].replace(",", " ").replace(";", " ").replace("//", "#"))
+    if sum(bool(re.fullmatch(r"[-+]?[\d.]+", word)) for word in above) >= max(len(numeric) - 1, 2):
+        line = header.rstrip().count("\n") + 1
+        raise source.error(f"line {line} looks like a point, but lacks a coordinate", "correct it, or take it out")
     columns, names = _columns(source, body, first_line, numeric, len(words)), _names(header, len(words))
     names = [names[place] for place in numeric if place < len(names)]
     positions = _named(names, [_AXES]) or [0, 1, 2]
@@ -51,7 +55,7 @@ def _words(line: str) -> list[str]:
 
 def _names(header: str, width: int) -> list[str]:
     """From the last line that names all three axes. A table's index has no name."""
-    for line in reversed(header.lower().replace('"', "").split("\n")):
+    for line in reversed(header.lower().split("\n")):
         names = re.split(r"\s*[,;\t]\s*" if re.search("[,;\t]", line) else " +", line.strip("/# "))
         if set(_AXES) <= set(names) and len(names) <= width:
             return names
