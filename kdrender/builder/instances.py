@@ -22,6 +22,7 @@ from kdrender.tree.building.bvh import build_bvh
 
 INSTANCE_WORK = 450  # bytes of memory for each
 _AXES = np.concatenate([-np.eye(3), np.eye(3)])
+_KEPT = 16 << 20  # bytes of triangles, whose outlines are sorted only once
 _SAMPLED = 1024  # corners of a prototype's placements
 
 
@@ -70,7 +71,7 @@ def write_prototype(
     counts, maps = [len(part.transforms) for part in parts], np.empty((repeated.copies, 3, 4))
     for part, rows in zip(parts, np.split(maps, np.cumsum(counts)[:-1]), strict=True):
         np.matmul(part.transforms[:, :3], to_user, out=rows)
-    outline = Outline(repeated.prototype, space, cell)
+    outline = Outline(repeated.prototype, space, cell, keep=output.stats.bytes["triangles"] < _KEPT)
     bounds = (outline.extremes(maps, _AXES, exactly=True) * abs(_AXES)).sum(1).reshape(2, 3)
     some = maps[np.linspace(0, len(maps) - 1, _SAMPLED).astype(int)]
     whole = Measures(

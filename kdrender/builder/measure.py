@@ -17,6 +17,7 @@ from kdrender.lanes.layout import Bytes, DoubleRows
 from kdrender.load.model import Mesh, Prototype
 from kdrender.pool.executor import in_threads
 from kdrender.progress import phase
+from kdrender.shapes.capsule import capsule_areas
 from kdrender.shapes.primitive import KINDS, TRIANGLE
 
 SAMPLE = 1 << 18
@@ -100,10 +101,6 @@ def _measure_triangles(corners: DoubleRows, bounds: DoubleRows, finite: Bytes) -
             bx, by, bz, cx, cy, cz = bx - ax, by - ay, bz - az, cx - ax, cy - ay, cz - az
             area += math.sqrt((by * cz - bz * cy) ** 2 + (bz * cx - bx * cz) ** 2 + (bx * cy - by * cx) ** 2) / 2
     return area
-
-
-def capsule_areas(axes: NDArray[np.float64], radii: Any) -> NDArray[np.float64]:
-    return np.asarray(2 * np.pi * radii * (np.sqrt(np.einsum("ij,ij->i", axes, axes)) + 2 * radii))
 
 
 def _measure_round_shapes(

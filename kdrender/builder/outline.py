@@ -61,9 +61,11 @@ def _padded(rows: NDArray[Any]) -> NDArray[np.float32]:
 
 
 class Outline:
-    def __init__(self, prototype: Prototype, space: LocalSpace, cell: NDArray[np.float32]) -> None:
+    def __init__(self, prototype: Prototype, space: LocalSpace, cell: NDArray[np.float32], keep: bool) -> None:
+        """With `keep`, its sorted corners stay in memory from one call of `extremes` to the next."""
         self._prototype, self._space, self._cell = prototype, space, cell
         self._low, self._high = np.full((3, _GRID**3), np.inf), np.full((3, _GRID**3), -np.inf)
+        self._kept = list(self._chunks()) if keep else []
 
     def _chunks(self) -> Iterator[tuple[_Cells, NDArray[np.float64]]]:
         """With the box of each. This also gathers the boxes of the whole."""
@@ -86,7 +88,7 @@ class Outline:
         columns = np.ascontiguousarray(np.resize(directions, (len(directions) + -len(directions) % LANES, 3)).T, float)
         best, found = np.full(columns.shape[1], -np.inf), np.zeros((columns.shape[1], 3))
         best[len(directions) :] = np.inf
-        for cells, box in self._chunks():
+        for cells, box in self._kept or self._chunks():
             _find_extremes(maps.reshape(-1, 12), columns, cells, box, best, found, exactly)
         return found[: len(directions)]
 

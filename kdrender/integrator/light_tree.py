@@ -8,7 +8,6 @@ from numpy.typing import NDArray
 from kdrender.lanes import Int, Table
 from kdrender.lanes.layout import dtype_of
 from kdrender.optics.lights.tree import LightNode, LightTree
-from kdrender.tree.building.bvh import build_bvh
 from kdrender.tree.bvh import WIDTH
 
 _FARTHEST = 1e15  # whose square is a float32
@@ -85,6 +84,8 @@ def _topology(lights: LightBounds) -> tuple[NDArray[Any], ...]:
     if (count := len(lights.power)) <= WIDTH:  # which needs no builder compiled
         leaf = np.arange(count + 1) > 0
         return np.ones(count + 1, int), count * ~leaf, 1 * leaf, np.arange(-1, count)
+    from kdrender.tree.building.bvh import build_bvh
+
     reach = (lights.radius + np.ptp(lights.centre, axis=0).max() * 2.0**-14)[
         :, None
     ]  # so that a row of lamps has an area

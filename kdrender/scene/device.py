@@ -4,6 +4,7 @@ from typing import Any
 from weakref import WeakKeyDictionary, WeakValueDictionary
 
 import numpy as np
+from numpy.typing import NDArray
 
 from kdrender.lanes import Table
 from kdrender.lanes.cuda.buffers import Buffer
@@ -18,9 +19,8 @@ from kdrender.shapes.capsule import ROUND_SHAPES
 from kdrender.shapes.triangle import TRIANGLE_BYTES
 from kdrender.tree.bvh import Bvh
 from kdrender.tree.node import NODE_BYTES, Tree
-from kdrender.tree.tracing.bvh_tracer import Hierarchies
+from kdrender.tree.tracing.hierarchies import FEW_TRIANGLES, Hierarchies
 from kdrender.tree.tracing.spaces import Prototype
-from kdrender.tree.tracing.sweep import MOST_TRIANGLES, FewTriangles
 
 _PIECE = 1 << 28  # bytes that go up before Python can see a Ctrl-C
 
@@ -75,12 +75,12 @@ def hierarchies_of(
     )
 
 
-def _few_triangles(scene: MappedScene) -> FewTriangles | None:
-    if not scene.root or len(scene.regions) != 1 or not 0 < scene.regions["triangles"][0] <= MOST_TRIANGLES:
+def _few_triangles(scene: MappedScene) -> tuple[NDArray[np.float32], int] | None:
+    if not scene.root or len(scene.regions) != 1 or not 0 < scene.regions["triangles"][0] <= FEW_TRIANGLES:
         return None
     start, count = scene.regions[["start", "triangles"]][0].item()
     scene.integrity.check_at(start + TRIANGLE_BYTES * np.arange(count))
-    return FewTriangles.of(scene.triangles(start, count)[0], start)
+    return scene.triangles(start, count)[0], start
 
 
 def surfaces_of(scene: MappedScene) -> Surfaces:

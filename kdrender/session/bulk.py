@@ -7,12 +7,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kdrender.builder.hull import directions_for, extremes_of
-from kdrender.builder.measure import capsule_areas
 from kdrender.checks import Triple, triple
 from kdrender.optics.camera import Camera
 from kdrender.scene.contents import round_row
 from kdrender.scene.mapped import MappedScene
-from kdrender.shapes.capsule import ROUND_SHAPES, RoundShape
+from kdrender.shapes.capsule import ROUND_SHAPES, RoundShape, capsule_areas
 from kdrender.shapes.primitive import KINDS
 from kdrender.shapes.triangle import TRIANGLE_BYTES
 

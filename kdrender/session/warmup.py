@@ -12,6 +12,8 @@ _ROOTS = (
     "kdrender.session.session",
     "kdrender.builder.build",
     "kdrender.load.reader",
+    "kdrender.tree.tracing.bvh_tracer",
+    "kdrender.tree.tracing.sweep",
     "kdrender.load.formats.ply.elements",
 )
 

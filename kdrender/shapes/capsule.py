@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from typing import Annotated, Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from kdrender.lanes import (
     INFINITY,
@@ -174,3 +175,7 @@ def sample_surface(capsule: Capsule, random: Vec2) -> Vec2:
     z = (height - clamp(height, 0, length)) / capsule.radius
     (x, y), rim = on_circle(random.y), sqrt(maximum(1 - z * z, 0))
     return _coordinates(clamp(height / maximum(length, TINY), 0, 1), Vec3(x * rim, y * rim, z))
+
+
+def capsule_areas(axes: NDArray[np.float64], radii: Any) -> NDArray[np.float64]:
+    return np.asarray(2 * np.pi * radii * (np.sqrt(np.einsum("ij,ij->i", axes, axes)) + 2 * radii))

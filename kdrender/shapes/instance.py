@@ -54,7 +54,11 @@ class Instance(NamedTuple):
 
 def cofactors_of(linear: NDArray[np.float64]) -> NDArray[np.float64]:
     """Of 3 x 3 matrices. They take a face's area vector to that of the placed face."""
-    return np.cross(linear[:, [1, 2, 0]], linear[:, [2, 0, 1]])
+    m = np.ascontiguousarray(linear.transpose(1, 2, 0))
+    entries = [
+        [m[i - 2, j - 2] * m[i - 1, j - 1] - m[i - 2, j - 1] * m[i - 1, j - 2] for j in range(3)] for i in range(3)
+    ]
+    return np.array(entries).transpose(2, 0, 1)
 
 
 @inline

@@ -35,7 +35,7 @@ from kdrender.scene.surfaces import AnySurfaces
 from kdrender.shapes.ray import MISS, Hit, HitKey, Ray
 from kdrender.shapes.triangle import before_setback
 from kdrender.tree.tracing import listing
-from kdrender.tree.tracing.bvh_tracer import Hierarchies
+from kdrender.tree.tracing.hierarchies import Hierarchies
 from kdrender.tree.tracing.tracers import AnyTracer, tracer_on
 
 _LAYERS_TRACED = 16  # one by one, before the rest of a ray is dealt with at once

@@ -1,41 +1,23 @@
 """The tracer for a scene that has instances, points or lines. Each hierarchy in turn may find nearer hits."""
 
 from collections import Counter
-from typing import NamedTuple
 
 import numpy as np
 
-from kdrender.lanes import Int, Long, Mask, Queue, Table, load, stage, store
+from kdrender.lanes import Int, Long, Mask, Queue, load, stage, store
 from kdrender.lanes.cuda.gpu import Gpu
 from kdrender.lanes.device import Device
 from kdrender.lanes.layout import IntRows
-from kdrender.shapes.capsule import RoundShape
 from kdrender.shapes.ray import MISS
-from kdrender.tree.bvh import Bvh
-from kdrender.tree.node import Tree, looping
+from kdrender.tree.node import looping
 from kdrender.tree.tracing.bvh_single import Cost, SingleWalk, walk_instances, walk_round_shapes
 from kdrender.tree.tracing.bvh_stream import new_bvh_scratch, stream_instances, stream_round_shapes
+from kdrender.tree.tracing.hierarchies import Hierarchies
 from kdrender.tree.tracing.round_leaves import Batch
 from kdrender.tree.tracing.single import COUNTERS, GpuTracer, read_counters
-from kdrender.tree.tracing.spaces import Prototype
-from kdrender.tree.tracing.sweep import FewTriangles
 from kdrender.tree.tracing.tracer import Tracer, new_traversal
 
 _PROBE_SPACING = 256  # one ray in so many is counted
-
-
-class Hierarchies(NamedTuple):
-    """All of a scene's. The tree has no root if there are no triangles, or if they are the prototypes'."""
-
-    tree: Tree
-    instances: Bvh | None
-    prototypes: Table[Prototype]
-    round_shapes: dict[RoundShape, Bvh]
-    few: FewTriangles | None  # all of the tree's, if there are so few that the CPU does better without it
-
-    @property
-    def bvhs(self) -> int:
-        return bool(self.instances) + len(self.round_shapes)
 
 
 @stage

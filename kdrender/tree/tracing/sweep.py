@@ -42,7 +42,6 @@ from kdrender.tree.node import Tree
 from kdrender.tree.tracing.slabs import RayState, clip_to_bounds
 from kdrender.tree.tracing.tracer import Tracer, new_traversal, trace_rays
 
-MOST_TRIANGLES = 48
 _NUMBER = 63  # the low bits of a distance, which hold its triangle's number
 _NOTHING = 3e38
 _FARTHEST_ORIGIN = 2.0**16  # beyond which products could overflow

@@ -1,21 +1,34 @@
-"""The tracer for each device and each kind of scene."""
+"""The tracer for each device and each kind of scene. Those that few scenes need are imported when one does."""
+
+from typing import TYPE_CHECKING, TypeAlias
 
 from kdrender.lanes.cuda.gpu import Gpu
 from kdrender.lanes.device import Device
-from kdrender.tree.tracing.bvh_tracer import BvhTracer, Hierarchies
+from kdrender.tree.tracing.hierarchies import Hierarchies
 from kdrender.tree.tracing.single import GpuTracer
-from kdrender.tree.tracing.sweep import SweepTracer
 from kdrender.tree.tracing.tracer import Tracer
 
-AnyTracer = Tracer | GpuTracer | BvhTracer
+if TYPE_CHECKING:
+    from kdrender.tree.tracing.bvh_tracer import BvhTracer
+
+AnyTracer: TypeAlias = "Tracer | GpuTracer | BvhTracer"
 
 
 def tracer_on(device: Device, hierarchies: Hierarchies, name: str, purpose: str) -> AnyTracer:
     """They lie on the device, and `purpose` names the tracer's queues there."""
-    tree, few = hierarchies.tree, hierarchies.few
-    triangles: Tracer | GpuTracer
-    if isinstance(device, Gpu):
-        triangles = GpuTracer(device, tree, name, purpose)
-    else:
-        triangles = SweepTracer(tree, name, few) if few else Tracer(tree, name)
-    return BvhTracer(device, hierarchies, name, triangles) if hierarchies.bvhs else triangles
+    tree = hierarchies.tree
+    triangles = GpuTracer(device, tree, name, purpose) if isinstance(device, Gpu) else _on_cpu(hierarchies, name)
+    if not hierarchies.bvhs:
+        return triangles
+    from kdrender.tree.tracing.bvh_tracer import BvhTracer
+
+    return BvhTracer(device, hierarchies, name, triangles)
+
+
+def _on_cpu(hierarchies: Hierarchies, name: str) -> Tracer:
+    if hierarchies.few:
+        from kdrender.tree.tracing.sweep import FewTriangles, SweepTracer
+
+        if few := FewTriangles.of(*hierarchies.few):
+            return SweepTracer(hierarchies.tree, name, few)
+    return Tracer(hierarchies.tree, name)
