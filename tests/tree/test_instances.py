@@ -82,7 +82,9 @@ def test_no_ray_slips_between_tiles_and_the_first_of_equal_faces_wins(rng, devic
     targets = np.column_stack([rng.integers(-7, 8, 4000) * 2 + 1, rng.uniform(-15, 15, 4000), np.zeros(4000)])
     origins = rng.normal(0, 30, (4000, 3))
     rays = origins, targets @ places[0, :3, :3].T - origins
-    assert_same_hits(scenes, *rays)
+    # At a grazing angle, rounding may put an edge's hit outside its box, and then either of two tiles comes first.
+    steep = abs(rays[1] @ places[0, :3, 2]) > 0.02 * np.linalg.norm(rays[1], axis=1)
+    assert_same_hits(scenes, rays[0][steep], rays[1][steep])
     assert (scenes[0].intersect(*rays).face >= 0).all()
 
 

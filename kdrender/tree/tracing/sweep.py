@@ -25,6 +25,7 @@ from kdrender.lanes import (
     append,
     as_float,
     as_int,
+    dot,
     entry,
     fma,
     inline,
@@ -94,7 +95,7 @@ def _two_nearest(prisms: Table[Prism], ray: Ray, margin: Float) -> tuple[Float, 
     rounding, nearest, second = (size.x + size.y + size.z) * (5 * 2.0**-24), Float(_NOTHING), Float(_NOTHING)
     for number in range(len(prisms)):
         face, a, b, c = prisms[number]
-        inverse = -1 / _height(Plane(face.normal, Float(1e-25)), ray.direction)
+        inverse = -1 / (dot(face.normal, ray.direction) + 1e-25)  # finite, for a ray along the plane too
         distance, slant = _height(face, ray.origin) * inverse, abs(inverse)
         point, slack = fma(ray.direction, distance, ray.origin), margin * 16 * slant
         inside = minimum(_height(a, point), minimum(_height(b, point), _height(c, point))) >= -slack
