@@ -91,10 +91,16 @@ def resolution(value: Any) -> tuple[int, int]:
     return width, height
 
 
+def text(value: Any) -> str:
+    if not isinstance(value, str):
+        raise ValueError("must be a name")
+    return value
+
+
 def path_text(value: Any) -> str:
-    if not isinstance(value, str | os.PathLike) or not (text := os.fsdecode(value)) or "\0" in text:
+    if not isinstance(value, str | os.PathLike) or not (path := os.fsdecode(value)) or "\0" in path:
         raise ValueError("must be a path")
-    return text
+    return path
 
 
 def device(value: Any) -> str:

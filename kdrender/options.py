@@ -151,6 +151,9 @@ class CommonOptions:
         "Draw lines as capsules. [default: auto in a file with no triangles]",
         changes_film=False,
     )
+    variant: str | None = option(
+        None, checks.text, "NAME", "Use this variant of a glTF's materials.", changes_film=False, is_text=True
+    )
     max_memory: float | None = option(
         None,
         size,
@@ -168,6 +171,10 @@ class BuildOptions(CommonOptions):
     offset_bits: int = option(
         32, whole(12, 32), "N", "Narrow the offsets' reach (12 to 32), so that small trees get extensions."
     )
+
+
+class FirstReleaseOptions(BuildOptions):
+    """To carry on a checkpoint of release 0.1.0, a model's materials are read as that release read them."""
 
 
 @dataclass(frozen=True)
@@ -237,6 +244,11 @@ class RenderOptions(CommonOptions):
     material: str | None = choice(None, MATERIAL_PRESETS, "Replace the materials.")
     color: Triple | None = option(None, reflectance, "COLOR", "Replace the base colours.")
     shading: str = choice("auto", SHADINGS, "auto is smooth on curves and sharp at creases.")
+    backfaces: str = choice(
+        "keep",
+        ("keep", "file", "cull"),
+        "Hide from the camera no back faces, those that the file calls hidden, or all.",
+    )
     wireframe: bool = toggle("Draw the triangles' edges.")
     edges: bool = toggle("Draw creases and outlines.")
     denoise: bool = toggle("Remove noise with Intel Open Image Denoise.", table="render")

@@ -44,7 +44,7 @@ if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder, chdir(folder):
         Path("scenes").symlink_to(ROOT / "scenes")
         examples = [
-            ["render", scene, "--resolution", "800x600", "--spp", "256", "--denoise", "-o", f"out/{scene.stem}.png"]
+            ["render", scene, "--spp", "256", "--denoise", "-o", f"out/{scene.stem}.png"]
             for scene in ROOT.glob("scenes/*.toml")
         ]
         looks = [

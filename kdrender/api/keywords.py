@@ -20,6 +20,7 @@ class CommonKeywords(TypedDict, total=False):
     instancing: str | None
     point_radius: float | str | None
     line_radius: float | str | None
+    variant: str | None
     max_memory: float | str | None
     tmp_dir: PathLike | None
 
@@ -62,6 +63,7 @@ class RenderKeywords(CommonKeywords, total=False):
     material: str | None
     color: Numbers | str | None
     shading: str | None
+    backfaces: str | None
     wireframe: bool | None
     edges: bool | None
     denoise: bool | None

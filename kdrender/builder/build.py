@@ -24,6 +24,7 @@ from kdrender.builder.records import columns_for, width_of
 from kdrender.builder.region import builder_kernels
 from kdrender.builder.round_shapes import shape_of, write_round_shapes
 from kdrender.description.material import Bitmap
+from kdrender.description.scene import SceneDescription
 from kdrender.kdt.container import Writer
 from kdrender.lanes import kernels_in
 from kdrender.lanes.device import CPU
@@ -31,8 +32,8 @@ from kdrender.load.model import Model, Prototype, check_count, flattened
 from kdrender.memory import Budget
 from kdrender.options import BuildOptions
 from kdrender.scene import integrity
-from kdrender.scene.contents import FEATURES
-from kdrender.scene.regions import REGION_ROW
+from kdrender.scene.contents import HIERARCHIES, features_of
+from kdrender.scene.regions import REGION_ROW, SHORT_REGION_ROW, converted_regions
 from kdrender.shapes import anchor
 from kdrender.shapes.primitive import KINDS, LINE, POINT, TRIANGLE
 from kdrender.tree.building import bvh
@@ -52,8 +53,7 @@ def write_scene(
     round_shapes = {kind: flattened(parts) for kind in (POINT, LINE) if (parts := model.parts_of(kind))}
     _check_room(model, plan, round_shapes, budget, folder, scratch)
     _compile(plan, round_shapes)
-    stripped = replace(model.description, options={}).with_bitmaps(lambda b, _: Bitmap(b.width, b.height, b.checksum()))
-    output = Output(model.name, options, budget, scratch, Writer(file), zlib.crc32(stripped.to_json()), samples)
+    output = Output(model.name, options, budget, scratch, Writer(file), _digest_of(model.description), samples)
 
     build = _Build(model, output, powers)
     build.add_prototypes(plan.repeated)  # which have spaces of their own. All else must wait for the scene's
@@ -66,6 +66,14 @@ def write_scene(
     for kind, measured in round_measures.items():
         build.add_round_shapes(round_shapes[kind], measured)
     build.finish()
+
+
+def _digest_of(description: SceneDescription) -> int:
+    """Of what every picture depends on. A checkpoint itself records the sides that are hidden, and the near plane."""
+    materials = [replace(material, single_sided=False) for material in description.materials]
+    cameras = [replace(camera, near=0.0) for camera in description.file_cameras]
+    stripped = replace(description, options={}, materials=materials, file_cameras=cameras)
+    return zlib.crc32(stripped.with_bitmaps(lambda b, _: Bitmap(b.width, b.height, b.checksum())).to_json())
 
 
 class _Build:
@@ -153,20 +161,23 @@ class _Build:
         model, writer, (origin, scale) = self._model, self._output.writer, self._space
         facts = self._facts | {"report": self._report(), "origin": origin.tolist(), "scale": scale}
         facts |= {"cell": self._space.cell_around(self._bounds).tolist(), "digest": self._digests[0]}
-        if required := [feature for feature in FEATURES if feature in facts]:
-            digest = zlib.crc32(np.array(self._digests, "<u4").data)
-            facts |= {"requires": required, "faces": sum(model.counts), "digest": digest}
-        writer.add("regions", np.array(self._output.regions, REGION_ROW))
+        if hierarchies := [name for name in HIERARCHIES if name in facts]:
+            facts |= {"faces": sum(model.counts), "digest": zlib.crc32(np.array(self._digests, "<u4").data)}
+        regions = np.array(self._output.regions, REGION_ROW)
+        tangents = ["tangents"] if regions["tangents"].any() else []
+        if required := hierarchies + tangents + features_of(model.description, self._bounds):
+            facts["requires"] = required
+        writer.add("regions", regions if tangents else converted_regions(regions, SHORT_REGION_ROW))
         if writer.position > integrity.CHECKED_WHOLE:
             writer.add("checksums", np.array(self._output.checksums, "<u4"))
         writer.add("hull", np.unique(farthest(np.stack(self._extremes, axis=1), self._directions), axis=0))
         if tables := emitter_tables(self._emitters):
             rows, groups, facts["emitted"] = tables
             writer.add("emitters", rows)
-            if required:
+            if hierarchies:
                 writer.add("emitter_groups", groups)
         if self._mirrored:
-            writer.add("mirrored", np.array(self._mirrored, "<i8" if required else "<i4"))
+            writer.add("mirrored", np.array(self._mirrored, "<i8" if hierarchies else "<i4"))
         if model.objects.names not in ([], [""]):
             writer.add("objects", model.objects.to_json(self._first_faces))
         writer.add("look", model.description.with_bitmaps(partial(_write_bitmap, writer)).to_json())

@@ -160,7 +160,7 @@ def measure(primitives: Prototype, powers: NDArray[np.float64], useful: set[str]
 
 
 def useful_attributes(description: SceneDescription) -> set[str]:
-    mapped = {"uvs", "second_uvs"} if any(material.maps for material in description.materials) else set()
+    mapped = {"uvs", "second_uvs", "tangents"} if any(m.maps or m.anisotropy for m in description.materials) else set()
     return {"colors", *mapped, *(["materials"] if len(description.materials) > 1 else [])}
 
 

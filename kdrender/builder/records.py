@@ -76,6 +76,8 @@ def _attribute(chunk: Mesh, name: str) -> Any:
         return channel
     if name == "colors":
         return WHITE if channel is None else np.ascontiguousarray(channel.corners()).view(np.int32)
+    if name == "tangents":
+        return 0 if channel is None or chunk.shading == "smooth" else _tangent_codes(chunk, channel.corners())
     if name != "normals":
         with np.errstate(over="ignore"):
             return (
@@ -89,3 +91,9 @@ def _attribute(chunk: Mesh, name: str) -> Any:
         cofactors = np.transpose([np.cross(y, z), np.cross(z, x), np.cross(x, y)])  # the inverse transpose, scaled
         normals = transformed(normals, cofactors * (-1 if chunk.is_mirrored else 1))
     return encode_normals(normals, otherwise=CREASED)
+
+
+def _tangent_codes(chunk: Mesh, tangents: NDArray[Any]) -> NDArray[np.int32]:
+    directions = tangents[..., :3] if chunk.transform is None else transformed(tangents[..., :3], chunk.transform)
+    codes = encode_normals(directions, otherwise=0)
+    return np.where(codes != 0, codes & ~1 | ((tangents[..., 3] < 0) != chunk.is_mirrored), 0).astype(np.int32)

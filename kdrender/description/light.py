@@ -15,6 +15,7 @@ class Light:
     angle: float = 0.0  # a sun's diameter, a softbox's width, or from a spot's axis to its edge
     inner_angle: float | None = None  # where a spot starts to fade
     height: float = 0.0  # of a softbox, as an angle
+    range: float | None = None  # the distance at which a lamp has faded out
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kdrender import checks
-from kdrender.checks import Triple, checked_field, number, reflectance
+from kdrender.checks import Triple, checked_field, number, positive, reflectance
 
 BASE_COLOR = (0.6, 0.6, 0.6)
 
@@ -19,6 +19,7 @@ BLACK, WHITE = (0.0, 0.0, 0.0), (1.0, 1.0, 1.0)
 class TextureSlot(NamedTuple):
     is_color: bool = False  # three channels of sRGB, rather than linear numbers
     is_parameter: bool = False  # it multiplies the field of `MaterialPoint` that has its name
+    is_layer: bool = False  # likewise for `Layers`
 
 
 TEXTURE_SLOTS = {
@@ -28,6 +29,18 @@ TEXTURE_SLOTS = {
     "roughness": TextureSlot(is_parameter=True),
     "emission": TextureSlot(is_color=True),
     "normal": TextureSlot(),
+    "specular": TextureSlot(is_layer=True),
+    "specular_color": TextureSlot(is_color=True, is_layer=True),
+    "clearcoat": TextureSlot(is_layer=True),
+    "clearcoat_roughness": TextureSlot(is_layer=True),
+    "clearcoat_normal": TextureSlot(),
+    "sheen": TextureSlot(is_color=True, is_layer=True),
+    "sheen_roughness": TextureSlot(is_layer=True),
+    "transmission": TextureSlot(is_layer=True),
+    "iridescence": TextureSlot(is_layer=True),
+    "iridescence_thickness": TextureSlot(is_layer=True),
+    "anisotropy": TextureSlot(is_layer=True),
+    "anisotropy_direction": TextureSlot(),
 }
 WRAPS = ("repeat", "clamp", "mirror")
 ALPHA_MODES = ("opaque", "mask", "blend")
@@ -62,6 +75,7 @@ class TextureRef:
     transform: tuple[float, float, float, float, float, float] = (1, 0, 0, 0, 1, 0)
     wrap: tuple[str, str] = ("repeat", "repeat")
     nearest: bool = False
+    levels: tuple[float, float] = (0, 1)  # what black and white stand for
 
     def __post_init__(self) -> None:
         if not (RGB <= self.channel <= 3 and 0 <= self.uv_set <= 1):
@@ -80,10 +94,50 @@ class Material:
     emission: Triple = checked_field(BLACK, checks.color)
     both_sides: bool = False  # emit
     alpha: str = "opaque"
-    opacity: float = 1.0
+    opacity: float = checked_field(1.0, number(0, 1))
     cutoff: float = 0.5
     normal_scale: float = 1.0
     maps: dict[str, TextureRef] = field(default_factory=dict)
+    single_sided: bool = False  # its file wants its back faces hidden
+
+    # The layers of `pbr`, as glTF's extensions have them.
+    specular: float = checked_field(1.0, number(0, 1))
+    specular_color: Triple = WHITE
+    clearcoat: float = checked_field(0.0, number(0, 1))
+    clearcoat_roughness: float = checked_field(0.0, number(0, 1))
+    clearcoat_normal_scale: float = 1.0
+    sheen: Triple = checked_field(BLACK, reflectance)
+    sheen_roughness: float = checked_field(0.5, number(0, 1))
+    transmission: float = checked_field(0.0, number(0, 1))
+    has_volume: bool = False  # rather than thin walls
+    iridescence: float = 0.0
+    iridescence_ior: float = 1.3
+    iridescence_thickness: float = 400.0  # in nanometres
+    anisotropy: float = 0.0
+    anisotropy_rotation: float = 0.0  # in radians
+
+    # Inside a solid, white light has this colour after this distance.
+    attenuation_color: Triple = checked_field(WHITE, reflectance)
+    attenuation_distance: float = checked_field(1.0, positive)
+
+    @property
+    def is_layered(self) -> bool:
+        layers = self.clearcoat, *self.sheen, self.transmission, self.iridescence, self.anisotropy
+        tinted = self.specular != 1 or self.specular_color != WHITE or self.maps.keys() & {"specular", "specular_color"}
+        return self.type == "pbr" and bool(any(layers) or tinted)
+
+    @property
+    def is_solid(self) -> bool:
+        """Whether light refracts into it."""
+        return self.type == "glass" or (self.has_volume and self.transmission > 0)
+
+    @property
+    def absorbs(self) -> bool:
+        return self.is_solid and self.attenuation_color != WHITE
+
+    @property
+    def needs_tangents(self) -> bool:
+        return bool(self.anisotropy or self.maps.keys() & {"normal", "clearcoat_normal"})
 
     @property
     def power(self) -> float:

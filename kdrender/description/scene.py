@@ -21,6 +21,7 @@ class FileCamera:
     fov: float | None = None
     ortho: float | None = None
     aspect: float | None = None
+    near: float = 0.0  # the depth before which it sees nothing
 
 
 @dataclass
@@ -32,6 +33,7 @@ class SceneDescription:
     file_lights: list[Light] = field(default_factory=list)  # a mesh file's own, which are used only when asked for
     file_cameras: list[FileCamera] = field(default_factory=list)
     options: dict[str, Any] = field(default_factory=dict)
+    variant: str | None = None  # of a glTF's materials, if one was chosen
 
     def with_bitmaps(self, change: Callable[[Bitmap, str], Bitmap]) -> "SceneDescription":
         """`change` gets each bitmap once, with the name of the section that it belongs in."""

@@ -67,6 +67,7 @@ class View:
     focus: float = 1.0
     centre: Triple = (0.0, 0.0, 0.0)  # the view's own space is the user's, less this and over `unit`
     unit: float = 1.0
+    near: float = 0.0  # the depth before which it sees nothing
 
 
 @dataclass(frozen=True)

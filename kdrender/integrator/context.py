@@ -1,13 +1,16 @@
 """A scene made ready for rays: the queues, the tracer, and the way from a hit to a textured interaction."""
 
 from collections import Counter
+from functools import cache, partial
 
+from kdrender.description.material import TEXTURE_SLOTS
 from kdrender.integrator import tables
 from kdrender.integrator.config import RenderConfig, View
 from kdrender.integrator.stages.alpha import AlphaTest
+from kdrender.integrator.stages.backfaces import culling_of
 from kdrender.integrator.stages.surface import compute_interaction, gather_hits
 from kdrender.integrator.stages.textures import Texturing
-from kdrender.integrator.state import PathState, RayQueues
+from kdrender.integrator.state import PathState, RayKind, RayQueues
 from kdrender.integrator.stats import Stats
 from kdrender.lanes import Table
 from kdrender.lanes.device import Device
@@ -29,29 +32,32 @@ class RenderContext:
         self.materials = tables.material_table(config)
         self.stats = Stats(device, config.options.stats)
 
-        slots = {name for material in config.materials for name in material.maps}
+        slots = [name for name in TEXTURE_SLOTS if any(name in material.maps for material in config.materials)]
         tinted = (scene.regions["colors"] != 0) | (scene.regions["color"] != WHITE)
         vertex_colors = config.vertex_colors and bool(tinted.any() or hierarchies.round_shapes)
-        textures = tables.texture_table(config)
+        textures = cache(partial(tables.texture_table, config))
         self.texturing = Texturing(
-            self.state, self.geometry, self.surfaces, self.materials, textures, slots, vertex_colors
+            self.state, self.geometry, self.surfaces, self.materials, slots, textures, vertex_colors
         )
-        has_alpha = any(material.alpha != "opaque" for material in config.materials)
-        self.alpha_test = AlphaTest(device, hierarchies, scene.name, self.texturing) if has_alpha else None
+        self.has_alpha = any(material.alpha != "opaque" for material in config.materials)
+        culling = culling_of(scene.description.materials, config.options.backfaces)
+        self._alpha_test = None
+        if self.has_alpha or culling["hides_back"].any():
+            self._alpha_test = AlphaTest(device, hierarchies, scene.name, self.texturing, self.has_alpha, culling)
         self._camera: tuple[View, Table[CameraData]] | None = None
 
     def camera(self, view: View) -> Table[CameraData]:
         if self._camera is None or self._camera[0] is not view:
             origin, scale = (self.scene.origin - view.centre) / view.unit, self.scene.scale * view.unit
-            self._camera = view, camera_data(view.camera, origin, scale, view.aperture, view.focus)
+            self._camera = view, camera_data(view.camera, origin, scale, view.aperture, view.focus, view.near)
         return self._camera[1]
 
-    def trace(self, count: int, any_hit: bool = False, by_chance: bool = True) -> None:
-        self.stats.count_rays(self.tracer, count, any_hit)
-        self.tracer.trace(count, any_hit and not self.alpha_test)
-        if self.alpha_test:
-            self.alpha_test.skip_transparent(count, self.queues, by_chance)
-        self.stats.lap("shadow rays" if any_hit else "tracing")
+    def trace(self, count: int, kind: RayKind) -> None:
+        self.stats.count_rays(self.tracer, count, kind.any_hit)
+        self.tracer.trace(count, kind.any_hit)
+        if self._alpha_test:
+            self._alpha_test.skip_transparent(count, self.queues, kind)
+        self.stats.lap("shadow rays" if kind.any_hit else "tracing")
 
     def interact(self, rays: int) -> int:
         """Turn the hits into interactions, with all their textures but normal maps. Returns how many there are."""
@@ -64,7 +70,7 @@ class RenderContext:
         """Ends a task, and returns what was counted since `stats` was started."""
         totals = self.stats.stop()
         totals.update(self.tracer.finish())
-        for tracer in self.alpha_test.tracers if self.alpha_test else ():
+        for tracer in self._alpha_test.tracers if self._alpha_test else ():
             totals.update(tracer.finish())
         self.scene.integrity.check_visited()
         return totals

@@ -97,6 +97,16 @@ class RayQueues(NamedTuple):
     hits: Queue[Hit]
 
 
+class RayKind(NamedTuple):
+    from_camera: bool = False
+    any_hit: bool = False
+    by_chance: bool = True  # whether it passes a blended surface. Otherwise half opaque is solid
+
+
+CAMERA_RAYS, BOUNCE_RAYS, SHADOW_RAYS = RayKind(from_camera=True), RayKind(), RayKind(any_hit=True)
+FEATURE_RAYS = RayKind(from_camera=True, by_chance=False)
+
+
 @inline
 def missed(queues: RayQueues, at: int) -> Mask:
     face: Long = load(queues.hits.face, at)

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from kdrender.checks import LARGEST
 from kdrender.description.axes import upright_axes
-from kdrender.description.material import TEXTURE_SLOTS, WRAPS, Bitmap, Material, TextureRef
+from kdrender.description.material import WRAPS, Bitmap, Material, TextureRef
 from kdrender.integrator.config import RenderConfig
 from kdrender.integrator.emitter_leaves import EmitterLeaves, emitter_leaves
 from kdrender.integrator.light_tree import LightBounds, build_light_tree, lamp_bounds
@@ -18,6 +18,7 @@ from kdrender.integrator.stages.surface import RAY_OFFSET, MaterialData
 from kdrender.lanes import Int, Table
 from kdrender.lanes.layout import dtype_of
 from kdrender.optics.bsdfs import BSDFS, bsdf_of
+from kdrender.optics.bsdfs.layered import COAT_F0
 from kdrender.optics.lights import LIGHTS
 from kdrender.optics.lights.area import Emission, EmitterLeaf, EmitterRow
 from kdrender.optics.lights.interface import Lighting, LightKind, PreparedLights
@@ -32,28 +33,35 @@ _NO_TEXTURE = TextureRef(Bitmap(0, 0))
 def material_table(config: RenderConfig) -> Table[MaterialData]:
     def row(material: Material) -> dict[str, Any]:
         bsdf = bsdf_of(material)
-        own = {"bsdf": BSDFS.index(bsdf), "flags": bsdf.flags, "eta": material.ior}
-        point = dict.fromkeys(("normal", "outgoing", "lobes"), 0) | vars(material) | own
+        own = {"bsdf": BSDFS.index(bsdf), "flags": bsdf.flags_of(material), "eta": material.ior}
+        point = dict.fromkeys(("normal", "outgoing"), 0) | vars(material) | own
         cutoff = {"opaque": 0, "mask": material.cutoff, "blend": -1}[material.alpha]
         return vars(material) | {"point": point, "smooth": config.options.shading != "flat", "cutoff": cutoff}
 
     return Table.of(MaterialData, map(row, config.materials))
 
 
-def texture_table(config: RenderConfig) -> Table[Texture]:
-    """A row for each slot of each material, or none at all."""
-
+def texture_table(config: RenderConfig, slot: str) -> Table[Texture]:
     def row(use: TextureRef) -> dict[str, Any]:
-        wrap_x, wrap_y = map(WRAPS.index, use.wrap)
+        (wrap_x, wrap_y), (black, white) = map(WRAPS.index, use.wrap), use.levels
         place = {"start": use.bitmap.offset, "to_x": use.transform[:3], "to_y": use.transform[3:]}
-        return vars(use) | vars(use.bitmap) | place | {"wrap_x": wrap_x, "wrap_y": wrap_y}
+        return (
+            vars(use)
+            | vars(use.bitmap)
+            | place
+            | {"wrap_x": wrap_x, "wrap_y": wrap_y, "black": black, "span": white - black}
+        )
 
-    materials = config.materials if any(material.maps for material in config.materials) else ()
-    return Table.of(Texture, (row(m.maps.get(slot, _NO_TEXTURE)) for m in materials for slot in TEXTURE_SLOTS))
+    return Table.of(Texture, (row(material.maps.get(slot, _NO_TEXTURE)) for material in config.materials))
 
 
 def emission_table(config: RenderConfig) -> Table[Emission]:
-    return Table.of(Emission, ({"radiance": m.emission, "both_sides": m.both_sides} for m in config.materials))
+    """A clearcoat dims the emission below it, here by as much at all angles as it does head on."""
+    rows = (
+        {"radiance": np.multiply(m.emission, 1 - m.clearcoat * COAT_F0), "both_sides": m.both_sides}
+        for m in config.materials
+    )
+    return Table.of(Emission, rows)
 
 
 def ground_table(scene: MappedScene, config: RenderConfig) -> Table[ShadowCatcher]:

@@ -72,10 +72,18 @@ def _restyled(prototype: Prototype, one_material: bool, shading: str | None) -> 
 
 def _add_lights_and_cameras(description: SceneDescription, entry: Entry) -> None:
     """Every instance has its lights, and the first has its cameras."""
-    own, places = entry.model.description, [np.eye(4)] if entry.instances is None else entry.instances
-    for place in places if own.file_lights else ():
-        description.file_lights += [placed_light(light, place @ entry.transform) for light in own.file_lights]
-    description.file_cameras += [placed_camera(camera, places[0] @ entry.transform) for camera in own.file_cameras]
+    own, places = entry.model.description, np.eye(4)[None] if entry.instances is None else entry.instances
+    for place in places @ entry.transform if own.file_lights else ():
+        scale = _mean_scale(place)
+        scaled = (replace(light, range=light.range and light.range * scale) for light in own.file_lights)
+        description.file_lights += [placed_light(light, place) for light in scaled]
+    for camera in own.file_cameras:
+        place = places[0] @ entry.transform
+        description.file_cameras.append(placed_camera(replace(camera, near=camera.near * _mean_scale(place)), place))
+
+
+def _mean_scale(transform: NDArray[np.float64]) -> float:
+    return float(np.linalg.norm(transform[:3, :3]) / 3**0.5)
 
 
 def _moved(transform: NDArray[np.float64], vector: Triple, is_point: bool = False) -> Triple:

@@ -43,6 +43,7 @@ class Mesh:
     uvs: Channel | None = None  # v runs down from an image's top
     second_uvs: Channel | None = None
     colors: Channel | None = None  # RGBA bytes, sRGB
+    tangents: Channel | None = None  # the fourth number is the sign of the bitangent
     materials: NDArray[np.int32] | int = 0
     transform: NDArray[np.float64] | None = None
     shading: str = "auto"

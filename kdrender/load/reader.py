@@ -17,11 +17,12 @@ from kdrender.load.source import Source
 from kdrender.load.text import decoded
 from kdrender.load.textures import TextureStore
 from kdrender.memory import Budget
-from kdrender.options import BuildOptions
+from kdrender.options import BuildOptions, FirstReleaseOptions
 from kdrender.scene.mapped import MappedScene
 
 # A file's structure can be wrong in more ways than a reader could name.
 _MALFORMED = (ArithmeticError, AttributeError, LookupError, RuntimeError, SyntaxError, TypeError, ValueError)
+_LISTED_VARIANTS = 50
 _IMPOSTORS = {
     "version https://git-lfs": "it is a Git LFS pointer and not the model; fetch that with `git lfs pull`",
     "<!doctype html": "it is a web page and not the model; download the raw file",
@@ -34,20 +35,33 @@ def load(given: Any, options: BuildOptions, budget: Budget, scratch: Path) -> Mo
     if isinstance(given, MappedScene):
         return with_radii(model_of(given), radii, keep_own=True)
     if not isinstance(given, str | os.PathLike):
-        from kdrender.load.formats.trimesh_objects import read_object
+        from kdrender.load.formats.trimesh_objects import NAME, read_object
 
-        return with_radii(read_object(given, radii), radii)
-    path, textures = Path(given), TextureStore(budget, scratch)
+        _check_variant(NAME, options.variant, [])
+        return with_radii(read_object(given, radii, with_alpha=not isinstance(options, FirstReleaseOptions)), radii)
+    path, textures, variants = Path(given), TextureStore(budget, scratch), list[str]()
 
     def load_mesh(path: Path, radii: Radii) -> Model:
-        return _read(Source(path, Assets(path, options.asset_root, textures), budget, scratch, radii))
+        source = Source(path, Assets(path, options.asset_root, textures), budget, scratch, radii, options)
+        model = _read(source)
+        variants.extend(source.variants)
+        return model
 
     if path.suffix.lower() == ".toml":
         model = SceneFile(path, budget, textures, radii, load_mesh).read()
     else:
         model = with_radii(load_mesh(path, radii), radii)
     textures.close()
+    _check_variant(path, options.variant, variants)
+    model.description.variant = options.variant
     return model
+
+
+def _check_variant(name: object, wanted: str | None, variants: list[str]) -> None:
+    if wanted is not None and wanted not in variants:
+        names = ", ".join(f'"{variant[:60]}"' for variant in list(dict.fromkeys(variants))[:_LISTED_VARIANTS])
+        remedy = f"choose one of {names}" if variants else "leave out variant, since it has none"
+        raise KdrenderError(f'{name}: it has no variant "{wanted}"; {remedy}')
 
 
 def _read(source: Source) -> Model:

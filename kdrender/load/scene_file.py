@@ -93,6 +93,8 @@ TOP: Checks = {
 ENVIRONMENT: Checks = {"color": color, "hdri": path_text, "rotation": number(), "strength": number(0)}
 MATERIAL: Checks = {"type": one_of(*MATERIAL_TYPES), "texture": path_text} | checks_of(Material)
 _PARAMETERS = {name for bsdf in BSDFS for name in bsdf.parameters}  # that only some types have a use for
+_MAKE_PBR = set(MATERIAL_TYPES["pbr"].parameters) - {"ior"}
+_STORED_UNUSED = {"metallic", "roughness", "ior"}  # as release 0.1.0 did, so that its checkpoints know the scene
 MESH: Checks = {
     "file": path_text,
     "material": _name,
@@ -229,9 +231,13 @@ class SceneFile:
 
     def _material(self, table: str, given: Any) -> Material:
         values = self._checked(table, given, MATERIAL)
-        kind = values.setdefault("type", "pbr" if values.keys() & {"metallic", "roughness"} else "diffuse")
-        self._no_use_for(table, (values.keys() & _PARAMETERS) - set(MATERIAL_TYPES[kind].parameters), f"type {kind}")
+        kind = values.setdefault("type", "pbr" if values.keys() & _MAKE_PBR else "diffuse")
+        unused = (values.keys() & _PARAMETERS) - set(MATERIAL_TYPES[kind].parameters)
+        self._no_use_for(table, unused, f"type {kind}")
+        values = {key: value for key, value in values.items() if key not in unused - _STORED_UNUSED}
         defaults = dict(MATERIAL_TYPES[kind].defaults)
+        if values.get("opacity", 1) < 1:
+            defaults["alpha"] = "blend"
         if "texture" in values:
             name = values.pop("texture")
             try:

@@ -14,13 +14,18 @@ from kdrender.load.assets import Assets
 from kdrender.load.radii import Radii
 from kdrender.load.text import read_bytes
 from kdrender.memory import Budget
+from kdrender.options import BuildOptions, FirstReleaseOptions
 
 _BAD_NUMBER = r"(?m)^[^#\n]*?(?<!\S)([-+]?\d+,\d+)"
 _ELEMENT_BYTES, _ATTRIBUTE_BYTES = 280, 250  # in libxml2, each with a text
 
 
 class Source:
-    def __init__(self, path: Path, assets: Assets, budget: Budget, scratch: Path, radii: Radii) -> None:
+    def __init__(
+        self, path: Path, assets: Assets, budget: Budget, scratch: Path, radii: Radii, options: BuildOptions
+    ) -> None:
+        self.variant, self.as_first_release = options.variant, isinstance(options, FirstReleaseOptions)
+        self.variants: list[str] = []  # that the reader finds
         self.path, self.assets, self._budget, self.scratch, self._radii = path, assets, budget, scratch, radii
         self._warned: set[str] = set()
 

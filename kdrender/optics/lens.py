@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from kdrender.checks import LARGEST
 from kdrender.lanes import Float, Table, Vec2, Vec3, cross, dot, inline, normalize, sqrt
 from kdrender.optics import warps
 from kdrender.optics.camera import Camera
@@ -32,10 +33,11 @@ class CameraData(NamedTuple):
     opening: LinearMap  # where a point of the unit disk lies on the aperture
     ahead: Vec3
     convergence: Float  # one over the distance in focus
+    near: Float
 
 
 def camera_data(
-    camera: Camera, origin: NDArray[np.float64], scale: float, aperture: float = 0, focus: float = 1
+    camera: Camera, origin: NDArray[np.float64], scale: float, aperture: float = 0, focus: float = 1, near: float = 0
 ) -> Table[CameraData]:
     """In the coordinates (x - origin) * scale."""
     to_world = np.linalg.inv(camera.world_to_camera[:3, :3])
@@ -55,6 +57,7 @@ def camera_data(
         "opening": opening,
         "ahead": to_world[:, 2],
         "convergence": 1 / (focus * scale),
+        "near": min(near * scale, LARGEST),
     }
     return Table.of(CameraData, [row])
 

@@ -32,7 +32,7 @@ _A, _B, _C, _D, _E, _F = np.polyfit(_ROOTS, _ROOTS**0.8, 5).round(9).tolist()
 
 
 class Texture(NamedTuple):
-    """A row of the texture table. A width of 0 says that the material has no such map."""
+    """A material's row in the table of one slot. A width of 0 says that the material has no such map."""
 
     start: Long
     width: Int
@@ -44,6 +44,8 @@ class Texture(NamedTuple):
     uv_set: Int
     to_x: Vec3  # takes (u, v, 1) to the unit square
     to_y: Vec3
+    black: Float  # what it stands for
+    span: Float  # from that to white
 
 
 @inline
@@ -91,4 +93,4 @@ def look_up(file: Memory, texture: Texture, uv: Vec2, is_color: bool) -> Vec3:
         rgba = fetch(Int, file, texture.start + (Long(row * texture.width + column) << 2))
         share = (across if corner & 1 else 1 - across) * (down if corner & 2 else 1 - down)
         value = fma(unpack(rgba, texture.channel, is_color), share, value)
-    return value
+    return value * texture.span + texture.black

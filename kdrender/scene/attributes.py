@@ -76,6 +76,12 @@ def normal_codes(geometry: Geometry, place: Place) -> CornerWords:
 
 
 @inline
+def tangent_codes(geometry: Geometry, place: Place) -> CornerWords:
+    """A code is odd if its bitangent is turned round, and 0 where the file gave none."""
+    return _corner_words(geometry, place, place.region.tangents, Int(0))
+
+
+@inline
 def corner_uvs(geometry: Geometry, place: Place, second_set: Mask) -> CornerUvs:
     array = select(second_set, place.region.second_uvs, place.region.uvs)
     a, b, c = select(array != 0, fetch(CornerUvs, geometry.file, _position_of(place, array, 6)), 0)

@@ -1,15 +1,19 @@
-"""What a file of version 2 says of its instances, points and lines. `docs/kdt-format.md` is the specification."""
+"""The features that a file of version 2 may require. `docs/kdt-format.md` is the specification."""
 
+import math
+from itertools import product
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from kdrender.description.scene import SceneDescription
 from kdrender.lanes.layout import dtype_of
 from kdrender.shapes.capsule import COLORS_OFFSET, FACE_OFFSET, MATERIAL_OFFSET, RADIUS_OFFSET, RoundShape
 from kdrender.shapes.instance import INSTANCE_BYTES, Instance
 
-FEATURES = ("instances", "points", "lines")  # that a file may require
+HIERARCHIES = ("instances", "points", "lines")
+FEATURES = (*HIERARCHIES, "layers", "absorption", "tangents", "light_range", "near_plane")  # that a file may require
 MOST_INSTANCES = 1 << 22
 
 _fields: Any = dtype_of(Instance).fields
@@ -83,3 +87,18 @@ def local_to_user(origin: NDArray[np.float64], scale: float) -> NDArray[np.float
     matrix = np.diag([1 / scale] * 3 + [1.0])
     matrix[:3, 3] = origin
     return matrix
+
+
+def features_of(description: SceneDescription, bounds: NDArray[np.float64]) -> list[str]:
+    """Those without which its look would be drawn wrongly."""
+    materials, corners = description.materials, np.array(list(product(*bounds.T)))
+    needed = {
+        "layers": any(m.is_layered or any(use.levels != (0, 1) for use in m.maps.values()) for m in materials),
+        "absorption": any(material.absorbs for material in materials),
+        "light_range": any(light.range for light in description.file_lights),
+        "near_plane": any(
+            camera.near and ((corners - camera.eye) @ camera.ahead).min() < camera.near * math.hypot(*camera.ahead)
+            for camera in description.file_cameras
+        ),
+    }
+    return [name for name, is_needed in needed.items() if is_needed]

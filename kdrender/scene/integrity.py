@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from kdrender.description.scene import SceneDescription
 from kdrender.errors import KdrenderError
 from kdrender.kdt.container import ALIGNMENT, Container, Section, damaged
-from kdrender.scene.regions import ATTRIBUTES, REGION_ROW
+from kdrender.scene.regions import ATTRIBUTES
 from kdrender.shapes.triangle import TRIANGLE_BYTES
 
 CHECKED_WHOLE = 64 << 20  # bytes of a file that is checked when it is opened
@@ -52,7 +52,10 @@ def _progress_of(version: object) -> _Progress:
 class Integrity:
     block_bits = 14
 
-    def __init__(self, file: BinaryIO, container: Container, description: SceneDescription) -> None:
+    def __init__(
+        self, file: BinaryIO, container: Container, description: SceneDescription, regions: NDArray[Any]
+    ) -> None:
+        self._regions = regions
         self._file, self._container, self._description, self._header = (
             file,
             container,
@@ -136,7 +139,7 @@ class Integrity:
         if self._container.version > 1:  # instances and points choose materials too, so any texture may be wanted
             texels = np.array([s.offset for s in self._container.sections if s.name == "texels"], np.int64)
             self._check(texels, texels + 1)
-        regions = self._container.section("regions", REGION_ROW)
+        regions = self._regions
         lows = np.searchsorted(
             regions["start"] + regions["triangles"].astype(np.int64) * TRIANGLE_BYTES, starts, "right"
         )

@@ -18,9 +18,17 @@ from kdrender.files import open_regular
 from kdrender.kdt.container import Container, damaged
 from kdrender.options import stored_options
 from kdrender.progress import phase
-from kdrender.scene.contents import FEATURES, INSTANCE_ROW, MOST_INSTANCES, StoredBvh, StoredPrototype, round_row
+from kdrender.scene.contents import (
+    FEATURES,
+    HIERARCHIES,
+    INSTANCE_ROW,
+    MOST_INSTANCES,
+    StoredBvh,
+    StoredPrototype,
+    round_row,
+)
 from kdrender.scene.integrity import CHECKED_WHOLE, Integrity
-from kdrender.scene.regions import EMITTER_ROW, GROUP_ROW, REGION_ROW
+from kdrender.scene.regions import EMITTER_ROW, GROUP_ROW, REGION_ROW, SHORT_REGION_ROW, converted_regions
 from kdrender.shapes.capsule import RoundShape
 from kdrender.shapes.instance import INSTANCE_BYTES
 from kdrender.shapes.primitive import instance_of, position_of
@@ -48,12 +56,15 @@ class MappedScene:
             raise damaged(name, "its description cannot be read") from error
         if not (0 < self.root <= container.size - 64 or (self.bvhs and not self.root)) or not self.scale > 0:
             raise damaged(name, "its root lies outside it")
-        self.regions = container.section("regions", REGION_ROW)
+        if "tangents" in self.features:
+            self.regions = container.section("regions", REGION_ROW)
+        else:
+            self.regions = converted_regions(container.section("regions", SHORT_REGION_ROW), REGION_ROW)
         for use in (use for material in self.description.materials for use in material.maps.values()):
             self._check_place(use.bitmap, 4)
         if self.description.environment and self.description.environment.hdri:
             self._check_place(self.description.environment.hdri, 12)
-        self.integrity = Integrity(file, container, self.description)
+        self.integrity = Integrity(file, container, self.description, self.regions)
 
     def _read_facts(self, facts: dict[str, Any]) -> None:
         required, size = facts["requires"] if self.container.version > 1 else [], self.container.size
@@ -64,7 +75,8 @@ class MappedScene:
         self.cell: NDArray[np.float64] = np.array(facts["cell"], float).reshape(2, 3)
         self.scale, self.root = float(facts["scale"]), int(facts.get("root", 0))
         self.emitted, self.digest = float(facts.get("emitted", 0)), int(facts["digest"])
-        self.bvhs = {name: StoredBvh.of(facts[name], size) for name in required}
+        self.bvhs = {name: StoredBvh.of(facts[name], size) for name in required if name in HIERARCHIES}
+        self.features = set(required)
         self.prototypes = (
             [StoredPrototype.of(entry, size) for entry in facts["prototypes"]] if self.has_instances else []
         )
@@ -73,7 +85,7 @@ class MappedScene:
         plain = {"triangles": triangles, "stored_triangles": triangles, "instances": 0, "points": 0, "lines": 0}
         self.report: dict[str, Any] = plain | facts["report"]
         self.bounds: NDArray[np.float64] = np.array(self.report["bounds"], float).reshape(2, 3)
-        self.faces = int(facts["faces"]) if required else triangles  # their numbers lie below this, in version 2
+        self.faces = int(facts["faces"]) if self.bvhs else triangles  # their numbers lie below this, with a BVH
 
     @property
     def has_instances(self) -> bool:

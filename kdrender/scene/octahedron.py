@@ -43,3 +43,10 @@ def encode_normals(normals: NDArray[Any], otherwise: int) -> NDArray[np.int32]:
     with np.errstate(invalid="ignore"):
         _encode_all(np.ascontiguousarray(normals, float).reshape(-1, 3), otherwise, codes.reshape(-1))
     return codes
+
+
+def decode_normals(codes: NDArray[np.int32]) -> NDArray[np.float64]:
+    """Not normalised. The code 0 gives the zero vector."""
+    uv = (np.stack([codes & 0xFFFF, codes >> 16 & 0xFFFF], axis=-1) - (_STEPS + 1)) / _STEPS
+    z = 1 - abs(uv).sum(-1, keepdims=True)
+    return np.asarray(np.concatenate([uv - np.copysign(np.maximum(-z, 0), uv), z], axis=-1) * (codes != 0)[..., None])

@@ -25,7 +25,7 @@ from kdrender.scene.attributes import CornerWords, Geometry, Place, locate
 from kdrender.scene.octahedron import decode
 from kdrender.scene.regions import RegionRow
 from kdrender.shapes import capsule
-from kdrender.shapes.instance import Instance, fetch_instance, placed_normal, placed_triangle
+from kdrender.shapes.instance import Instance, fetch_instance, placed_normal, placed_tangent, placed_triangle
 from kdrender.shapes.primitive import TRIANGLE, instance_of, kind_of, position_of
 from kdrender.shapes.triangle import Triangle, corners, normal, reach_of
 
@@ -45,6 +45,7 @@ class Surfaces(Static):
     locate: Callable[[Geometry, Long], Place]
     patch: Callable[[Geometry, Long, Vec2], Patch]
     corner_normals: Callable[[Geometry, Long, CornerWords], tuple[Vec3, Vec3, Vec3]]
+    corner_tangents: Callable[[Geometry, Long, CornerWords], tuple[Vec3, Vec3, Vec3]]
     weights: Callable[[Long, Vec2], Vec2]  # of the second and third corners' attributes
 
 
@@ -60,7 +61,7 @@ def _stored_patch(geometry: Geometry, primitive: Long, barycentrics: Vec2) -> Pa
 
 
 @inline
-def _stored_normals(geometry: Geometry, primitive: Long, codes: CornerWords) -> tuple[Vec3, Vec3, Vec3]:
+def _stored_directions(geometry: Geometry, primitive: Long, codes: CornerWords) -> tuple[Vec3, Vec3, Vec3]:
     return decode(codes.a), decode(codes.b), decode(codes.c)
 
 
@@ -83,7 +84,7 @@ def _locate_any(geometry: Geometry, primitive: Long) -> Place:
         instance = instance_at(geometry, primitive)
         first_material, mirrored = instance.first_material, instance.mirrored != 0
     colors, material = Int(capsule.COLORS_OFFSET), Int(capsule.MATERIAL_OFFSET)
-    own = RegionRow(position, Int(1), none, none, none, colors, material, none, none)
+    own = RegionRow(position, Int(1), none, none, none, colors, material, none, none, none, none)
     return Place(
         select(is_triangle, region, own),
         select(is_triangle, number, 0),
@@ -108,11 +109,20 @@ def _any_patch(geometry: Geometry, primitive: Long, coordinates: Vec2) -> Patch:
 
 @inline
 def _any_normals(geometry: Geometry, primitive: Long, codes: CornerWords) -> tuple[Vec3, Vec3, Vec3]:
-    a, b, c = _stored_normals(geometry, primitive, codes)
+    a, b, c = _stored_directions(geometry, primitive, codes)
     if geometry.instances:
         instance = instance_at(geometry, primitive)
         a, b, c = placed_normal(instance, a), placed_normal(instance, b), placed_normal(instance, c)
     return normalize(a), normalize(b), normalize(c)
+
+
+@inline
+def _any_tangents(geometry: Geometry, primitive: Long, codes: CornerWords) -> tuple[Vec3, Vec3, Vec3]:
+    a, b, c = _stored_directions(geometry, primitive, codes)
+    if geometry.instances:
+        instance = instance_at(geometry, primitive)
+        a, b, c = placed_tangent(instance, a), placed_tangent(instance, b), placed_tangent(instance, c)
+    return a, b, c
 
 
 @inline
@@ -121,9 +131,19 @@ def _any_weights(primitive: Long, coordinates: Vec2) -> Vec2:
 
 
 PLAIN = Surfaces(
-    name="plain", locate=locate, patch=_stored_patch, corner_normals=_stored_normals, weights=_barycentrics
+    name="plain",
+    locate=locate,
+    patch=_stored_patch,
+    corner_normals=_stored_directions,
+    corner_tangents=_stored_directions,
+    weights=_barycentrics,
 )
 GENERAL = Surfaces(
-    name="general", locate=_locate_any, patch=_any_patch, corner_normals=_any_normals, weights=_any_weights
+    name="general",
+    locate=_locate_any,
+    patch=_any_patch,
+    corner_normals=_any_normals,
+    corner_tangents=_any_tangents,
+    weights=_any_weights,
 )
 AnySurfaces = Annotated[Surfaces, (PLAIN, GENERAL)]

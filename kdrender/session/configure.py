@@ -109,10 +109,12 @@ def views_for(scene: MappedScene, request: Request, options: RenderOptions, bulk
     if options.normalize:
         options = _normalized(options, request, centre, unit)
     framed: Iterable[framing.FramedCamera]
+    near = 0.0
     if request.cameras:
         framed = (framing.through(camera, hull) for camera in request.cameras)
     elif options.file_camera is not None:
         own = _file_camera(scene, options.file_camera)
+        near = own.near / unit
         if not request.given.keys() & {"fov", "ortho"}:
             options = replace(options, fov=own.fov or options.fov, ortho=own.ortho and own.ortho / unit)
         if own.aspect and "resolution" not in stored_options(scene.description) | request.given:
@@ -124,7 +126,9 @@ def views_for(scene: MappedScene, request: Request, options: RenderOptions, bulk
         framed = framing.all_around(unit_cube if options.normalize else hull, up, options, options.views)
     else:
         framed = framing.turntable(hull, up, options, options.turntable or 1)
-    return (View(camera, options.aperture, options.focus or distance, centre, unit) for camera, distance in framed)
+    return (
+        View(camera, options.aperture, options.focus or distance, centre, unit, near) for camera, distance in framed
+    )
 
 
 def _normalized(options: RenderOptions, request: Request, centre: Triple, unit: float) -> RenderOptions:

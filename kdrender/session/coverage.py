@@ -29,6 +29,8 @@ def _cause(scene: MappedScene, config: RenderConfig, bulk: Bulk, aimed: bool) ->
     area, size = scene.report["area"], np.linalg.norm(np.ptp(bulk.hull, axis=0))
     if area == 0:
         return ", since its triangles have no area; export it again with its surfaces"
+    if config.options.backfaces != "keep":
+        return ", perhaps since its back faces are hidden; look from the other side, or keep them"
     if aimed:
         return "; check the camera, or leave its options out"
     if area < 10 * _NEARLY_EMPTY * size**2 and not scene.report["triangles"]:

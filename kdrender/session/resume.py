@@ -10,7 +10,7 @@ from typing import Any
 from kdrender.checks import number
 from kdrender.description.scene import SceneDescription
 from kdrender.integrator.config import RenderConfig, View
-from kdrender.options import BuildOptions, RenderOptions, options_of
+from kdrender.options import BuildOptions, FirstReleaseOptions, RenderOptions, options_of
 from kdrender.scene.mapped import MappedScene
 from kdrender.session.checkpoint import Checkpoint
 from kdrender.session.configure import unknown_names
@@ -20,10 +20,11 @@ _CHANGING_FILM = [name for name, option in options_of(RenderOptions).items() if 
 
 
 def building_for(options: RenderOptions) -> BuildOptions:
-    """Release 0.1.0 flattened every model, and its checkpoints know a scene by the digest of that."""
-    resumed = options.instancing == "auto" and options.checkpoint and os.path.isfile(options.checkpoint)
+    """A checkpoint of release 0.1.0 knows a scene by the digest of what that release made of it, flattened."""
+    resumed = options.checkpoint and os.path.isfile(options.checkpoint)
     if resumed and "instances" not in Checkpoint(Path(str(options.checkpoint))).read().settings:
-        return replace(options.building, instancing="off")
+        instancing = "off" if options.instancing == "auto" else options.instancing
+        return FirstReleaseOptions(**vars(replace(options.building, instancing=instancing)))
     return options.building
 
 
@@ -42,6 +43,9 @@ def settings_of(scene: MappedScene, request: Request, config: RenderConfig, view
         "camera": zlib.crc32(matrices) if request.cameras else None,
         "background": "sky" if config.shows_environment else "plain",  # a colour comes after the film
         "ground": config.ground,
+        "single_sided": zlib.crc32(bytes(m.single_sided for m in scene.description.materials))
+        if options.backfaces == "file"
+        else None,
     }
 
 
@@ -59,6 +63,7 @@ def choices_of(config: RenderConfig, view: View) -> dict[str, Any]:
         "intrinsics": view.camera.intrinsics.tolist(),
         "world_to_camera": view.camera.world_to_camera.tolist(),
         "focus": view.focus,
+        "near": view.near,
         "ground_height": config.ground_height,
         "lighting": json.loads(SceneDescription(environment=sky, lights=list(config.lights)).to_json()),
     }
@@ -73,5 +78,5 @@ def restored(config: RenderConfig, view: View, choices: dict[str, Any]) -> tuple
     height = None if height is None else number()(height)
     return (
         replace(config, lights=tuple(lighting.lights), environment=environment, ground_height=height),
-        replace(view, camera=camera, focus=choices["focus"]),
+        replace(view, camera=camera, focus=choices["focus"], near=number(0)(choices.get("near", 0))),
     )

@@ -62,6 +62,10 @@ def scene_for(source: Any, options: RenderOptions, samples: SamplesFor) -> Mappe
         scene = MappedScene.open(Path(source))
     else:
         return build_scene(source, None, building_for(options), options.shading, samples)
+    if options.variant not in (None, scene.description.variant):
+        raise KdrenderError(
+            f'{scene.name}: it was not built with the variant "{options.variant}"; build it again with that'
+        )
     # A file keeps its creases and its radii, so other ones take a new tree.
     resized = [kind for kind, radius in (("points", options.point_radius), ("lines", options.line_radius)) if radius]
     for kind in (kind for kind in resized if not scene.report[kind]):

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from kdrender.description.material import BLACK
+from kdrender.description.material import BLACK, Material
 from kdrender.errors import KdrenderError, warn
 from kdrender.image.tonemap import Finish
 from kdrender.integrator.aovs import CentreRays
@@ -26,7 +26,9 @@ from kdrender.session.configure import config_for, finish_for, ground_height_for
 from kdrender.session.job import RenderJob
 from kdrender.session.request import Request, in_studio
 from kdrender.shapes.primitive import KINDS
-from kdrender.studio.choices import Look, Preview, all_sides, chosen_view, is_pale, pale_colors
+from kdrender.studio.choices import Preview, all_sides, chosen_view, is_pale, pale_colors
+
+_VIEWS_TRIED, _SIDE, _MUCH_HIDDEN = 8, 32, 0.3  # for back faces: how many views, their pixels a side, and a share
 
 
 class Setup(NamedTuple):
@@ -44,15 +46,39 @@ def set_up(scene: MappedScene, request: Request, options: RenderOptions, device:
     chooses_view = studio and request.chooses_view and request.leaves_camera_open(scene.description)
     chooses_backdrop = studio and _may_be_pale(config)
     if chooses_view or chooses_backdrop:
-        with _looking(scene, replace(config, within=bulk.surroundings()), device) as look:
+        with _prepared(scene, replace(config, within=bulk.surroundings()), device, options.spp != 0) as context:
+            look = partial(_preview, context, _emissions(config))
             if chooses_view:
                 azimuth, elevation = chosen_view(look, bulk.hull, config.up, np.divide(*options.resolution))
                 options = replace(options, azimuth=azimuth, elevation=elevation)
             pale = chooses_backdrop and is_pale(look, all_sides(bulk.hull, config.up), options.exposure)
     try:
-        return Setup(config, bulk, list(views_for(scene, request, options, bulk)), finish_for(options, pale))
+        views = list(views_for(scene, request, options, bulk))
     except ValueError as error:
         raise KdrenderError(f"{scene.name}: {error}") from None
+    if "backfaces" not in request.given and any(map(_hides_back, scene.description.materials)):
+        with _prepared(scene, replace(config, within=bulk.surroundings()), device, with_paths=False) as context:
+            _warn_of_back_faces(context, views)
+    return Setup(config, bulk, views, finish_for(options, pale))
+
+
+def _hides_back(material: Material) -> bool:
+    """From inside glass, one is meant to see its back."""
+    return material.single_sided and not material.is_solid
+
+
+def _warn_of_back_faces(context: RenderContext, views: list[View]) -> None:
+    hides, hidden = np.array(list(map(_hides_back, context.scene.description.materials))), []
+    for view in views[:: -(-len(views) // _VIEWS_TRIED)]:
+        scale = np.diag([*_SIDE / np.array(view.camera.resolution), 1])
+        camera = replace(view.camera, intrinsics=scale @ view.camera.intrinsics, resolution=(_SIDE, _SIDE))
+        rays = _centre_rays(context, replace(view, camera=camera))
+        hidden.append(
+            (rays.read("interaction.side") < 0) & hides.take(rays.read("interaction.point.material"), mode="clip")
+        )
+    if len(seen := np.concatenate(hidden)) >= _SIDE and seen.mean() > _MUCH_HIDDEN:
+        cause = f"{seen.mean():.0%} of what shows of it is back faces, which its file calls hidden"
+        warn(f"{context.scene.name}: {cause}; hide them with --backfaces file, or choose --backfaces keep")
 
 
 def _bulk_for(scene: MappedScene, request: Request, config: RenderConfig) -> Bulk:
@@ -81,19 +107,23 @@ def _emissions(config: RenderConfig) -> NDArray[np.float32]:
 
 
 @contextmanager
-def _looking(scene: MappedScene, config: RenderConfig, device: Device) -> Iterator[Look]:
-    """It compiles all that the render will need, since together is quicker."""
-    job = RenderJob(scene.name, config, int(config.options.spp != 0), ("normal",), config.options.device)
+def _prepared(scene: MappedScene, config: RenderConfig, device: Device, with_paths: bool) -> Iterator[RenderContext]:
+    """`with_paths`, it compiles all that the render will need, since together is quicker."""
+    job = RenderJob(scene.name, config, int(with_paths), ("normal",), config.options.device)
     with device.held():
         context, _ = job.prepare(scene, device)
-        yield partial(_preview, context, _emissions(config))
+        yield context
         context.finish()
 
 
-def _preview(context: RenderContext, emissions: NDArray[np.float32], camera: Camera) -> Preview:
-    tile = Tile(0, 0, *camera.resolution)
+def _centre_rays(context: RenderContext, view: View) -> CentreRays:
+    tile = Tile(0, 0, *view.camera.resolution)
     (batch,) = batches(tile, tile.pixels, range(1), context.device.capacity)
-    rays = CentreRays(context, View(camera), batch, aovs=())
+    return CentreRays(context, view, batch, aovs=())
+
+
+def _preview(context: RenderContext, emissions: NDArray[np.float32], camera: Camera) -> Preview:
+    rays = _centre_rays(context, View(camera))
     normals, albedos, flags = (
         np.array(rays.read(f"interaction.material.{name}")) for name in ("normal", "color", "flags")
     )

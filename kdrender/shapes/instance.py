@@ -127,6 +127,13 @@ def placed_normal(instance: Instance, normal: Vec3) -> Vec3:
 
 
 @inline
+def placed_tangent(instance: Instance, tangent: Vec3) -> Vec3:
+    own = widened(tangent)
+    placed = Vec3(dot(_linear(instance.x), own), dot(_linear(instance.y), own), dot(_linear(instance.z), own))
+    return narrowed(placed / sqrt(dot(placed, placed)))
+
+
+@inline
 def area_stretch(instance: Instance, normal: Vec3) -> Float:
     """What it multiplies the area of a face by, over its `area_scale`."""
     (x, y, z), own = (_linear(instance.x), _linear(instance.y), _linear(instance.z)), widened(normal)

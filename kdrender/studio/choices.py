@@ -18,6 +18,7 @@ _RAISED = (35.0, 50.0)
 _TO_RISE, _TO_TURN = 1.22, 1.6  # the gain in area, and in score, that it takes
 _FLAT = 0.3  # a model's height over its length, below which the view may rise
 _PALE, _PALE_SHARE = 0.66, 0.3  # an albedo's least component, and of the model's pixels
+_CLEAR_SHARE = 0.15
 
 
 class Preview(NamedTuple):
@@ -85,4 +86,4 @@ def is_pale(look: Look, cameras: list[Camera], exposure: float) -> bool:
     """Whether much of the model would melt into a bright backdrop. Clear glass needs one."""
     _, albedos, transmits = map(np.concatenate, zip(*map(look, cameras), strict=True))
     pale = pale_colors(albedos, exposure) & ~transmits
-    return bool(pale.sum() > _PALE_SHARE * len(pale))
+    return bool(pale.sum() > _PALE_SHARE * len(pale) and transmits.sum() < _CLEAR_SHARE * len(pale))

@@ -3,7 +3,20 @@ import tempfile
 from contextlib import chdir
 from importlib import import_module
 
-PARTS = ("rays", "nodes", "light", "lights", "startup", "studio", "loading", "batch", "long", "large", "instances")
+PARTS = (
+    "rays",
+    "nodes",
+    "light",
+    "lights",
+    "materials",
+    "startup",
+    "studio",
+    "loading",
+    "batch",
+    "long",
+    "large",
+    "instances",
+)
 
 if unknown := set(sys.argv[1:]) - set(PARTS):
     sys.exit(f"{min(unknown)} is not a benchmark; choose from {', '.join(PARTS)}")

@@ -24,7 +24,7 @@ from kdrender.session.checkpoint import Checkpoint
 
 STORED = sorted((Path(__file__).parents[1] / "stored").glob("version-*"))
 SHARED_FLAGS = "-j --workers --device --up --asset-root --max-memory --tmp-dir -q --quiet -o --output"
-SHARED_FLAGS += " --instancing --point-radius --line-radius"
+SHARED_FLAGS += " --instancing --point-radius --line-radius --variant"
 FLAGS = {
     "build": f"{SHARED_FLAGS} --offset-bits",
     "inspect": "--json --verify --dump --ray --cells -q --quiet",
@@ -32,7 +32,7 @@ FLAGS = {
     "render": f"""{SHARED_FLAGS} --resolution --spp --samples --bounces --seed --filter --clamp --time-limit --stats
         --eye --target --fov --azimuth --elevation --zoom --ortho --aperture --focus --file-camera
         --hdri --hdri-rotation --hdri-strength --file-lights --background --ground --no-ground --material --color
-        --ground-height --edges --shading --wireframe --exposure --tonemap --denoise
+        --ground-height --edges --backfaces --shading --wireframe --exposure --tonemap --denoise
         --aov --aov-format --turntable --fps --views --cameras --export-cameras --normalize
         --skip-existing --keep-going --timeout --report --checkpoint --cluster""",
 }
@@ -109,6 +109,19 @@ def test_a_stored_checkpoint_resumes_from_its_source(source, monkeypatch):
     film = Checkpoint(Path("c")).read().film
     assert film.channels == Checkpoint(VARIED / f"{name}.checkpoint").read().film.channels
     assert_near(film.resolve()[0], expected[f"{name}_converged"], 0.015)
+
+
+def test_a_stored_checkpoint_carries_on_with_the_materials_that_it_began_with():
+    """Its model has layers, tangents and a lamp with a range, none of which release 0.1.0 read."""
+    folder, options = STORED[0] / "layers", SMALL | {"file_lights": True, "eye": (0, 0, 4), "target": (0, 0, 0)}
+    shutil.copy(folder / "model.checkpoint", "c")
+    expected = np.load(folder / "expected.npy")
+    for spp in (128, 1024):
+        resumed = kdrender.render(folder / "model.gltf", spp=spp, checkpoint="c", **options)
+    assert_near(resumed.color, expected, 0.02)
+    assert (
+        abs(kdrender.render(folder / "model.gltf", spp=256, **options).color - expected).mean() > 0.1 * expected.mean()
+    )
 
 
 def test_stored_pickles_load():

@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from support.commands import refused
+from support.gltfs import extended, panes, with_lamp
 from support.reference_reader import ReferenceReader
 from support.scenery import from_above, scene
 from support.shapes import bundled_rays, lumpy_ball, placings, scattered_rays, square
@@ -138,6 +139,19 @@ def leaves_of(value, path=()):
     return [path, *(leaf for key, child in children for leaf in leaves_of(child, (*path, key)))]
 
 
+def with_wrong_value(reader, section, path, rng):
+    """Writes b.kdt."""
+    owner = document = json.loads(reader.section(section))
+    for key in path[:-1]:
+        owner = owner[key]
+    owner[path[-1]] = [None, -1, 0, 2**70, 1e300, "x", [], 72][rng.integers(8)]
+    with Path("b.kdt").open("wb") as file:
+        writer = Writer(file)
+        for name, offset, size in reader.sections:
+            writer.add(name, json.dumps(document).encode() if name == section else bytes(reader.data[offset:][:size]))
+        writer.finish(version=2)
+
+
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize("section", ["facts", "objects"])
 def test_wrong_values_in_the_json_never_crash(section, rng):
@@ -145,19 +159,29 @@ def test_wrong_values_in_the_json_never_crash(section, rng):
     reader = ReferenceReader(Path("a.kdt"))
     older = ("report", "origin", "scale", "cell", "digest", "emitted")
     for path in (path for path in leaves_of(json.loads(reader.section(section)))[1:] if path[0] not in older):
-        owner = document = json.loads(reader.section(section))
-        for key in path[:-1]:
-            owner = owner[key]
-        owner[path[-1]] = [None, -1, 0, 2**70, 1e300, "x", [], 72][rng.integers(8)]
-        with Path("b.kdt").open("wb") as file:
-            writer = Writer(file)
-            for name, offset, size in reader.sections:
-                writer.add(
-                    name, json.dumps(document).encode() if name == section else bytes(reader.data[offset:][:size])
-                )
-            writer.finish(version=2)
+        with_wrong_value(reader, section, path, rng)
         with suppress(kdrender.KdrenderError):
             use_in_every_way(scattered_rays(rng, 64))
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_wrong_values_in_a_layered_look_never_crash(rng, device):
+    info = {"index": 0}
+    layers = {
+        "clearcoat": {"clearcoatFactor": 1, "clearcoatNormalTexture": info},
+        "anisotropy": {"anisotropyStrength": 1},
+    }
+    layers |= {"sheen": {"sheenColorFactor": [1, 1, 1]}, "transmission": {"transmissionFactor": 0.5}}
+    layers |= {"iridescence": {"iridescenceFactor": 1, "iridescenceThicknessTexture": info}}
+    layers |= {"volume": {"thicknessFactor": 1, "attenuationColor": [1, 0, 0], "attenuationDistance": 1}}
+    source = panes(extended(**layers), images=[[[(9, 9, 9)]]], tangent=(1, 0, 0, 1), **with_lamp([0, 0, 1], range=2))
+    kdrender.build(source, "a.kdt")
+    reader, drawn = ReferenceReader(Path("a.kdt")), 0
+    for path in leaves_of(json.loads(reader.section("look")))[1:]:
+        with_wrong_value(reader, "look", path, rng)
+        with suppress(kdrender.KdrenderError):
+            drawn += np.isfinite(kdrender.render("b.kdt", resolution=4, spp=2, file_lights=True).color).all()
+    assert drawn > 10
 
 
 @pytest.mark.parametrize("name", ["instances", "points", "lines"])

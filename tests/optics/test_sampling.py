@@ -4,13 +4,14 @@ import math
 
 import numpy as np
 import pytest
+from support.surfaces import LAYERED, fill, set_surface, taken
 
 from kdrender.description.light import Environment, Light
 from kdrender.description.material import Bitmap
 from kdrender.integrator.stages import bsdfs, camera, lights
 from kdrender.integrator.state import PathState, RayQueues
 from kdrender.lanes import BATCH, Queue, allocate
-from kdrender.optics.bsdfs import BSDFS, diffuse, glass
+from kdrender.optics.bsdfs import BSDFS, diffuse, glass, layered
 from kdrender.optics.camera import Camera
 from kdrender.optics.lens import CENTRE, FILTERS, camera_data
 from kdrender.optics.lights import LIGHTS, softbox, uniform_environment
@@ -19,14 +20,6 @@ from kdrender.shapes.ray import Hit, Ray
 from kdrender.studio.lights import studio_lights
 
 WAVES, BINS, FINE = 24, 16, 24
-
-
-def fill(queue, value):
-    queue.to_numpy().T[:BATCH] = value
-
-
-def taken(queue):
-    return queue.to_numpy().T[:BATCH].astype(float)
 
 
 @pytest.fixture
@@ -69,20 +62,14 @@ def assert_directions_fit(directions, pdf, total=WAVES * BATCH):
     assert_fits(np.histogram2d(z.clip(-1, 1), np.arctan2(y, x) / np.pi, BINS, [(-1, 1)] * 2)[0], expected)
 
 
-def set_surface(state, bsdf, cosine, **parameters):
-    values = {"normal": (0, 0, 1), "outgoing": (math.sqrt(1 - cosine**2), 0, cosine), "color": (0.9, 0.5, 0.2)}
-    for name, value in (values | {"roughness": 0.7, "eta": 1.5} | parameters).items():
-        fill(getattr(state.interaction.material, name), value)
-    if bsdf.prepare:
-        bsdfs.prepare_bsdf(BATCH, state, bsdf, 0, bsdf.make_data())
-
-
 def variants(bsdf):
     yield {}
     if "metallic" in bsdf.parameters:
         yield from ({"metallic": 1, "roughness": 0.8}, {"metallic": 0.5, "roughness": 0.4})
     if bsdf.transmits:
         yield {"eta": 1 / 1.5}
+    if bsdf is layered.BSDF:
+        yield from LAYERED.values()
 
 
 @pytest.mark.parametrize("cosine", [0.95, 0.3])
@@ -92,10 +79,10 @@ def variants(bsdf):
     ids=lambda value: getattr(value, "name", str(value)),
 )
 def test_a_bsdf_samples_the_density_that_it_evaluates(state, bsdf, parameters, cosine):
-    set_surface(state, bsdf, cosine, **parameters)
+    lobes = set_surface(state, bsdf, cosine, **parameters)
     directions, weights, pdfs = drawn(
         state,
-        lambda: bsdfs.sample_bsdf(BATCH, state, bsdf, 0, 8),
+        lambda: bsdfs.sample_bsdf(BATCH, state, bsdf, 0, lobes, 8),
         state.bsdf_sample.direction,
         state.bsdf_sample.weight,
         state.bsdf_sample.pdf,
@@ -103,7 +90,7 @@ def test_a_bsdf_samples_the_density_that_it_evaluates(state, bsdf, parameters, c
 
     def pdf(towards):
         fill(state.light_sample.direction, towards)
-        bsdfs.evaluate_bsdf(BATCH, state, bsdf, 0)
+        bsdfs.evaluate_bsdf(BATCH, state, bsdf, 0, lobes)
         return taken(state.bsdf_eval.pdf)
 
     assert_directions_fit(directions[pdfs > 0], pdf)
@@ -118,8 +105,10 @@ def test_a_bsdf_samples_the_density_that_it_evaluates(state, bsdf, parameters, c
     ("cosine", "reflected"), [(1, 0.04), (math.cos(math.atan(1.5)), (1.25 / 3.25) ** 2 / 2)], ids=["normal", "Brewster"]
 )
 def test_smooth_glass_follows_fresnel_and_snell(state, cosine, reflected):
-    set_surface(state, glass.BSDF, cosine)
-    (directions,) = drawn(state, lambda: bsdfs.sample_bsdf(BATCH, state, glass.BSDF, 0, 8), state.bsdf_sample.direction)
+    lobes = set_surface(state, glass.BSDF, cosine)
+    (directions,) = drawn(
+        state, lambda: bsdfs.sample_bsdf(BATCH, state, glass.BSDF, 0, lobes, 8), state.bsdf_sample.direction
+    )
     up = directions[:, 2] > 0
     assert_fits([up.sum(), (~up).sum()], np.array([reflected, 1 - reflected]) * len(up))
     np.testing.assert_allclose(directions[:, 0], -math.sqrt(1 - cosine**2) / np.where(up, 1, 1.5), atol=1e-6)
@@ -208,12 +197,12 @@ def test_the_camera_samples_its_filter_and_its_aperture(state, part):
 
 
 def test_a_light_sample_is_stratified_with_the_direction_that_led_to_it(state):
-    set_surface(state, diffuse.BSDF, 1)
+    lobes = set_surface(state, diffuse.BSDF, 1)
     fill(
         state.interaction.receiver.sampler.reversed_index,
         np.array([int(f"{k:032b}"[::-1], 2) for k in range(BATCH)], np.uint32).view(np.int32),
     )
-    bsdfs.sample_bsdf(BATCH, state, diffuse.BSDF, 0, 8)
+    bsdfs.sample_bsdf(BATCH, state, diffuse.BSDF, 0, lobes, 8)
     sampler_of(state, uniform_environment.LIGHT, lighting(color=(1, 1, 1)), dimension=12)()
     signs = np.hstack([taken(state.bsdf_sample.direction)[:256, :2], taken(state.light_sample.direction)[:256, :2]]) > 0
     assert (np.bincount(signs @ (1, 2, 4, 8)) == 16).all()

@@ -12,12 +12,16 @@ def _uri(data):
     return "data:application/octet-stream;base64," + base64.b64encode(data).decode()
 
 
-def panes(*materials, images=(), name="a.gltf", **more):
+def panes(*materials, images=(), name="a.gltf", tangent=None, **more):
     """For each material a square from -1 to 1 that faces +Z, with u to the right and v down. Texture k is image k."""
     corners, uvs = [(-1, -1, 0), (1, -1, 0), (-1, 1, 0), (1, 1, 0)], [(0, 1), (1, 1), (0, 0), (1, 0)]
     data = np.float32(corners).tobytes() + np.float32(uvs).tobytes()
     accessor = {"bufferView": 0, "componentType": 5126, "count": 4}
     primitive = {"mode": 5, "attributes": {"POSITION": 0, "TEXCOORD_0": 1}}
+    if tangent:
+        data += np.float32([(0, 0, 1)] * 4).tobytes() + np.float32([tangent] * 4).tobytes()
+        primitive["attributes"] |= {"NORMAL": 2, "TANGENT": 3}
+    accessors = [("VEC3", 0), ("VEC2", 48), ("VEC3", 80), ("VEC4", 128)][: len(primitive["attributes"])]
     document = {
         "asset": {"version": "2.0"},
         "nodes": [{"mesh": k} for k in range(len(materials))],
@@ -28,7 +32,7 @@ def panes(*materials, images=(), name="a.gltf", **more):
         "images": [{"uri": _uri(imageio.imwrite("<bytes>", np.uint8(image), extension=".png"))} for image in images],
         "buffers": [{"uri": _uri(data), "byteLength": len(data)}],
         "bufferViews": [{"buffer": 0, "byteLength": len(data)}],
-        "accessors": [accessor | {"type": "VEC3"}, accessor | {"type": "VEC2", "byteOffset": 48}],
+        "accessors": [accessor | {"type": kind, "byteOffset": offset} for kind, offset in accessors],
     }
     Path(name).write_text(json.dumps(document | more))
     return name
@@ -36,3 +40,18 @@ def panes(*materials, images=(), name="a.gltf", **more):
 
 def pbr(**fields):
     return {"pbrMetallicRoughness": {"metallicFactor": 0} | fields}
+
+
+def extended(material=None, **extensions):
+    """Each keyword is the last part of the name of one of Khronos's extensions for materials."""
+    named = {f"KHR_materials_{name}": fields for name, fields in extensions.items()}
+    return (material or pbr()) | {"extensions": named}
+
+
+def with_lamp(position, **fields):
+    """What `panes` takes for one pane and a point light."""
+    lamp = {"translation": position, "extensions": {"KHR_lights_punctual": {"light": 0}}}
+    return {
+        "nodes": [{"mesh": 0}, lamp],
+        "extensions": {"KHR_lights_punctual": {"lights": [{"type": "point"} | fields]}},
+    }

@@ -2,12 +2,16 @@
 
 import itertools
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+from numpy.typing import NDArray
+
+from kdrender.integrator.stages.backfaces import Culling, cull_faces
 from kdrender.integrator.stages.surface import MaterialData
 from kdrender.integrator.stages.textures import Texturing
-from kdrender.integrator.state import PathState, RayQueues, SurfacePoint
+from kdrender.integrator.state import PathState, RayKind, RayQueues, SurfacePoint
 from kdrender.lanes import (
+    INFINITY,
     Float,
     Int,
     Long,
@@ -15,6 +19,7 @@ from kdrender.lanes import (
     Queue,
     QueueCount,
     Table,
+    any_lane,
     append,
     as_int,
     inline,
@@ -52,9 +57,10 @@ def locate_hits(
     materials: Table[MaterialData],
 ) -> None:
     hit = load(queues.hits, at)
-    material = material_at(geometry, surfaces.locate(geometry, hit.primitive))
-    store(state.point, at, SurfacePoint(hit.primitive, hit.barycentrics, material))
-    store(state.opacity, at, materials[material].opacity)
+    if any_lane(active & (hit.face != MISS)):
+        material = material_at(geometry, surfaces.locate(geometry, hit.primitive))
+        store(state.point, at, SurfacePoint(hit.primitive, hit.barycentrics, material))
+        store(state.opacity, at, materials[material].opacity)
 
 
 @inline
@@ -67,6 +73,8 @@ def alpha_of(opacity: Float, cutoff: Float) -> Float:
 def _passes(state: PathState, queues: RayQueues, at: int, materials: Table[MaterialData], by_chance: bool) -> Mask:
     """It goes by the ray and the face alone, so no order of asking changes it. Without chance, a half is solid."""
     (origin, direction, _, _), face = load(queues.rays, at), load(queues.hits.face, at)
+    if not any_lane(face != MISS):
+        return Mask(False)
     key = mix(mix(mix(Int(face) + as_int(origin.x)) + as_int(origin.y)) + as_int(origin.z))
     key = mix(mix(mix(key + as_int(direction.x)) + as_int(direction.y)) + as_int(direction.z))
     alpha = alpha_of(load(state.opacity, at), materials[load(state.point.material, at)].cutoff)
@@ -98,15 +106,19 @@ def pass_through(
     queues: RayQueues,
     materials: Table[MaterialData],
     by_chance: bool,
+    afresh: bool,
     owners: Queue[Int],
     onward: Retraced,
 ) -> None:
+    """A ray goes on from its hit. It starts `afresh` if that was just any hit, since others may lie before it."""
     ray, hit = load(queues.rays, at), load(queues.hits, at)
+    passed, t_min = (Float(-INFINITY), ray.t_min) if afresh else (hit.distance, before_setback(hit.distance))
     keep = active & _passes(state, queues, at, materials, by_chance)
-    slot = reserve(passing, keep)
-    append(onward.owners, slot, load(owners, at), keep)
-    append(onward.after, slot, HitKey(hit.distance, hit.face), keep)
-    append(onward.rays, slot, Ray(ray.origin, ray.direction, before_setback(hit.distance), ray.t_max), keep)
+    if any_lane(keep):
+        slot = reserve(passing, keep)
+        append(onward.owners, slot, load(owners, at), keep)
+        append(onward.after, slot, HitKey(passed, hit.face), keep)
+        append(onward.rays, slot, Ray(ray.origin, ray.direction, t_min, ray.t_max), keep)
 
 
 @stage
@@ -122,7 +134,17 @@ def number_rays(at: int, active: Mask, owners: Queue[Int]) -> None:
 class AlphaTest:
     """Two tracers take turns, since a GPU's threads cannot thin a queue in place."""
 
-    def __init__(self, device: Device, hierarchies: Hierarchies, name: str, texturing: Texturing) -> None:
+    def __init__(
+        self,
+        device: Device,
+        hierarchies: Hierarchies,
+        name: str,
+        texturing: Texturing,
+        has_alpha: bool,
+        culling: NDArray[Any],
+    ) -> None:
+        self._has_alpha, self._culling = has_alpha, Table(Culling, culling)
+        self._culls = {True: culling["hides_back"].any(), False: culling["is_outline"].any()}  # by `from_camera`
         self._device, self._tree, self._texturing = device, hierarchies.tree, texturing
         self._layers_traced = math.inf if hierarchies.bvhs else _LAYERS_TRACED  # only a k-d tree can be listed
         self._state, self._materials = texturing.state, texturing.materials
@@ -130,24 +152,27 @@ class AlphaTest:
         self._owners = [device.queue(Queue[Int], f"owners {turn}") for turn in range(2)]
         self._slots = device.queue(Queue[listing.ListSlot], "listed triangles")
 
-    def skip_transparent(self, count: int, queues: RayQueues, by_chance: bool) -> None:
-        """Replace the nearest hits with the nearest solid ones."""
+    def skip_transparent(self, count: int, queues: RayQueues, kind: RayKind) -> None:
+        """Replace the hits that are not solid with the nearest that are."""
+        if not (self._has_alpha or self._culls[kind.from_camera]):
+            return
         tracer, idle = self.tracers
         owners, next_owners = self._owners
         latest = queues
         number_rays(count, owners)
         for layer in itertools.count():
-            self._find_opacity(count, latest)
+            self._find_opacity(count, latest, kind)
+            afresh = kind.any_hit and layer == 0
             onward = Retraced(tracer.rays, tracer.after, next_owners)
             count = self._device.exact(
-                pass_through(count, self._state, latest, self._materials, by_chance, owners, onward)
+                pass_through(count, self._state, latest, self._materials, kind.by_chance, afresh, owners, onward)
             )
             if count == 0:
                 return
             if layer < self._layers_traced:
                 tracer.trace(count)
             else:
-                self._find_solid(count, tracer, RayQueues(idle.rays, idle.hits), by_chance)
+                self._find_solid(count, tracer, RayQueues(idle.rays, idle.hits), kind)
             report_hits(count, tracer.hits, next_owners, queues.hits)
             if layer == self._layers_traced:
                 return
@@ -155,11 +180,15 @@ class AlphaTest:
             tracer, idle = idle, tracer
             owners, next_owners = next_owners, owners
 
-    def _find_opacity(self, count: int, queues: RayQueues) -> None:
-        locate_hits(count, self._state, queues, self._texturing.geometry, self._texturing.surfaces, self._materials)
-        self._texturing.apply_alpha(count)
+    def _find_opacity(self, count: int, queues: RayQueues, kind: RayKind) -> None:
+        scene = self._texturing.geometry, self._texturing.surfaces
+        locate_hits(count, self._state, queues, *scene, self._materials)
+        if self._has_alpha:
+            self._texturing.apply_alpha(count)
+        if self._culls[kind.from_camera]:
+            cull_faces(count, self._state, queues, *scene, self._culling, kind.from_camera)
 
-    def _find_solid(self, count: int, onward: AnyTracer, listed: RayQueues, by_chance: bool) -> None:
+    def _find_solid(self, count: int, onward: AnyTracer, listed: RayQueues, kind: RayKind) -> None:
         """In one walk, by asking of every triangle on the way. It finds what tracing on would."""
         slots, tree, together = self._slots, self._tree, self._device.capacity // listing.SLOTS
         for first in range(0, count, together):
@@ -168,6 +197,6 @@ class AlphaTest:
             while self._device.exact(listing.list_triangles(slots, rays, first, tree, onward.rays, onward.hits)):
                 filled = rays * listing.SLOTS
                 listing.intersect_listed(filled, slots, first, tree, onward.rays, onward.after, *listed)
-                self._find_opacity(filled, listed)
-                drop_passed(filled, self._state, listed, self._materials, by_chance)
+                self._find_opacity(filled, listed, kind)
+                drop_passed(filled, self._state, listed, self._materials, kind.by_chance)
                 listing.keep_nearest(listed.hits, rays, first, onward.hits)

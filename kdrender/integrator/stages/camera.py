@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from kdrender.integrator.state import PathRay, PathState, RayQueues
-from kdrender.lanes import INFINITY, Float, Int, Mask, Table, Vec2, inline, lane_numbers, splat3, stage, store
+from kdrender.lanes import INFINITY, Float, Int, Mask, Table, Vec2, dot, inline, lane_numbers, splat3, stage, store
 from kdrender.optics import sampler
 from kdrender.optics.lens import CameraData, filter_offset, ray_through
 from kdrender.optics.warps import disk
@@ -62,5 +62,6 @@ def generate_rays(
     on_film = Vec2(Float(x) + 0.5 + offset.x + sampling.shift[0], Float(y) + 0.5 + offset.y + sampling.shift[1])
     on_lens = Vec2(Float(0), Float(0)) if sampling.pinhole else disk(sampler.sample_2d(points, sampler.CHOICE))
     origin, direction = ray_through(cameras[0], on_film, on_lens)
-    store(queues.rays, at, Ray(origin, direction, Float(0), Float(INFINITY)))
+    t_min = cameras[0].near / dot(direction, cameras[0].ahead) if cameras[0].near[0] > 0 else Float(0)
+    store(queues.rays, at, Ray(origin, direction, t_min, Float(INFINITY)))
     store(state.path, at, PathRay(lane_numbers() + at, points, splat3(1), Float(INFINITY)))

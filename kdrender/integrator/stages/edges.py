@@ -9,7 +9,7 @@ from kdrender.integrator.context import RenderContext
 from kdrender.integrator.stages.camera import SampleBatch, Sampling, generate_rays
 from kdrender.integrator.stages.overlays import LINE_COLOR
 from kdrender.integrator.stages.surface import compute_interaction, gather_hits
-from kdrender.integrator.state import PathState
+from kdrender.integrator.state import FEATURE_RAYS, PathState
 from kdrender.lanes import (
     INFINITY,
     Float,
@@ -102,7 +102,7 @@ class Edges:
     ) -> None:
         context, rays = self._context, batch.pixels * batch.samples
         generate_rays(rays, context.state, context.queues, batch, cameras, sampling)
-        context.trace(rays, by_chance=False)  # or a blend would be all edges
+        context.trace(rays, FEATURE_RAYS)  # or a blend would be all edges
         hits = gather_hits(rays, context.state, context.queues)
         compute_interaction(hits, context.state, context.geometry, context.surfaces, context.materials)
         fill_numbers(rays, surfaces.distance, INFINITY)

@@ -5,8 +5,10 @@ from kdrender.lanes import (
     INFINITY,
     Float,
     Mask,
+    Queue,
     Table,
     clamp,
+    inline,
     load,
     maximum,
     minimum,
@@ -16,7 +18,8 @@ from kdrender.lanes import (
     stage,
     store,
 )
-from kdrender.optics.bsdfs.interface import GLOSSY, TRANSMITS, has
+from kdrender.optics.bsdfs.interface import GLOSSY, TRANSMITS, MaterialPoint, has
+from kdrender.optics.bsdfs.layered import Layers
 from kdrender.optics.lens import CameraData, pixels_from_line
 from kdrender.scene.attributes import Geometry
 from kdrender.scene.surfaces import AnySurfaces
@@ -24,6 +27,7 @@ from kdrender.shapes.ray import MISS
 from kdrender.shapes.triangle import corners
 
 LINE_COLOR = 0.03  # dark grey
+_SHEEN_ALBEDO = 0.2  # about what white sheen reflects
 
 
 @stage
@@ -49,15 +53,35 @@ def draw_wireframe(
     store(state.path.throughput, at, select(on_line, splat3(0), 1))
 
 
+@inline
+def _gloss(material: MaterialPoint) -> Float:
+    """How much it shows of its surroundings, which no feature explains."""
+    mirrors = select(has(material, TRANSMITS), Float(1), maximum(material.metallic, 0.5))
+    return select(has(material, GLOSSY), _sharpness(material.roughness) * mirrors, 0)
+
+
+@inline
+def _sharpness(roughness: Float) -> Float:
+    return clamp(2 - 2.5 * roughness, 0, 1)
+
+
 @stage
 def add_features(at: int, active: Mask, state: PathState) -> None:
     hit, channels = load(state.interaction, at), state.channels
     material, sample = hit.material, hit.receiver.sample
-    mirrors = select(has(material, TRANSMITS), Float(1), maximum(material.metallic, 0.5))
-    gloss = select(has(material, GLOSSY), clamp(2 - 2.5 * material.roughness, 0, 1) * mirrors, 0)
     scatter(channels.albedo, sample, material.color * hit.throughput, active)
     scatter(channels.normal, sample, material.normal, active)
-    scatter(channels.gloss, sample, gloss, active)
+    scatter(channels.gloss, sample, _gloss(material), active)
+
+
+@stage
+def add_layer_features(at: int, active: Mask, state: PathState, layers: Queue[Layers]) -> None:
+    """After `add_features`. Cloth may be black but for its sheen, and a coat may be all that shines."""
+    hit, own = load(state.interaction, at), load(layers, at)
+    albedo = minimum(hit.material.color + own.sheen * _SHEEN_ALBEDO, 1) * hit.throughput
+    gloss = maximum(_gloss(hit.material), own.clearcoat * _sharpness(own.clearcoat_roughness) * 0.5)
+    scatter(state.channels.albedo, hit.receiver.sample, albedo, active)
+    scatter(state.channels.gloss, hit.receiver.sample, gloss, active)
 
 
 @stage

@@ -12,6 +12,7 @@ from kdrender.kdt.container import damaged
 from kdrender.load.model import Channel, Mesh, Model, Part, Prototype
 from kdrender.scene.contents import StoredPrototype, local_to_user
 from kdrender.scene.mapped import MappedScene
+from kdrender.scene.octahedron import decode_normals
 from kdrender.scene.regions import ATTRIBUTES, WHITE
 from kdrender.shapes.capsule import ROUND_SHAPES, RoundShape
 from kdrender.shapes.primitive import LINE
@@ -92,6 +93,9 @@ def _meshes(scene: MappedScene, regions: NDArray[Any], origin: NDArray[np.float6
             for name, kind in (("uvs", np.float32), ("second_uvs", np.float32), ("colors", np.uint8))
             if name in stored
         }
+        if "tangents" in stored:
+            codes = stored["tangents"].ravel()
+            channels["tangents"] = Channel(np.column_stack([decode_normals(codes), 1 - 2 * (codes & 1)]), indices)
         materials = stored["materials"][fresh, 0] if "materials" in stored else int(region["material"])
         positions = Channel(corners.astype(float) / scale + origin, indices)
         yield Mesh(positions, materials=materials, faces=faces[fresh].astype(np.int64), **channels)

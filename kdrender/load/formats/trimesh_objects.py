@@ -26,7 +26,7 @@ NAME = "the trimesh object"
 _KINDS = {trimesh.Trimesh: TRIANGLE, trimesh.PointCloud: POINT, Path: LINE}
 
 
-def read_object(given: Any, radii: Radii) -> Model:
+def read_object(given: Any, radii: Radii, with_alpha: bool) -> Model:
     if not isinstance(given, (trimesh.Scene, *_KINDS)):
         raise UsageError(
             f"{type(given).__name__} is not a model; give a path, or a trimesh.Trimesh, PointCloud, Path3D or Scene"
@@ -42,7 +42,7 @@ def read_object(given: Any, radii: Radii) -> Model:
     else:
         placed.append((root := SceneNode(), None, given))
     present = {_kind_of(geometry) for *_, geometry in placed if _is_filled(geometry)}
-    drawn, reading = [TRIANGLE, *radii.drawn(NAME, present - {TRIANGLE}, TRIANGLE in present)], _Reading()
+    drawn, reading = [TRIANGLE, *radii.drawn(NAME, present - {TRIANGLE}, TRIANGLE in present)], _Reading(with_alpha)
     for node, key, geometry in placed:
         if _kind_of(geometry) in drawn:
             node.meshes, node.materials = reading.geometry(key, geometry)
@@ -80,8 +80,18 @@ def _lines(path: Any) -> Mesh:
     return Mesh(Channel(np.pad(points, ((0, 0), (0, 3 - points.shape[1]))), segments), colors=painted, kind=LINE)
 
 
+def _is_translucent(given: Any, mesh: Mesh) -> bool:
+    """By its colours. A `PBRMaterial` has an alpha mode to say so."""
+    if isinstance(
+        getattr(given.visual if mesh.kind == TRIANGLE else None, "material", None), PBRMaterial | MultiMaterial
+    ):
+        return False
+    return mesh.colors is not None and bool((mesh.colors.values[:, 3] < 255).any())
+
+
 class _Reading:
-    def __init__(self) -> None:
+    def __init__(self, with_alpha: bool) -> None:
+        self._with_alpha = with_alpha
         self.description, self._bitmaps = SceneDescription(), dict[int, Bitmap]()
         self._meshes, self._materials = dict[int, Mesh](), dict[Any, range]()
 
@@ -92,6 +102,10 @@ class _Reading:
             mesh = self._triangles(given) if kind == TRIANGLE else _points(given) if kind == POINT else _lines(given)
             if kind != TRIANGLE:
                 self.description.materials.append(plain_material(mesh.colors is not None))
+            if self._with_alpha and _is_translucent(given, mesh):
+                self.description.materials[first:] = [
+                    replace(m, alpha="blend") for m in self.description.materials[first:]
+                ]
             self._meshes.setdefault(id(given), mesh)
             self._materials[key] = range(first, len(self.description.materials))
         return [self._meshes[id(given)]], self._materials[key]
@@ -148,6 +162,7 @@ class _Reading:
             roughness=float(1 if given.roughnessFactor is None else given.roughnessFactor),
             emission=BLACK if given.emissiveFactor is None else triple(given.emissiveFactor),
             both_sides=bool(given.doubleSided),
+            single_sided=not given.doubleSided,
             alpha=alpha,
             opacity=float(opacity),
             cutoff=float(0.5 if given.alphaCutoff is None else given.alphaCutoff),

@@ -1,7 +1,7 @@
 """One BSDF a file. `interface.py` says what each provides."""
 
 from kdrender.description.material import Material
-from kdrender.optics.bsdfs import diffuse, glass, pbr, rough_glass, thin_glass, unlit
+from kdrender.optics.bsdfs import diffuse, glass, layered, pbr, rough_glass, thin_glass, unlit
 from kdrender.optics.bsdfs.interface import Bsdf
 
 BSDFS = (
@@ -11,6 +11,7 @@ BSDFS = (
     rough_glass.BSDF,
     thin_glass.BSDF,
     unlit.BSDF,
+    layered.BSDF,
 )
 MATERIAL_TYPES = {bsdf.type: bsdf for bsdf in BSDFS}
 

@@ -2,7 +2,7 @@
 
 from kdrender.description.material import WHITE
 from kdrender.lanes import INFINITY, Float, Vec2, Vec3, dot, inline, select, splat3
-from kdrender.optics.bsdfs.interface import Bsdf, BsdfSample, MaterialPoint
+from kdrender.optics.bsdfs.interface import Bsdf, BsdfSample, MaterialPoint, NoLobes
 from kdrender.optics.bsdfs.microfacet import fresnel, reflect, refract
 
 
@@ -13,7 +13,7 @@ def transmittance(material: MaterialPoint) -> Vec3:
 
 
 @inline
-def sample(material: MaterialPoint, random: Vec2, choice: Float) -> BsdfSample:
+def sample(material: MaterialPoint, lobes: NoLobes, random: Vec2, choice: Float) -> BsdfSample:
     outgoing, normal = material.outgoing, material.normal
     reflects = choice < fresnel(dot(outgoing, normal), material.eta)
     direction = select(reflects, reflect(outgoing, normal), refract(outgoing, normal, material.eta))
@@ -23,7 +23,7 @@ def sample(material: MaterialPoint, random: Vec2, choice: Float) -> BsdfSample:
 BSDF = Bsdf(
     name="glass",
     type="glass",
-    parameters=("roughness", "ior"),
+    parameters=("roughness", "ior", "attenuation_color", "attenuation_distance"),
     defaults={"color": WHITE, "roughness": 0.0},
     transmits=True,
     sample=sample,

@@ -9,18 +9,13 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from kdrender.description.material import Material
-from kdrender.lanes import Float, Int, Mask, Static, Vec2, Vec3, inline
+from kdrender.lanes import Float, Int, Mask, Queue, Static, Vec2, Vec3, inline
+from kdrender.optics.bsdfs.albedos import Albedos, ggx_albedos
+
+NoLobes = Float
 
 # What the integrator may ask of a material.
 SCATTERS, NON_DELTA, TRANSMITS, EMITS_COLOR, GLOSSY = 1, 2, 4, 8, 16
-
-
-class Lobes(NamedTuple):
-    """What a BSDF's `prepare` works out once, for `evaluate` and `sample` to share."""
-
-    f0: Vec3
-    diffuse: Vec3
-    specular_chance: Float
 
 
 class MaterialPoint(NamedTuple):
@@ -34,7 +29,6 @@ class MaterialPoint(NamedTuple):
     eta: Float  # the index of refraction beyond the surface, over that on this side
     normal: Vec3  # for shading; `outgoing` lies above it
     outgoing: Vec3
-    lobes: Lobes
 
 
 class BsdfEval(NamedTuple):
@@ -56,18 +50,19 @@ class Bsdf(Static):
     defaults: Mapping[str, Any] = field(default_factory=dict)  # for those that a scene file leaves out
     transmits: bool = False
     emits_color: bool = False
+    # Each function also takes the BSDF's lobes: a record of its own, which `prepare` works out once for a point.
+    data: Any = Queue[NoLobes]
+    prepare: Callable[[MaterialPoint, Any, Albedos], Any] | None = None
+    albedos: Callable[[], Albedos] = ggx_albedos
     # `sample` takes two random numbers for a direction, and one to choose a lobe. A delta BSDF has no `evaluate`.
-    sample: Callable[[MaterialPoint, Vec2, Float], BsdfSample] | None = None
-    evaluate: Callable[[MaterialPoint, Vec3], BsdfEval] | None = None
-    prepare: Callable[[MaterialPoint, Any], Lobes] | None = None
-    make_data: Callable[[], Any] = lambda: None  # what `prepare` takes
+    sample: Callable[[MaterialPoint, Any, Vec2, Float], BsdfSample] | None = None
+    evaluate: Callable[[MaterialPoint, Any, Vec3], BsdfEval] | None = None
 
-    @property
-    def flags(self) -> int:
+    def flags_of(self, material: Material) -> int:
         held = {
             SCATTERS: self.sample,
             NON_DELTA: self.evaluate,
-            TRANSMITS: self.transmits,
+            TRANSMITS: self.transmits or ("transmission" in self.parameters and material.transmission),
             EMITS_COLOR: self.emits_color,
             GLOSSY: "roughness" in self.parameters,
         }

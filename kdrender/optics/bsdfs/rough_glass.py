@@ -10,7 +10,7 @@ from kdrender.description.material import Material
 from kdrender.lanes import Float, Mask, Vec2, Vec3, dot, inline, maximum, normalize, select, splat3
 from kdrender.optics.bsdfs import glass
 from kdrender.optics.bsdfs.glass import transmittance
-from kdrender.optics.bsdfs.interface import BsdfEval, BsdfSample, MaterialPoint
+from kdrender.optics.bsdfs.interface import BsdfEval, BsdfSample, MaterialPoint, NoLobes
 from kdrender.optics.bsdfs.microfacet import (
     fresnel,
     ggx_alpha,
@@ -44,7 +44,7 @@ def _pdf(outgoing: Vec3, incoming: Vec3, alpha: Float, eta: Float) -> Float:
 
 
 @inline
-def evaluate(material: MaterialPoint, incoming: Vec3) -> BsdfEval:
+def evaluate(material: MaterialPoint, lobes: NoLobes, incoming: Vec3) -> BsdfEval:
     basis = basis_around(material.normal)
     incoming = to_local(basis, incoming)
     pdf = _pdf(to_local(basis, material.outgoing), incoming, ggx_alpha(material.roughness), material.eta)
@@ -52,7 +52,7 @@ def evaluate(material: MaterialPoint, incoming: Vec3) -> BsdfEval:
 
 
 @inline
-def sample(material: MaterialPoint, random: Vec2, choice: Float) -> BsdfSample:
+def sample(material: MaterialPoint, lobes: NoLobes, random: Vec2, choice: Float) -> BsdfSample:
     basis, alpha = basis_around(material.normal), ggx_alpha(material.roughness)
     outgoing = to_local(basis, material.outgoing)
     facet = sample_vndf(outgoing, alpha, random)

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from kdrender.lanes import Float, Vec2, Vec3, dot, inline, maximum, normalize, select, splat3
 from kdrender.optics.bsdfs import glass
-from kdrender.optics.bsdfs.interface import BsdfEval, BsdfSample, MaterialPoint
+from kdrender.optics.bsdfs.interface import BsdfEval, BsdfSample, MaterialPoint, NoLobes
 from kdrender.optics.bsdfs.microfacet import fresnel, ggx_alpha, on_side, reflect, reflection_pdf, sample_vndf
 from kdrender.shapes.basis import basis_around, to_local, to_world
 
@@ -29,7 +29,7 @@ def _pdf(outgoing: Vec3, incoming: Vec3, alpha: Float, eta: Float) -> Float:
 
 
 @inline
-def evaluate(material: MaterialPoint, incoming: Vec3) -> BsdfEval:
+def evaluate(material: MaterialPoint, lobes: NoLobes, incoming: Vec3) -> BsdfEval:
     basis = basis_around(material.normal)
     incoming = to_local(basis, incoming)
     pdf = _pdf(to_local(basis, material.outgoing), incoming, ggx_alpha(material.roughness), _index(material))
@@ -37,7 +37,7 @@ def evaluate(material: MaterialPoint, incoming: Vec3) -> BsdfEval:
 
 
 @inline
-def sample(material: MaterialPoint, random: Vec2, choice: Float) -> BsdfSample:
+def sample(material: MaterialPoint, lobes: NoLobes, random: Vec2, choice: Float) -> BsdfSample:
     basis, alpha = basis_around(material.normal), ggx_alpha(material.roughness)
     outgoing = to_local(basis, material.outgoing)
     facet = sample_vndf(outgoing, alpha, random)
@@ -47,4 +47,6 @@ def sample(material: MaterialPoint, random: Vec2, choice: Float) -> BsdfSample:
     return BsdfSample(to_world(basis, incoming), weight, _pdf(outgoing, incoming, alpha, _index(material)))
 
 
-BSDF = replace(glass.BSDF, name="thin_glass", type="thin_glass", sample=sample, evaluate=evaluate)
+BSDF = replace(
+    glass.BSDF, name="thin_glass", type="thin_glass", parameters=("roughness", "ior"), sample=sample, evaluate=evaluate
+)

@@ -39,6 +39,7 @@ class PointLight(NamedTuple):
     axis: Vec3
     edge: Float  # the cosine at which it is dark
     sharpness: Float  # one over the cosines that it takes to come up to full strength
+    inverse_range: Float
 
 
 def _row(lighting: Lighting, light: Light) -> dict[str, Any]:
@@ -53,6 +54,7 @@ def _row(lighting: Lighting, light: Light) -> dict[str, Any]:
         "axis": unit_vector(light.direction),
         "edge": edge if angle < 180 else -2,
         "sharpness": 1 / max(inner - edge, 1e-7),
+        "inverse_range": min(1 / (light.range * lighting.scale), LARGEST) if light.range else 0,
     }
 
 
@@ -67,4 +69,6 @@ def towards(light: PointLight, point: Vec3) -> LightSample:
     distance = sqrt(squared)
     direction = offset / distance
     fade = clamp((-dot(direction, light.axis) - light.edge) * light.sharpness, 0, 1)
-    return LightSample(direction, distance, light.intensity * (fade * fade / squared), Float(INFINITY))
+    reached = distance * light.inverse_range
+    window = maximum(1 - (reached * reached) * (reached * reached), 0)  # as KHR_lights_punctual recommends
+    return LightSample(direction, distance, light.intensity * (fade * fade * window / squared), Float(INFINITY))

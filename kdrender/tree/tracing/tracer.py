@@ -143,7 +143,7 @@ class Tracer:
         self._counted = Counter[str]()
 
     def trace(self, count: int, any_hit: bool = False) -> None:
-        """With `any_hit`, a ray stops at the first triangle it finds, and only `face != MISS` has meaning."""
+        """With `any_hit`, a ray stops at the first triangle it finds, whose `distance` then means nothing."""
         self.check(trace_rays(self.traversal, count, any_hit))
 
     def check(self, ended: bool) -> None:

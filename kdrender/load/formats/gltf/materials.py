@@ -1,120 +1,183 @@
-"""A glTF's materials, lights and cameras."""
+"""A glTF's materials. Each extension has a function that gives its fields of `Material`, and adds its maps."""
 
-import math
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
-from kdrender.checks import LARGEST, Triple, one_of, triple
-from kdrender.description.light import Light
-from kdrender.description.material import BLACK, RGB, WHITE, Bitmap, Material, TextureRef
-from kdrender.description.scene import FileCamera
-from kdrender.load.formats.gltf.accessors import Document, embedded, extension
+from kdrender.checks import LARGEST, number, one_of
+from kdrender.description.material import BLACK, RGB, WHITE, Material
+from kdrender.load.formats.gltf.accessors import Document, extension
+from kdrender.load.formats.gltf.textures import Maps
+from kdrender.load.formats.gltf.values import color_factor, factor
 from kdrender.load.source import Source
 
-_WRAPS = {33071: "clamp", 33648: "mirror"}
-_NEAREST = 9728
+Json = dict[str, Any]
+Fields = dict[str, Any]
+
+_RED, _GREEN, _BLUE, _ALPHA = range(4)
+_MOST_IOR = 1e3  # which stands for the infinite one that glTF writes as 0
+_THICKEST_FILM = 1e6
+SPECULAR_GLOSSINESS = "KHR_materials_pbrSpecularGlossiness"
 
 
-def _share(value: Any, most: float = 1) -> float:
-    return min(max(float(value), 0), most)
+def _specular(given: Json, maps: Maps) -> Fields:
+    maps.add("specular", given.get("specularTexture"), _ALPHA)
+    maps.add("specular_color", given.get("specularColorTexture"), RGB)
+    color = color_factor(given.get("specularColorFactor", WHITE), most=1e6)
+    return {"specular": factor(given.get("specularFactor", 1)), "specular_color": color}
 
 
-def _color(values: Any, scale: float = 1) -> Triple:
-    return triple(_share(value) * _share(scale, LARGEST) for value in values[:3])
+def _specular_glossiness(given: Json, maps: Maps) -> Fields:
+    """As KHR_materials_specular converts it: with an infinite index, the specular colour is the reflectance."""
+    glossiness, texture = factor(given.get("glossinessFactor", 1)), given.get("specularGlossinessTexture")
+    maps.add("specular_color", texture, RGB)
+    roughness = 1.0 if maps.add("roughness", texture, _ALPHA, levels=(1, 1 - glossiness)) else 1 - glossiness
+    color = color_factor(given.get("specularFactor", WHITE))
+    return {"roughness": roughness, "ior": _MOST_IOR, "specular_color": color}
 
 
-def material_of(source: Source, document: Document, given: dict[str, Any]) -> tuple[Material, list[int]]:
-    """Also returns which of the file's UV sets are the material's first and second."""
-    pbr, sets = given.get("pbrMetallicRoughness", {}), list[int]()
-    alpha, base = given.get("alphaMode", "OPAQUE").lower(), pbr.get("baseColorFactor", [1, 1, 1, 1])
-    wanted = {
-        "color": (pbr.get("baseColorTexture"), RGB),
-        "opacity": (alpha != "opaque" and pbr.get("baseColorTexture"), 3),
-        "metallic": (pbr.get("metallicRoughnessTexture"), 2),
-        "roughness": (pbr.get("metallicRoughnessTexture"), 1),
-        "emission": (given.get("emissiveTexture"), RGB),
-        "normal": (given.get("normalTexture"), RGB),
+def _clearcoat(given: Json, maps: Maps) -> Fields:
+    if not (clearcoat := factor(given.get("clearcoatFactor", 0))):
+        return {}
+    maps.add("clearcoat", given.get("clearcoatTexture"), _RED)
+    maps.add("clearcoat_roughness", given.get("clearcoatRoughnessTexture"), _GREEN)
+    maps.add("clearcoat_normal", normal_map := given.get("clearcoatNormalTexture", {}), RGB)
+    return {
+        "clearcoat": clearcoat,
+        "clearcoat_roughness": factor(given.get("clearcoatRoughnessFactor", 0)),
+        "clearcoat_normal_scale": float(normal_map.get("scale", 1)),
     }
-    maps = {
-        name: use
-        for name, (info, channel) in wanted.items()
-        if info and (use := _map(source, document, info, channel, sets))
-    }
-    strength = extension(given, "KHR_materials_emissive_strength").get("emissiveStrength", 1)
-    lost_its_glow = "emissiveTexture" in given and "emission" not in maps  # mostly black, so white would be far off
-    material = Material(
-        type=_type(source, given),
-        color=_color(base),
-        metallic=_share(pbr.get("metallicFactor", 1)),
-        roughness=_share(pbr.get("roughnessFactor", 1)),
-        ior=max(_share(extension(given, "KHR_materials_ior").get("ior", 1.5) or 1e3, 1e3), 1),
-        emission=BLACK if lost_its_glow else _color(given.get("emissiveFactor", BLACK), strength),
-        both_sides=bool(given.get("doubleSided")),
-        alpha=one_of("opaque", "mask", "blend")(alpha),
-        opacity=1.0 if alpha == "opaque" else _share([*base, 1][3]),
-        cutoff=_share(given.get("alphaCutoff", 0.5), 2),
-        normal_scale=float(given.get("normalTexture", {}).get("scale", 1)),
-        maps=maps,
+
+
+def _sheen(given: Json, maps: Maps) -> Fields:
+    if not any(color := color_factor(given.get("sheenColorFactor", BLACK))):
+        return {}
+    maps.add("sheen", given.get("sheenColorTexture"), RGB)
+    maps.add("sheen_roughness", given.get("sheenRoughnessTexture"), _ALPHA)
+    return {"sheen": color, "sheen_roughness": factor(given.get("sheenRoughnessFactor", 0))}
+
+
+def _transmission(given: Json, maps: Maps) -> Fields:
+    if transmission := factor(given.get("transmissionFactor", 0)):
+        maps.add("transmission", given.get("transmissionTexture"), _RED)
+    return {"transmission": transmission}
+
+
+def _volume(given: Json, maps: Maps) -> Fields:
+    """The thickness and its texture are for rasterisers. A ray finds the true one."""
+    if not factor(given.get("thicknessFactor", 0)):
+        return {}
+    color, distance = (
+        color_factor(given.get("attenuationColor", WHITE)),
+        factor(given.get("attenuationDistance", LARGEST), LARGEST),
     )
-    return replace(material, emission=BLACK) if material.type == "unlit" else material, sets or [0]
+    absorbs = color != WHITE and 0 < distance < LARGEST
+    return {"has_volume": True} | ({"attenuation_color": color, "attenuation_distance": distance} if absorbs else {})
 
 
-def _type(source: Source, given: dict[str, Any]) -> str:
-    if "KHR_materials_unlit" in given.get("extensions", {}):
-        return "unlit"
-    transmission, volume = extension(given, "KHR_materials_transmission"), extension(given, "KHR_materials_volume")
+def _iridescence(given: Json, maps: Maps) -> Fields:
+    if not (iridescence := factor(given.get("iridescenceFactor", 0))):
+        return {}
+    thinnest = factor(given.get("iridescenceThicknessMinimum", 100), _THICKEST_FILM)
+    thickest = factor(given.get("iridescenceThicknessMaximum", 400), _THICKEST_FILM)
+    maps.add("iridescence", given.get("iridescenceTexture"), _RED)
+    varies = maps.add("iridescence_thickness", given.get("iridescenceThicknessTexture"), _GREEN, (thinnest, thickest))
+    return {
+        "iridescence": iridescence,
+        "iridescence_ior": max(factor(given.get("iridescenceIor", 1.3), _MOST_IOR), 1),
+        "iridescence_thickness": 1.0 if varies else thickest,
+    }
+
+
+def _anisotropy(given: Json, maps: Maps) -> Fields:
+    if not (anisotropy := factor(given.get("anisotropyStrength", 0))):
+        return {}
+    maps.add("anisotropy", given.get("anisotropyTexture"), _BLUE)
+    maps.add("anisotropy_direction", given.get("anisotropyTexture"), RGB)
+    return {"anisotropy": anisotropy, "anisotropy_rotation": number()(given.get("anisotropyRotation", 0))}
+
+
+LAYERS: dict[str, Callable[[Json, Maps], Fields]] = {
+    "KHR_materials_specular": _specular,
+    SPECULAR_GLOSSINESS: _specular_glossiness,
+    "KHR_materials_clearcoat": _clearcoat,
+    "KHR_materials_sheen": _sheen,
+    "KHR_materials_transmission": _transmission,
+    "KHR_materials_volume": _volume,
+    "KHR_materials_iridescence": _iridescence,
+    "KHR_materials_anisotropy": _anisotropy,
+}
+
+
+def material_of(source: Source, document: Document, given: Json) -> tuple[Material, list[int]]:
+    """Also returns which of the file's UV sets are the material's first and second."""
+    maps, extensions, pbr = Maps(source, document), given.get("extensions", {}), given.get("pbrMetallicRoughness", {})
+    if SPECULAR_GLOSSINESS in extensions and not source.as_first_release:
+        older = extensions[SPECULAR_GLOSSINESS]
+        pbr = {
+            "baseColorFactor": older.get("diffuseFactor", WHITE),
+            "baseColorTexture": older.get("diffuseTexture"),
+            "metallicFactor": 0,
+        }
+    material = _core(given, pbr, maps)
+    if "KHR_materials_unlit" in extensions:
+        material = replace(material, type="unlit", emission=BLACK)
+    elif source.as_first_release:
+        material = replace(material, type=_type_in_first_release(given))
+    else:
+        for name, read in LAYERS.items():
+            if name in extensions:
+                material = replace(material, **read(extensions[name], maps), maps=maps.found)
+        material = _simplest(material)
+    return material, maps.uv_sets or [0]
+
+
+def _core(given: Json, pbr: Json, maps: Maps) -> Material:
+    alpha, base = given.get("alphaMode", "OPAQUE").lower(), pbr.get("baseColorFactor", WHITE)
+    maps.add("color", pbr.get("baseColorTexture"), RGB)
+    if alpha != "opaque":
+        maps.add("opacity", pbr.get("baseColorTexture"), _ALPHA)
+    maps.add("metallic", pbr.get("metallicRoughnessTexture"), _BLUE)
+    maps.add("roughness", pbr.get("metallicRoughnessTexture"), _GREEN)
+    # An emissive texture is mostly black, so white for a lost one would be far off.
+    emits = maps.add("emission", given.get("emissiveTexture"), RGB) or "emissiveTexture" not in given
+    maps.add("normal", given.get("normalTexture"), RGB)
+    strength = extension(given, "KHR_materials_emissive_strength").get("emissiveStrength", 1)
+    return Material(
+        type="pbr",
+        color=color_factor(base),
+        metallic=factor(pbr.get("metallicFactor", 1)),
+        roughness=factor(pbr.get("roughnessFactor", 1)),
+        ior=max(factor(extension(given, "KHR_materials_ior").get("ior", 1.5) or _MOST_IOR, _MOST_IOR), 1),
+        emission=color_factor(given.get("emissiveFactor", BLACK), strength) if emits else BLACK,
+        both_sides=bool(given.get("doubleSided")),
+        single_sided=not given.get("doubleSided"),
+        alpha=one_of("opaque", "mask", "blend")(alpha),
+        opacity=1.0 if alpha == "opaque" else factor([*base, 1][3]),
+        cutoff=factor(given.get("alphaCutoff", 0.5), 2),
+        normal_scale=float(given.get("normalTexture", {}).get("scale", 1)),
+        maps=maps.found,
+    )
+
+
+def _simplest(material: Material) -> Material:
+    """Plain glass and plain metal have quicker BSDFs of their own."""
+    opaque = replace(material, transmission=0.0, has_volume=False)
+    if not material.transmission or (material.metallic == 1 and "metallic" not in material.maps):
+        return replace(
+            opaque,
+            attenuation_color=WHITE,
+            attenuation_distance=1.0,
+            maps={slot: use for slot, use in material.maps.items() if slot != "transmission"},
+        )
+    if material.transmission < 1 or material.metallic or "transmission" in material.maps or opaque.is_layered:
+        return material
+    return replace(opaque, type="glass" if material.has_volume else "thin_glass")
+
+
+def _type_in_first_release(given: Json) -> str:
     pbr = given.get("pbrMetallicRoughness", {})
     metallic = 0 if "metallicRoughnessTexture" in pbr else pbr.get("metallicFactor", 1)
-    share = transmission.get("transmissionFactor", 0) * (1 - metallic)
-    if 0.1 < share < 0.9 or (share and "transmissionTexture" in transmission):
-        source.warn_once(
-            "a material with partial KHR_materials_transmission is drawn wholly clear, or wholly solid below 0.5"
-        )
-    if share >= 0.5 and min(volume.get("attenuationColor", WHITE)) < 1 and "attenuationDistance" in volume:
-        source.warn_once("the attenuation of KHR_materials_volume is ignored, so thick glass looks too clear")
-    return "pbr" if share < 0.5 else "glass" if volume.get("thicknessFactor") else "thin_glass"
-
-
-def _map(source: Source, document: Document, info: dict[str, Any], channel: int, sets: list[int]) -> TextureRef | None:
-    texture, placing = document.item("textures", info["index"]), extension(info, "KHR_texture_transform")
-    index = extension(texture, "EXT_texture_webp").get("source", texture.get("source"))
-    if index is None or not (bitmap := _bitmap(source, document, index)):
-        return None
-    if (uv_set := placing.get("texCoord", info.get("texCoord", 0))) not in sets:
-        if len(sets) == 2:
-            source.warn_once("a texture on a material's third UV set is left out")
-            return None
-        sets.append(uv_set)
-    sampler = document.item("samplers", texture["sampler"]) if "sampler" in texture else {}
-    (left, top), (across, down) = placing.get("offset", (0, 0)), placing.get("scale", (1, 1))
-    turn = placing.get("rotation", 0)
-    cosine, sine = math.cos(turn), math.sin(turn)
-    transform = cosine * across, sine * down, float(left), -sine * across, cosine * down, float(top)
-    wrap = _WRAPS.get(sampler.get("wrapS", 0), "repeat"), _WRAPS.get(sampler.get("wrapT", 0), "repeat")
-    return TextureRef(bitmap, channel, sets.index(uv_set), transform, wrap, sampler.get("magFilter") == _NEAREST)
-
-
-def _bitmap(source: Source, document: Document, index: int) -> Bitmap | None:
-    image = document.item("images", index)
-    if not image.get("uri", "data:").startswith("data:"):
-        return source.assets.bitmap(image["uri"])
-    name = f"{image.get('name', 'image')} (number {index})"
-    return source.assets.bitmap(
-        name, data=lambda: embedded(image["uri"]) if "uri" in image else bytes(document.view(image["bufferView"]))
-    )
-
-
-def light_of(given: dict[str, Any]) -> Light:
-    """At the origin, shining down -Z. Candelas and lux are taken as they are."""
-    kind, cone = {"directional": "sun", "point": "point", "spot": "spot"}[given["type"]], given.get("spot", {})
-    light = Light(kind, _color(given.get("color", WHITE), given.get("intensity", 1)), direction=(0.0, 0.0, -1.0))
-    outer, inner = math.degrees(cone.get("outerConeAngle", math.pi / 4)), math.degrees(cone.get("innerConeAngle", 0))
-    return replace(light, angle=outer, inner_angle=inner) if kind == "spot" else light
-
-
-def camera_of(given: dict[str, Any], name: str) -> FileCamera:
-    camera = FileCamera(str(given.get("name") or name), (0.0, 0.0, 0.0), ahead=(0.0, 0.0, -1.0), upward=(0.0, 1.0, 0.0))
-    if lens := given.get("orthographic"):
-        return replace(camera, ortho=2 * abs(lens["ymag"]), aspect=abs(lens["xmag"] / (lens["ymag"] or 1)))
-    lens = given.get("perspective", {})
-    return replace(camera, fov=_share(math.degrees(lens.get("yfov", 0)), 179), aspect=lens.get("aspectRatio"))
+    if extension(given, "KHR_materials_transmission").get("transmissionFactor", 0) * (1 - metallic) < 0.5:
+        return "pbr"
+    return "glass" if extension(given, "KHR_materials_volume").get("thicknessFactor") else "thin_glass"

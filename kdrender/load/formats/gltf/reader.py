@@ -1,7 +1,7 @@
 """glTF and GLB: the default scene's nodes, in their default pose."""
 
-import re
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 from functools import cache
 from typing import Any
 
@@ -13,28 +13,15 @@ from kdrender.description.scene import SceneDescription
 from kdrender.image.tonemap import srgb
 from kdrender.load.assembly import placed_camera, placed_light
 from kdrender.load.formats.gltf.accessors import Document, extension
-from kdrender.load.formats.gltf.materials import camera_of, light_of, material_of
+from kdrender.load.formats.gltf.attachments import camera_of, light_of
+from kdrender.load.formats.gltf.extensions import check_extensions
+from kdrender.load.formats.gltf.materials import material_of
 from kdrender.load.graph import SceneNode, check_graph, check_placements, model_of_graph, places
 from kdrender.load.model import Channel, Mesh, Model, plain_material, polylines, rgba
 from kdrender.load.polygons import unstrip
 from kdrender.load.source import Source
 from kdrender.shapes.primitive import LINE, POINT, TRIANGLE
 
-_SUPPORTED = {
-    "EXT_mesh_gpu_instancing",
-    "EXT_texture_webp",
-    "KHR_draco_mesh_compression",
-    "KHR_lights_punctual",
-    "KHR_materials_emissive_strength",
-    "KHR_materials_ior",
-    "KHR_materials_transmission",
-    "KHR_materials_unlit",
-    "KHR_materials_volume",
-    "KHR_mesh_quantization",
-    "KHR_texture_transform",
-}
-# In the names of optional extensions that do not change the picture.
-_UNSEEN = re.compile("xmp|metadata|features|variants|animation|interactivity|audio|physics|_lod|meshopt")
 _MORPHED_BYTES = 64  # for each vertex
 _INSTANCE_BYTES, _SKINNED_BYTES, _COLOR_BYTES = 700, 500, 150  # for each one or each vertex, while they are worked out
 _POINTS, _LINES, _LINE_LOOP, _LINE_STRIP, _TRIANGLES, _STRIP, _FAN = range(7)
@@ -42,11 +29,7 @@ _POINTS, _LINES, _LINE_LOOP, _LINE_STRIP, _TRIANGLES, _STRIP, _FAN = range(7)
 
 def read(source: Source) -> Model:
     document = Document(source)
-    if lacking := sorted(set(document.json.get("extensionsRequired", ())) - _SUPPORTED):
-        raise source.error(f"it requires {' and '.join(lacking)}, which kdrender lacks", "export it again without that")
-    for name in document.json.get("extensionsUsed", ()):
-        if name not in _SUPPORTED and not _UNSEEN.search(name):
-            source.warn_once(f"the extension {name} is ignored, so the picture may differ from what was meant")
+    check_extensions(source, document)
     return _Reading(source, document).model()
 
 
@@ -72,6 +55,8 @@ class _Reading:
     def __init__(self, source: Source, document: Document) -> None:
         self._source, self._document, self._description = source, document, SceneDescription()
         self._material, self._meshes = cache(self._new_material), cache(self._new_meshes)
+        variants = extension(document.json, "KHR_materials_variants").get("variants", ())
+        source.variants = [str(variant.get("name", number)) for number, variant in enumerate(variants)]
         self._present = set[int]()  # the kinds that were met
         self._drawn: dict[
             tuple[int, int], list[dict[str, Any]]
@@ -117,7 +102,8 @@ class _Reading:
                 cameras.append((fields["camera"], placed_camera(camera, shown[node])))
             if light := extension(fields, "KHR_lights_punctual"):
                 lights = extension(document.json, "KHR_lights_punctual")["lights"]
-                self._description.file_lights.append(placed_light(light_of(lights[light["light"]]), shown[node]))
+                own = light_of(lights[light["light"]], with_range=not self._source.as_first_release)
+                self._description.file_lights.append(placed_light(own, shown[node]))
         self._description.file_cameras = [camera for _, camera in sorted(cameras, key=lambda entry: entry[0])]
         return model_of_graph(name, root, self._description, self._source.check_fits)
 
@@ -164,9 +150,16 @@ class _Reading:
             ]
             node.instances = _transform(*parts)
 
+    def _material_index(self, primitive: dict[str, Any]) -> int | None:
+        names, wanted = self._source.variants, self._source.variant
+        for mapping in extension(primitive, "KHR_materials_variants").get("mappings", ()) if wanted in names else ():
+            if names.index(str(wanted)) in mapping["variants"]:
+                return int(mapping["material"])
+        return primitive.get("material")
+
     def _new_material(self, index: int | None, colored: bool) -> tuple[int, list[int]]:
         given = None if index is None else self._document.item("materials", index)
-        material, sets = plain_material(colored), [0]
+        material, sets = replace(plain_material(colored), single_sided=True), [0]
         if given is not None:
             material, sets = material_of(self._source, self._document, given)
         self._description.materials.append(material)
@@ -188,7 +181,11 @@ class _Reading:
         self, primitive: dict[str, Any], weights: tuple[float, ...], joints: NDArray[np.float64] | None
     ) -> Mesh:
         attribute, indices = self._document.attributes(primitive)
+        drawn_with, colors = self._material_index(primitive), attribute("COLOR_0")
         posed = {name: values[:, :3] for name in ("POSITION", "NORMAL") if (values := attribute(name)) is not None}
+        tangents = attribute("TANGENT") if "NORMAL" in posed and not self._source.as_first_release else None
+        if tangents is not None:
+            posed["TANGENT"] = tangents[:, :3]
         for weight, target in zip(weights, primitive.get("targets", ()), strict=False):
             if weight:
                 for name in posed.keys() & target:
@@ -201,20 +198,22 @@ class _Reading:
         self._source.check_fits(drawn * _corner_bytes(primitive))
         indices = np.arange(len(posed["POSITION"])) if indices is None else indices
         faces = _faces(indices, primitive.get("mode", _TRIANGLES))
-        colors = attribute("COLOR_0")
-        material, sets = self._material(primitive.get("material"), "material" not in primitive and colors is not None)
+        material, sets = self._material(drawn_with, drawn_with is None and colors is not None)
         if colors is not None:
             self._source.check_fits(len(colors) * _COLOR_BYTES)
             levels = colors / (np.iinfo(colors.dtype).max if colors.dtype.kind == "u" else 1)
             colors = rgba(np.hstack([srgb(levels[:, :3]), levels[:, 3:]]))
         arrays = {"positions": posed["POSITION"], "normals": posed.get("NORMAL"), "colors": colors}
         arrays |= {name: attribute(f"TEXCOORD_{k}") for name, k in zip(("uvs", "second_uvs"), sets, strict=False)}
+        if tangents is not None and self._description.materials[material].needs_tangents:
+            signs = tangents[:, 3:] if tangents.shape[1] > 3 else np.ones((len(tangents), 1), np.float32)
+            arrays["tangents"] = np.hstack([posed["TANGENT"], signs])
         channels: dict[str, Any] = {
             name: Channel(values, faces) for name, values in arrays.items() if values is not None
         }
         for name, channel in channels.items():
             self._source.check_indices(faces, len(channel.values))
-            if channel.values.shape[1] != {"positions": 3, "normals": 3, "colors": 4}.get(name, 2):
+            if channel.values.shape[1] != {"positions": 3, "normals": 3, "colors": 4, "tangents": 4}.get(name, 2):
                 raise self._source.error(f"an accessor has the wrong type for {name}")
         return Mesh(**channels, materials=material, kind=_kind_of(primitive))
 

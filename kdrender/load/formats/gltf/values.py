@@ -1,0 +1,14 @@
+"""glTF's factors, brought into range."""
+
+from typing import Any
+
+from kdrender.checks import LARGEST, Triple, triple
+
+
+def factor(value: Any, most: float = 1) -> float:
+    """A NaN gives 0."""
+    return min(max(0.0, float(value)), most)
+
+
+def color_factor(values: Any, scale: float = 1, most: float = 1) -> Triple:
+    return triple(factor(value, most) * factor(scale, LARGEST) for value in values[:3])

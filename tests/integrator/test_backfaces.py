@@ -1,0 +1,70 @@
+"""Faces that the camera sees through, and what they still do to light."""
+
+import warnings
+
+import numpy as np
+import pytest
+from support.gltfs import panes, pbr
+from support.scenery import from_above, scene
+from support.shapes import square
+
+import kdrender
+from kdrender.integrator.stages import alpha
+
+pytestmark = pytest.mark.usefixtures("device")
+TURNED = {"rotation": [0, 1, 0, 0]}
+SUN = {"type": "sun", "direction": [0, 0, -1], "irradiance": [np.pi] * 3}
+
+
+def layers(*materials):
+    """All but the last face away from a camera above."""
+    nodes = [{"mesh": k, "translation": [0, 0, -0.1 * k]} | TURNED for k in range(len(materials))]
+    del nodes[-1]["rotation"]
+    return panes(*materials, nodes=nodes)
+
+
+@pytest.mark.parametrize("instancing", ["off", "on"])
+@pytest.mark.parametrize("material", [None, "clay"])
+@pytest.mark.parametrize(("backfaces", "seen"), [("keep", 0), ("file", 1), ("cull", 2)])
+def test_which_are_hidden(backfaces, seen, material, instancing):
+    source = scene({"file": layers(pbr(), pbr() | {"doubleSided": True}, pbr()), "places": [(0, 0, 0), (5, 0, 0)]})
+    frame = from_above(source, 1, backfaces=backfaces, material=material, instancing=instancing, aov="face")
+    assert (frame.aovs["face"] // 2 == seen).all() and frame.alpha.min() == 1
+
+
+def test_a_mirrored_node_keeps_its_front():
+    source = panes(pbr(), nodes=[{"mesh": 0, "scale": [-1, 1, 1]}])
+    assert from_above(source, 1, backfaces="cull").alpha.min() == 1
+
+
+def test_a_format_without_sides_hides_none_of_its_own():
+    source = scene({"corners": square()[:, ::-1]})
+    assert from_above(source, 1, backfaces="file").alpha.min() == 1
+    with pytest.warns(kdrender.KdrenderWarning, match="no pixel sees the model.*back faces"):
+        assert from_above(source, 1, backfaces="cull").alpha.max() == 0
+
+
+@pytest.mark.parametrize(("color", "light"), [(0.5, 0), (0.02, 1)], ids=["a wall", "an outline"])
+def test_a_hidden_face_casts_its_shadow_unless_it_is_an_outline(color, light):
+    source = scene({"file": layers(pbr(baseColorFactor=[color] * 3 + [1]), pbr())}, lights=[SUN])
+    assert from_above(source, 1, backfaces="file", bounces=1).color.mean() == pytest.approx(light, abs=0.05)
+
+
+def test_a_picture_of_hidden_faces_names_the_flag():
+    with pytest.warns(kdrender.KdrenderWarning, match="100% .* --backfaces file"):
+        from_above(layers(pbr(), pbr()), 1)
+    with warnings.catch_warnings(action="error"):
+        from_above(layers(pbr(), pbr()), 1, backfaces="keep")
+        from_above(layers(pbr() | {"doubleSided": True}, pbr()), 1)
+        from_above(layers(pbr()), 1)
+
+
+def test_a_shadow_ray_stops_at_any_solid_hit_though_some_material_has_alpha(monkeypatch):
+    """It is traced again only if the hit that it found lets it through."""
+    retraced, real = [], alpha.report_hits
+    monkeypatch.setattr(alpha, "report_hits", lambda count, *rest: retraced.append(count) or real(count, *rest))
+    veil = {"corners": square(2), "translate": [9, 0, 0], "material": {"opacity": 0.5}}
+    roofs = [{"corners": square(height)} for height in (1, 2, 3)]
+    source = scene({"corners": square()}, veil, *roofs, lights=[SUN])
+    assert from_above(source, 1, bounces=1, workers=1).color.max() == 0
+    assert max(retraced, default=0) <= 1  # a dry run counts one

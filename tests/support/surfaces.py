@@ -1,0 +1,56 @@
+"""One material at every interaction of a wave, for tests of the BSDFs' stages."""
+
+import math
+
+from kdrender.description.material import Material
+from kdrender.integrator.stages import bsdfs
+from kdrender.lanes import BATCH, allocate
+from kdrender.optics.bsdfs.interface import TRANSMITS
+from kdrender.optics.bsdfs.layered import Layers
+
+COAT = {"clearcoat": 0.8, "clearcoat_roughness": 0.5, "clearcoat_normal": (0.28, 0, 0.96)}
+SHEEN = {"sheen": (0.3, 0.9, 0.6), "sheen_roughness": 0.6}
+FILM = {"iridescence": 0.9, "iridescence_ior": 1.7, "iridescence_thickness": 320}
+BRUSHED = {"anisotropy": 0.7, "tangent": (0.6, 0.8, 0), "roughness": 0.5}
+SOLID = {"transmission": 0.8, "has_volume": 1}
+LAYERED = {
+    "specular": {"specular": 0.7, "specular_color": (30, 4, 0.5)},
+    "no specular": {"specular": 0},
+    "clearcoat": COAT,
+    "sheen": SHEEN,
+    "smooth sheen": SHEEN | {"sheen_roughness": 0.3},
+    "thin wall": {"transmission": 0.8, "metallic": 0.2},
+    "into a solid": SOLID,
+    "out of a solid": SOLID | {"eta": 1 / 1.5},
+    "iridescence": FILM,
+    "iridescent metal": FILM | {"metallic": 1},
+    "anisotropy": BRUSHED | {"metallic": 1},
+    "all of them": COAT | SHEEN | FILM | BRUSHED | SOLID | {"metallic": 0.3, "roughness": 0.7},
+}
+
+
+def fill(queue, value):
+    queue.to_numpy().T[:BATCH] = value
+
+
+def taken(queue):
+    return queue.to_numpy().T[:BATCH].astype(float)
+
+
+def surface(cosine, **parameters):
+    values = {"normal": (0, 0, 1), "outgoing": (math.sqrt(1 - cosine**2), 0, cosine), "color": (0.9, 0.5, 0.2)}
+    values |= {"roughness": 0.7, "eta": 1.5, "clearcoat_normal": (0, 0, 1), "tangent": (1, 0, 0)}
+    return vars(Material()) | values | parameters | {"flags": TRANSMITS * ("transmission" in parameters)}
+
+
+def set_surface(state, bsdf, cosine, **parameters):
+    """Returns the BSDF's lobes."""
+    lobes = allocate(bsdf.data)
+    for name, value in surface(cosine, **parameters).items():
+        if hasattr(state.interaction.material, name):
+            fill(getattr(state.interaction.material, name), value)
+        elif name in Layers._fields and hasattr(lobes, "layers"):
+            fill(getattr(lobes.layers, name), value)
+    if bsdf.prepare:
+        bsdfs.prepare_bsdf(BATCH, state, bsdf, 0, lobes, bsdf.albedos())
+    return lobes
