@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 import trimesh
 from PIL import Image
+from support import gltfs
 from support.clusters import Cluster
 from support.commands import run, start, wait_for
 from support.devices import ROOT, gpu_kernels
@@ -53,7 +54,7 @@ def assert_same(frame, expected):
 
 
 def panes(rng, *more):
-    """Maps of normals and of roughness, a blend that emits, thin and rough glass, vertex colours and a lamp."""
+    """Maps of normals and of roughness, a blend that emits, layers, tinted and rough glass, vertex colours and a lamp."""
     pane = trimesh.load(PARTS / "square.obj", process=False)
     bumps = Image.fromarray(rng.integers((90, 90, 220), (166, 166, 256), (8, 8, 3)).astype(np.uint8))
     pane.visual.material = trimesh.visual.material.PBRMaterial(
@@ -62,6 +63,14 @@ def panes(rng, *more):
     thin = {"extensions": {"KHR_materials_transmission": {"transmissionFactor": 1}}}
     pane.export("bumpy.glb")
     pane.export("thin.glb", tree_postprocessor=lambda tree: tree["materials"][0].update(thin))
+    first = {"index": 0}
+    layers = {
+        "clearcoat": {"clearcoatFactor": 1, "clearcoatNormalTexture": first},
+        "sheen": {"sheenColorFactor": [1, 0, 0]},
+    }
+    layers |= {"anisotropy": {"anisotropyStrength": 1}, "iridescence": {"iridescenceFactor": 1}}
+    layers |= {"transmission": {"transmissionFactor": 0.5}, "volume": {"thicknessFactor": 1}}
+    layered = gltfs.panes(gltfs.extended(**layers), images=[np.asarray(bumps)], tangent=(0, 1, 0, -1))
     ball = trimesh.creation.icosphere(1)
     ball.visual.vertex_colors = ((ball.vertices + 1.2) * 100).astype(np.uint8)
     ball.export("ball.ply")
@@ -71,7 +80,11 @@ def panes(rng, *more):
         {"file": "ball.ply", "scale": 0.3, "translate": [1, 0.3, 1]},
         {"file": "thin.glb", "translate": [-0.5, 0.3, 0]},
         *({"file": str(PARTS / "square.obj"), "translate": [0.5, y, 0], "material": blend} for y in (0.5, 0.6, 0.7)),
-        {"corners": square(0.5, 0.4), "material": {"type": "glass", "roughness": 0.3}},
+        {
+            "corners": square(0.5, 0.4),
+            "material": {"type": "glass", "roughness": 0.3, "attenuation_color": [1, 0.5, 0]},
+        },
+        {"file": layered, "scale": 0.6, "translate": [-1, 0.6, 1]},
         *more,
         lights=[{"type": "point", "position": [1, 3, 1], "intensity": [9, 9, 9]}],
         camera={"eye": [1, 3, 4], "target": [0, 0, 0]},
@@ -93,9 +106,9 @@ def test_every_stage_and_every_aov(gpu, monkeypatch, rng):
         (kdrender.build(scene({"file": str(PARTS / "cube.ply")}, environment={"color": [1] * 3})), {"ground": True}),
         (kdrender.open(ROOT / "tests/stored/version-1/scene.kdt"), {}),  # extensions and an HDRI
         (kdrender.build(PARTS / "knot.ply"), {"wireframe": True, "denoise": True, "clamp": 2}),
-        (kdrender.build(panes(rng)), {}),
+        (kdrender.build(panes(rng)), {"backfaces": "cull"}),
         (kdrender.build(panes(rng)), {"spp": "auto", "edges": True, "resolution": (24, 16)}),
-        (with_instances_and_wires(rng), {"wireframe": True}),
+        (with_instances_and_wires(rng), {"wireframe": True, "backfaces": "file"}),
     ]:
         options = {"resolution": (48, 32), "spp": 8, "aov": AOVS} | options
         assert_same(kdrender.render(source, device="cuda", **options), kdrender.render(source, **options))
@@ -108,7 +121,7 @@ def test_a_job_compiles_all_its_kernels_together_and_no_others(gpu, monkeypatch,
     monkeypatch.setattr(gpu, "compile", compiled.append)
     monkeypatch.setattr(alpha, "_LAYERS_TRACED", 1)
     for source in ("a.kdt", kdrender.build(panes(rng)), with_instances_and_wires(rng)):
-        kdrender.render(source, device="cuda", resolution=(48, 32), spp=2, aov=AOVS, stats=True)
+        kdrender.render(source, device="cuda", resolution=(48, 32), spp=2, aov=AOVS, stats=True, backfaces="cull")
         assert set(compiled.pop()) == launched and not compiled
         launched.clear()
 

@@ -130,7 +130,7 @@ def test_a_header_that_promises_too_much_is_refused(file):
 
 def test_extensions_are_refused_or_warned_of_by_name():
     refused("build", gltf(extensionsRequired=["EXT_new"]), naming=["EXT_new"])
-    assert run("build", gltf(extensionsUsed=["KHR_materials_sheen"])).stderr.count("KHR_materials_sheen") == 1
+    assert run("build", gltf(extensionsUsed=["KHR_materials_fur"])).stderr.count("KHR_materials_fur") == 1
 
 
 def test_a_dae_keeps_its_texture():
@@ -162,7 +162,7 @@ def test_decimal_commas_in_a_dae_are_named():
 
 
 def test_a_missing_extra_names_its_install_command(monkeypatch):
-    monkeypatch.setitem(sys.modules, "collada", None)
+    monkeypatch.setitem(sys.modules, "lxml", None)
     refused("build", FOLDER / "dae/plain.dae", "-o", "a.kdt", naming=["pip install 'kdrender[formats]'"])
 
 

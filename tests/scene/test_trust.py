@@ -56,7 +56,7 @@ def test_only_the_keys_of_a_scene_file_are_obeyed():
         (lambda look: look["materials"][0].update(alpha="hashed"), 'alpha mode "hashed"'),
         (lambda look: look["lights"][0].update(type="disk"), 'light type "disk"'),
         (lambda look: look.update(up="+W"), 'up axis "+W"'),
-        (lambda look: (maps := look["materials"][0]["maps"]).update(sheen=maps["color"]), 'map "sheen"'),
+        (lambda look: (maps := look["materials"][0]["maps"]).update(fur=maps["color"]), 'map "fur"'),
         (lambda look: look["materials"][0]["maps"]["color"].update(wrap=["fold", "fold"]), 'wrap mode "fold"'),
         (lambda look: look["materials"][0]["maps"]["color"].update(channel=2**40), "damaged"),
         (lambda look: look["materials"][0]["maps"]["color"]["bitmap"].update(width=2**40), "damaged"),
