@@ -18,6 +18,18 @@ class UsageError(KdrenderError):
     """Options that make no sense, whatever the input holds."""
 
 
+class Unsupported(KdrenderError):
+    """A file that may well be sound, but needs something that this kdrender lacks."""
+
+    cause = ""  # and the remedy, without the file's name
+
+    @classmethod
+    def of(cls, path: object, cause: str) -> "Unsupported":
+        error = cls(f"{path}: {cause}")
+        error.cause = cause
+        return error
+
+
 class TooLittleMemory(KdrenderError):
     """Work that a larger budget would allow."""
 
@@ -75,9 +87,14 @@ def explaining(path: object, action: str, remedy: str) -> Iterator[None]:
         raise KdrenderError(f"{path}: cannot {action} ({error.strerror or error}); {remedy}") from error
 
 
+def missing_extra(module: str, extra: str) -> str | None:
+    """What to say, unless the module is there."""
+    return None if find_spec(module) else f"needs the extra '{extra}'; run: pip install 'kdrender[{extra}]'"
+
+
 def require(module: str, extra: str, purpose: str) -> None:
-    if find_spec(module) is None:
-        raise KdrenderError(f"{purpose} needs the extra '{extra}'; run: pip install 'kdrender[{extra}]'")
+    if need := missing_extra(module, extra):
+        raise KdrenderError(f"{purpose} {need}")
 
 
 def size_text(count: float) -> str:

@@ -6,6 +6,7 @@ import sys
 from collections.abc import Collection, Sequence
 from pathlib import Path
 from subprocess import PIPE
+from typing import BinaryIO
 
 
 def start_module(
@@ -20,14 +21,22 @@ def start_module(
     return subprocess.Popen(command, env=environment, stdin=PIPE, stdout=PIPE, stderr=PIPE)
 
 
-def run_module(module: str, arguments: Sequence[str]) -> bytes:
+def run_module(module: str, arguments: Sequence[str], given: bytes = b"") -> bytes:
     """Returns its output, or raises ChildProcessError with the last line of its errors."""
     with start_module(module, arguments) as process:
         try:
-            output, errors = process.communicate()
+            output, errors = process.communicate(given)
         finally:
             process.kill()
     if process.returncode:
         last = errors.decode(errors="replace").strip().rpartition("\n")[2]
         raise ChildProcessError(last or f"status {process.returncode}")
+    return output
+
+
+def private_output() -> BinaryIO:
+    """For such a program: its standard output, on which no library can print any more."""
+    output = os.fdopen(os.dup(1), "wb")
+    os.dup2(2, 1)
+    sys.stdout = sys.stderr
     return output

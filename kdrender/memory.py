@@ -48,13 +48,13 @@ def _free_in_containers() -> Iterator[int]:
                     yield int((folder / limit).read_text()) - int((folder / use).read_text()) + int(counts[cached])
 
 
-def _private() -> int:
+def private_memory(pid: int | None = None) -> int:
     """Each system has its own way to leave out the pages of mapped files."""
     if sys.platform == "darwin":
         usage = (ctypes.c_uint64 * 12)()  # rusage_info_v0
-        ctypes.CDLL(None).proc_pid_rusage(os.getpid(), 0, usage)
+        ctypes.CDLL(None).proc_pid_rusage(pid or os.getpid(), 0, usage)
         return int(usage[_FOOTPRINT])
-    memory: Any = psutil.Process().memory_info()
+    memory: Any = psutil.Process(pid).memory_info()
     return int(memory.pagefile if sys.platform == "win32" else memory.rss - getattr(memory, "shared", 0))
 
 
@@ -71,14 +71,14 @@ class Budget:
     """One build's. What a calling program held before the build began is not counted."""
 
     def __init__(self, asked: float | None, name: object) -> None:
-        self.limit, self._before = memory_limit(asked), _private()
+        self.limit, self._before = memory_limit(asked), private_memory()
         self._unchecked = 0.0
         if self.limit < LEAST:
             raise self.too_small(name, "a build", 0)
 
     @property
     def used(self) -> int:
-        return _INTERPRETER + max(_private() - self._before, 0)
+        return _INTERPRETER + max(private_memory() - self._before, 0)
 
     def too_small(self, name: object, purpose: str, needed: float, alternative: str = "") -> TooLittleMemory:
         error = TooLittleMemory(

@@ -37,6 +37,7 @@ from kdrender.optics.lens import FILTERS
 SHADINGS = ("auto", "flat", "smooth")
 MOST_SAMPLES = 1 << 24
 MOST_FRAMES = 1_000_000
+FIRST_PLATE = "first"  # the command line's default for `render`, which warns if there are more
 
 # The studio's view and backdrop.
 AZIMUTH, ELEVATION, FOV = 30.0, 20.0, 30.0
@@ -77,6 +78,13 @@ def _samples(value: Any) -> int | str:
         return one_of("auto")(value) if isinstance(value, str) else whole(0, MOST_SAMPLES)(value)
     except ValueError:
         raise ValueError(f"must be auto, or a whole number from 0 to {MOST_SAMPLES}") from None
+
+
+def _plate(value: Any) -> int | str:
+    try:
+        return one_of("all")(value) if isinstance(value, str) else whole(1, 1 << 31)(value)
+    except ValueError:
+        raise ValueError("must be all, or a whole number from 1") from None
 
 
 def _aov_names(value: Any) -> tuple[str, ...]:
@@ -121,9 +129,7 @@ class CommonOptions:
     device: str = option(
         "cpu", checks.device, "cpu|cuda|cuda:N", "Work on the CPU, or on an NVIDIA GPU.", changes_film=False
     )
-    up: str | None = option(
-        None, up_axis, UP_AXES, "The axis that points up. [default: +Z for STL, 3MF and LAS, else +Y]"
-    )
+    up: str | None = option(None, up_axis, UP_AXES, "The axis that points up. [default: the format's own]")
     asset_root: str | None = option(
         None,
         path_text,
@@ -153,6 +159,20 @@ class CommonOptions:
     )
     variant: str | None = option(
         None, checks.text, "NAME", "Use this variant of a glTF's materials.", changes_film=False, is_text=True
+    )
+    plate: int | str | None = option(
+        None,
+        _plate,
+        "N|all",
+        "Of a slicer's project, from 1. [default: the first for render, all for build]",
+        changes_film=False,
+    )
+    tolerance: float | None = option(
+        None,
+        positive,
+        "LENGTH",
+        "How far a STEP's or IGES's triangles may lie from its surfaces, in its units.",
+        changes_film=False,
     )
     max_memory: float | None = option(
         None,

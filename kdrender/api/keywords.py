@@ -21,6 +21,8 @@ class CommonKeywords(TypedDict, total=False):
     point_radius: float | str | None
     line_radius: float | str | None
     variant: str | None
+    plate: int | str | None
+    tolerance: float | None
     max_memory: float | str | None
     tmp_dir: PathLike | None
 

@@ -15,6 +15,7 @@ from kdrender.image.animation import AnimationWriter, check_animation
 from kdrender.image.aovs import MOST_IN_EXR, depth_scale_for, write_aov
 from kdrender.image.formats import check_format, format_of
 from kdrender.image.write import write_image
+from kdrender.options import FIRST_PLATE
 from kdrender.session.request import Request
 
 if TYPE_CHECKING:
@@ -56,7 +57,7 @@ def render_files(
 
     from kdrender.session.session import Session
 
-    defaults: dict[str, Any] = {"tmp_dir": str(nearest_folder(image))}
+    defaults: dict[str, Any] = {"tmp_dir": str(nearest_folder(image)), "plate": FIRST_PLATE}
     if (kind := format_of(image)) and kind.alpha_levels == 2 and request.given.get("background") == "transparent":
         defaults["ground"] = False  # a GIF would turn its shadow into a black blot
     with sparing_inputs(outputs):

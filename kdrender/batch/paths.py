@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
-from kdrender.errors import KdrenderError, UsageError, warn
+from kdrender.errors import KdrenderError, Unsupported, UsageError, warn
 from kdrender.image.formats import format_of
-from kdrender.load.formats import MESH_FORMATS, MESH_SUFFIXES
+from kdrender.load.formats import MESH_FORMATS, MESH_SUFFIXES, OTHER_FORMATS, lack_for
 from kdrender.options import FileOptions
 from kdrender.session.request import Request
 
@@ -30,6 +30,11 @@ class Input(NamedTuple):
     def is_optional(self) -> bool:
         """A run on its folder worked without it, and must not fail by it."""
         return self.in_folder and self.is_new
+
+    @property
+    def lack(self) -> Unsupported | None:
+        """Why a file that was only found cannot be read here, if its format says so."""
+        return lack_for(self.path) if self.in_folder else None
 
 
 def find_inputs(paths: Iterable[Path]) -> list[Input]:
@@ -58,7 +63,8 @@ def _meshes_in(folder: Path) -> list[Input]:
         Path(root, name)
         for root, _, names in os.walk(folder, onerror=pass_over)
         for name in names
-        if name.lower().endswith(MESH_SUFFIXES) and not name.startswith("._")  # macOS leaves those beside each file
+        if name.lower().endswith((*MESH_SUFFIXES, *OTHER_FORMATS))
+        and not name.startswith("._")  # macOS leaves those beside each file
     )
     return [Input(path, (path.parent / _stem(path)).relative_to(folder).as_posix(), in_folder=True) for path in paths]
 
@@ -103,6 +109,9 @@ class OutputPaths:
             raise UsageError(
                 f"{image}: there are several frames; put {{frame}} in it, or end it in .gif, .webp or .mp4"
             )
+        if output_paths.animated and (kind := format_of(Path(image))) and files.fps > kind.most_fps:
+            cause = f"a {kind.name} plays at most {kind.most_fps:g} frames a second, so it will be slower"
+            warn(f"{image}: {cause}; lower --fps, or write an MP4")
         return output_paths
 
     @property

@@ -36,6 +36,8 @@ class Batch:
     def __init__(self, inputs: list[Input], request: Request, output_paths: OutputPaths, files: FileOptions) -> None:
         """Refuses what is wrong for every input."""
         options, cameras = request.options(), output_paths.cameras
+        self._unsupported = {source: lack for source in inputs if (lack := source.lack)}
+        inputs = [source for source in inputs if source not in self._unsupported]
         self._left_out = giving_way(inputs, output_paths, only_one=bool(options.checkpoint))
         inputs = [source for source in inputs if source not in self._left_out]
         self.inputs, self._request, self._output_paths, self._files = inputs, request, output_paths, files
@@ -48,13 +50,13 @@ class Batch:
             if name in request.given and not exists(request.given[name]):
                 raise KdrenderError(f"{request.given[name]}: there is no such {kind}; check --{name.replace('_', '-')}")
         resolutions = {camera.resolution for camera in request.cameras} or {options.resolution}
-        check_kind(
-            output_paths.files(inputs[0], 0).image, output_paths, resolutions, options.background == "transparent"
-        )
+        for source in inputs[:1]:
+            image = output_paths.files(source, 0).image
+            check_kind(image, output_paths, resolutions, options.background == "transparent")
 
     def check_start(self) -> None:
         """Refuses what would fail each input in turn."""
-        if not any(source.path.suffix.lower() == ".kdt" for source in self.inputs):
+        if self.inputs and not any(source.path.suffix.lower() == ".kdt" for source in self.inputs):
             from kdrender.memory import Budget
 
             Budget(self._request.options().max_memory, self.inputs[0].path)
@@ -78,6 +80,7 @@ class Batch:
             for source in self.inputs
             if source in skipped
         )
+        yield from (JobResult(source.path, error=lack) for source, lack in self._unsupported.items())
         for source, reason in self._left_out.items():
             warn(reason)
             yield JobResult(source.path, "skipped", warnings=[reason])

@@ -1,6 +1,7 @@
 """`kdrender render`: what it says and writes down as each input ends."""
 
 import logging
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
@@ -16,7 +17,7 @@ from kdrender.checks import checked, checks_of
 from kdrender.cli.report import stats_report
 from kdrender.cli.report_file import ReportFile
 from kdrender.cli.terminal import say
-from kdrender.errors import KdrenderError, UsageError, printable, warn
+from kdrender.errors import KdrenderError, Unsupported, UsageError, printable, warn
 from kdrender.files import check_spared, check_writable, identity, make_folders
 from kdrender.options import FileOptions
 from kdrender.session.request import Request
@@ -29,10 +30,9 @@ def render_inputs(sources: Iterable[Path], options: dict[str, Any]) -> None:
     output_paths, failures = OutputPaths.of(request, files), list[JobResult]()
     batch = Batch(inputs, request, output_paths, files)
     optional, passed_over = {source.path for source in inputs if source.is_optional}, list[JobResult]()
-    own, first = (
-        [Path(name) for name in (files.report, options["checkpoint"]) if name],
-        output_paths.outputs(batch.inputs[0], 1),
-    )
+    found, unsupported = {source.path for source in inputs if source.in_folder}, defaultdict[str, list[Path]](list)
+    own = [Path(name) for name in (files.report, options["checkpoint"]) if name]
+    first = [path for source in batch.inputs[:1] for path in output_paths.outputs(source, 1)]
     check_spared(own + first, [Path(options[name]) for name in ("cameras", "hdri") if options[name]])
     check_spared(own, [source.path for source in inputs])
     if len({identity(path) for path in own + first}) < len(own + first):
@@ -41,18 +41,25 @@ def render_inputs(sources: Iterable[Path], options: dict[str, Any]) -> None:
         check_writable(make_folders(own[-1]) if output_paths.makes_folders else own[-1])
 
     with ExitStack() as stack:
-        report = None
+        report, worked = None, False
         if files.report:
             path = make_folders(own[0]) if output_paths.makes_folders else own[0]
             if all_exist([path]):
                 batch.check_start()
             report = stack.enter_context(closing(ReportFile(path, [source.path for source in inputs])))
         advance = stack.enter_context(_counting(len(inputs)))
+        stack.callback(_warn_of_unsupported, unsupported)
         for result in stack.enter_context(closing(batch.results())):
+            if isinstance(result.error, Unsupported) and result.input in found:
+                result.status = "unsupported"
+                unsupported[result.error.cause].append(result.input)
+            worked |= result.error is None and (result.status == "done" or bool(result.outputs))
             if report:
                 report.write(result)
             _tell(result, alone=len(inputs) == 1)
             advance(1)
+            if result.status == "unsupported":
+                continue
             if result.error and result.input in optional:
                 passed_over.append(result)
                 warn(str(result.error))
@@ -62,8 +69,15 @@ def render_inputs(sources: Iterable[Path], options: dict[str, Any]) -> None:
                 failures.append(result)
     for result in failures:
         say(f"error: {result.error}")
-    if failed := failures or (passed_over if len(passed_over) == len(batch.inputs) else []):
+    if failed := failures or ([] if worked else passed_over):
         raise KdrenderError(f"{len(failed)} of {len(inputs)} inputs failed; mend them, and rerun with --skip-existing")
+    if not worked:
+        raise KdrenderError(f"{inputs[0].path.parent}: none of its models can be read here; see the warnings above")
+
+
+def _warn_of_unsupported(by_cause: dict[str, list[Path]]) -> None:
+    for cause, (first, *others) in by_cause.items():
+        warn(f"{first}{f' and {len(others):,} more are' if others else ' is'} left out: {cause}")
 
 
 @contextmanager

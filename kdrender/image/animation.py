@@ -18,9 +18,9 @@ from kdrender.image.formats import check_format
 from kdrender.image.write import png_of
 
 _H264 = (
-    "-vf pad=ceil(iw/2)*2:ceil(ih/2)*2,fillborders=right={}:bottom={}:mode=smear,scale=out_color_matrix=bt709 "
-    "-c:v libx264 -crf 16 -pix_fmt yuv420p -colorspace bt709 -color_primaries bt709 -color_trc iec61966-2-1 "
-    "-movflags +faststart -f mp4"
+    "-vf pad=ceil(iw/2)*2:ceil(ih/2)*2,fillborders=right={}:bottom={}:mode=smear,scale=out_color_matrix=bt709,"
+    "format=yuv420p,setparams=range=tv:colorspace=bt709:color_primaries=bt709:color_trc=iec61966-2-1 "
+    "-c:v libx264 -crf 16 -movflags +faststart -f mp4"
 )
 
 

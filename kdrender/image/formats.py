@@ -1,5 +1,6 @@
 """The kinds of image that can be written, by the ending of their names."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -17,6 +18,7 @@ class ImageFormat:
     linear: bool = False  # it holds the light itself, and not the displayed picture
     alpha_levels: int = 256
     longest_side: int = LONGEST_SIDE
+    most_fps: float = math.inf
     pillow: Mapping[str, Any] = field(default_factory=dict)  # for a still
 
 
@@ -28,8 +30,8 @@ IMAGE_FORMATS = {
     ".jpeg": _JPEG,
     ".webp": ImageFormat("WebP", animated=True, longest_side=16383, pillow={"quality": 95}),
     ".exr": ImageFormat("EXR", linear=True),
-    ".gif": ImageFormat("GIF", still=False, animated=True, alpha_levels=2),
-    ".mp4": ImageFormat("MP4", still=False, animated=True, alpha_levels=1),
+    ".gif": ImageFormat("GIF", still=False, animated=True, alpha_levels=2, most_fps=50),
+    ".mp4": ImageFormat("MP4", still=False, animated=True, alpha_levels=1, longest_side=16384),
 }
 
 
@@ -46,5 +48,6 @@ def check_format(path: Path, resolution: tuple[int, int], transparent: bool, ani
         other = "a WebP" if animated else "a PNG or WebP"
         raise KdrenderError(f"{path}: {kind.name} has no transparency; write {other}, or give the background a colour")
     if max(resolution) > kind.longest_side:
-        raise KdrenderError(f"{path}: {kind.name} holds at most {kind.longest_side} pixels a side; write a PNG")
+        other = "numbered PNGs" if animated else "a PNG"
+        raise KdrenderError(f"{path}: {kind.name} holds at most {kind.longest_side} pixels a side; write {other}")
     return kind

@@ -24,8 +24,9 @@ _TEXTURE_FORMATS = {"PNG": 4, "JPEG": 4, "WEBP": 16, "BMP": 4, "GIF": 4, "TIFF":
 _PROGRESSIVE = 12
 _BANDS_BYTES = 32 << 20
 _HDRI_BYTES = 48  # for a pixel, while it is read
+KTX2_SIGNATURE, _KTX2_HEADER = b"\xabKTX 20\xbb", struct.Struct("<12xI4xII")
 _EXR_CHANNEL = re.compile(rb"[^\0]\0[\0-\2]\0{3}[\0\1]\0{3}(?:\x01\0{3}){2}")  # its name's end, type and sampling
-_EXR_WINDOW = re.compile(rb"dataWindow\0box2i\0\x10\0\0\0(.{16})", re.DOTALL)
+_EXR_WINDOW = re.compile(rb"(?:data|display)Window\0box2i\0\x10\0\0\0(.{16})", re.DOTALL)
 
 
 class TooLarge(ValueError):
@@ -45,8 +46,8 @@ def _decoding() -> Iterator[None]:
         yield
     except PIL.Image.DecompressionBombError as error:
         raise TooLarge("Pillow's limit on its size is passed") from error
-    except (OSError, SyntaxError, EOFError, NotImplementedError) as error:
-        raise ValueError(f"it is truncated or damaged: {error}") from error
+    except (OSError, SyntaxError, EOFError, NotImplementedError, ValueError, struct.error) as error:
+        raise ValueError("it is truncated or damaged") from error
 
 
 def _opened(file: BinaryIO, formats: Iterable[str] | None = None) -> Any:
@@ -60,13 +61,15 @@ def _opened(file: BinaryIO, formats: Iterable[str] | None = None) -> Any:
             file.seek(0)
             with suppress(SyntaxError, IndexError, TypeError, struct.error):
                 return factory(file, "")
-    raise ValueError("it is not a kind of image that can be read")
+    return None
 
 
 def open_texture(file: BinaryIO) -> tuple[Any, int]:
     """The image, of which only the header is read, and the bytes that decoding it takes. Raises ValueError."""
     with _decoding():
         image = _opened(file, _TEXTURE_FORMATS)
+    if image is None:
+        raise ValueError("it is not a kind of image that can be read")
     _check_size(image.width, image.height, MOST_TEXELS)
     texels = image.width * image.height
     each = _PROGRESSIVE if image.info.get("progressive") else _TEXTURE_FORMATS.get(image.format, _PROGRESSIVE)
@@ -85,7 +88,30 @@ def texel_bands(image: Any) -> Iterator[NDArray[np.uint8]]:
             band = image.crop((0, rows.start, image.width, min(rows.stop, image.height)))
             if image.mode.startswith("I"):  # 16-bit grey, which `convert` would clip to white
                 band = PIL.Image.fromarray((np.clip(np.asarray(band), 0, 65535) / 257 + 0.5).astype(np.uint8))
+            elif image.mode == "F":  # which counts to 1
+                band = PIL.Image.fromarray(
+                    (np.clip(np.nan_to_num(np.asarray(band)), 0, 1) * 255 + 0.5).astype(np.uint8)
+                )
             yield np.asarray(band.convert("RGBA"))
+
+
+def ktx2_size(start: bytes) -> tuple[int, int]:
+    """From the first bytes of such a file. Raises ValueError with the cause."""
+    if len(start) < _KTX2_HEADER.size:
+        raise ValueError("it is truncated or damaged")
+    vulkan_format, width, height = _KTX2_HEADER.unpack_from(start)
+    _check_size(width, height, MOST_TEXELS)
+    if vulkan_format:
+        raise ValueError("it is a KTX2 with neither ETC1S nor UASTC")
+    return width, height
+
+
+def decode_ktx2(data: bytes) -> NDArray[np.uint8]:
+    width, height = ktx2_size(data)
+    try:
+        return np.frombuffer(run_module("kdrender.image.ktx2", [], data), np.uint8).reshape(height, width, 4)
+    except (ChildProcessError, ValueError):
+        raise ValueError("it is truncated or damaged") from None
 
 
 def pixels_of(image: Any) -> NDArray[np.uint8]:
@@ -103,8 +129,8 @@ def joined_bands(parts: Iterable[NDArray[np.uint8]], width: int, height: int) ->
 def size_of(path: Path) -> tuple[int, int] | None:
     """The width and height in an image's header, if there is such an image."""
     with suppress(KdrenderError, OSError, ValueError), open_regular(path) as file, _decoding():
-        width, height = _opened(file).size
-        return width, height
+        if image := _opened(file):
+            return image.width, image.height
     return None
 
 
@@ -133,10 +159,10 @@ def read_hdri(path: Path, reserve: Callable[[int], None] = lambda _: None) -> ND
 
 
 def _read_exr(path: Path, start: bytes, check: Callable[[int, int, int], None]) -> NDArray[np.float32]:
-    if not (window := _EXR_WINDOW.search(start)):
+    if not (windows := _EXR_WINDOW.findall(start)):
         raise ValueError("it is truncated or damaged")
-    left, top, right, bottom = struct.unpack("<4i", window[1])
-    check(right - left + 1, bottom - top + 1, len(_EXR_CHANNEL.findall(start)))  # the library decodes them all
+    for left, top, right, bottom in {struct.unpack("<4i", window) for window in windows}:
+        check(right - left + 1, bottom - top + 1, len(_EXR_CHANNEL.findall(start)))  # the library decodes them all
     data = run_module("kdrender.image.exr", [str(path)])
     shape = np.frombuffer(data, np.int64, 3)
     return np.frombuffer(data, np.float32, offset=shape.nbytes).reshape(shape).copy()

@@ -14,7 +14,7 @@ from kdrender.description.scene import SceneDescription
 from kdrender.errors import KdrenderError
 from kdrender.load.model import Mesh, Model, Part, Prototype, prototypes_of
 from kdrender.scene.contents import MOST_INSTANCES
-from kdrender.shapes.primitive import KINDS
+from kdrender.shapes.primitive import KINDS, TRIANGLE
 
 DEEPEST = 1000
 PLACEMENT_BYTES = 200
@@ -28,6 +28,7 @@ class SceneNode:
     instances: NDArray[np.float64] | None = None  # transforms that each place the meshes once, within `transform`
     name: str | None = None  # without one, its meshes belong to the object of the node above it
     materials: range | None = None  # that its meshes choose from, if not all
+    is_hidden: bool = False  # with all below it. Those are triangles, and they keep their numbers
 
 
 class _Total(NamedTuple):
@@ -140,6 +141,9 @@ def model_of_graph(
     placements, waiting = _Placements(range(len(description.materials))), [(root, np.eye(4), _Owner(""))]
     while waiting:
         node, above, owner = waiting.pop()
+        if node.is_hidden:
+            placements.counts[TRIANGLE] += totals[node].faces
+            continue
         transform, owner = _placed_below(node, above), owner if node.name is None else _Owner(node.name)
         if node.meshes:
             placements.add(node, transform, owner)

@@ -12,6 +12,7 @@ from kdrender.description.material import WHITE, Material
 from kdrender.description.objects import Objects
 from kdrender.description.scene import SceneDescription
 from kdrender.errors import KdrenderError
+from kdrender.image.tonemap import srgb
 from kdrender.shapes.primitive import KINDS, POINT, TRIANGLE
 
 CHUNK = 1 << 16  # triangles; fixed, so that sums over chunks never depend on the machine
@@ -54,16 +55,17 @@ class Mesh:
     def __len__(self) -> int:
         return len(self.positions.indices)
 
+    def only(self, rows: slice) -> "Mesh":
+        parts: dict[str, Any] = {
+            name: value._replace(indices=value.indices[rows])
+            for name, value in vars(self).items()
+            if isinstance(value, Channel)
+        }
+        parts |= {name: value[rows] for name, value in vars(self).items() if name in _BY_FACE and np.ndim(value)}
+        return replace(self, **parts)
+
     def chunks(self) -> Iterator["Mesh"]:
-        for first in range(0, len(self), CHUNK):
-            rows = slice(first, first + CHUNK)
-            parts: dict[str, Any] = {
-                name: value._replace(indices=value.indices[rows])
-                for name, value in vars(self).items()
-                if isinstance(value, Channel)
-            }
-            parts |= {name: value[rows] for name, value in vars(self).items() if name in _BY_FACE and np.ndim(value)}
-            yield replace(self, **parts)
+        return (self.only(slice(first, first + CHUNK)) for first in range(0, len(self), CHUNK))
 
     def corners(self) -> NDArray[np.float64]:
         with np.errstate(invalid="ignore"):
@@ -203,6 +205,11 @@ def rgba(levels: NDArray[Any], white: float = 1) -> NDArray[np.uint8]:
     colors = np.full((*levels.shape[:-1], 4), 255, np.uint8)
     colors[..., : levels.shape[-1]] = np.clip(np.nan_to_num(levels * (255 / white)), 0, 255) + 0.5
     return colors
+
+
+def linear_rgba(levels: NDArray[Any]) -> NDArray[np.uint8]:
+    """From three or four linear numbers a colour."""
+    return rgba(np.hstack([srgb(levels[:, :3]), levels[:, 3:]]))
 
 
 def white_level(levels: NDArray[Any]) -> int:

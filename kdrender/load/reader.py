@@ -5,10 +5,10 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
-from kdrender.errors import KdrenderError, explaining, require
+from kdrender.errors import KdrenderError, explaining
 from kdrender.files import note_input, open_regular
 from kdrender.load.assets import Assets
-from kdrender.load.formats import MESH_FORMATS, MESH_SUFFIXES
+from kdrender.load.formats import MESH_FORMATS, MESH_SUFFIXES, lack_for
 from kdrender.load.formats.kdt import model_of
 from kdrender.load.model import Model
 from kdrender.load.radii import Radii, with_radii
@@ -69,6 +69,8 @@ def _read(source: Source) -> Model:
     with explaining(path, "read it", "check the path"):
         with open_regular(note_input(path)) as file:
             start = file.read(256)
+        if lack := lack_for(path):
+            raise lack
         if (suffix := path.suffix.lower()) not in MESH_SUFFIXES:
             raise KdrenderError(
                 f"{path}: this kind of file cannot be read as a mesh; convert it to one of {', '.join(MESH_SUFFIXES)}"
@@ -78,12 +80,11 @@ def _read(source: Source) -> Model:
         for opening, message in _IMPOSTORS.items():
             if decoded(start).lstrip().lower().startswith(opening):
                 raise KdrenderError(f"{path}: {message}")
-        if needed := MESH_FORMATS[suffix].needs:
-            require(needed, "formats", f"{path}: this format")
 
         try:
             model: Model = import_module(f"kdrender.load.formats.{MESH_FORMATS[suffix].module}").read(source)
         except _MALFORMED as error:
-            cause = f"it lacks {error}" if isinstance(error, KeyError) else str(error)[:120]
+            lacks = isinstance(error, KeyError) and str(error).strip("'").isidentifier()
+            cause = f"it lacks {error}" if lacks else "a value in it is missing, or has the wrong type or size"
             raise source.error(f"the file is malformed ({cause})") from error
     return model

@@ -33,6 +33,7 @@ from kdrender.errors import KdrenderError, TooLittleMemory, UsageError, explaini
 from kdrender.files import note_input
 from kdrender.image.read import read_hdri
 from kdrender.load.assembly import Entry, assemble, placements_of
+from kdrender.load.finder import MissingAsset
 from kdrender.load.formats import MESH_FORMATS
 from kdrender.load.graph import PLACEMENT_BYTES, check_placements
 from kdrender.load.model import Model
@@ -244,6 +245,8 @@ class SceneFile:
                 path = note_input(self._beside(table, "texture", name))
                 with explaining(path, "read it", "check its permissions"), path.open("rb") as file:
                     bitmap = self._textures.read(self._file, name, file)
+            except MissingAsset as loss:
+                raise self._error(table, f"texture {loss}") from None
             except ValueError as error:
                 raise self._error(table, f"texture {name} cannot be read ({error}); save it again as a PNG") from None
             defaults |= {"color": WHITE, "maps": {"color": TextureRef(bitmap)} if bitmap else {}}
@@ -275,7 +278,9 @@ def _load_estimate(file: Path) -> int:
     with explaining(file, "read it", "check its permissions"), file.open("rb") as opened:
         start = opened.read(1024)
     kind = MESH_FORMATS.get(file.suffix.lower())
-    streamed = kind and kind.streams and (b"\0" in start or b"format binary" in start)
+    streamed = kind and (
+        file.suffix.lower() == ".obj" or (kind.streams and (b"\0" in start or b"format binary" in start))
+    )
     return 0 if streamed else file.stat().st_size * _MESH_GROWTH
 
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from kdrender.errors import KdrenderError, size_text, warn
+from kdrender.errors import KdrenderError, Unsupported, size_text, warn
 from kdrender.files import mapped
 from kdrender.load.assets import Assets
 from kdrender.load.radii import Radii
@@ -17,6 +17,7 @@ from kdrender.memory import Budget
 from kdrender.options import BuildOptions, FirstReleaseOptions
 
 _BAD_NUMBER = r"(?m)^[^#\n]*?(?<!\S)([-+]?\d+,\d+)"
+_MOST_PASSED_OVER = 12  # names. A file with more is not what its ending says
 _ELEMENT_BYTES, _ATTRIBUTE_BYTES = 280, 250  # in libxml2, each with a text
 
 
@@ -25,12 +26,17 @@ class Source:
         self, path: Path, assets: Assets, budget: Budget, scratch: Path, radii: Radii, options: BuildOptions
     ) -> None:
         self.variant, self.as_first_release = options.variant, isinstance(options, FirstReleaseOptions)
+        self.plate, self.tolerance, self.asset_root = options.plate, options.tolerance, options.asset_root
         self.variants: list[str] = []  # that the reader finds
-        self.path, self.assets, self._budget, self.scratch, self._radii = path, assets, budget, scratch, radii
+        self.path, self.assets, self.budget, self.scratch, self._radii = path, assets, budget, scratch, radii
         self._warned: set[str] = set()
+        self._passed_over: set[tuple[str, str]] = set()
 
     def error(self, cause: str, remedy: str = "export it again") -> KdrenderError:
         return KdrenderError(f"{self.path}: {cause}; {remedy}")
+
+    def unsupported(self, cause: str, remedy: str) -> Unsupported:
+        return Unsupported.of(self.path, f"{cause}; {remedy}")
 
     def truncated(self, detail: str) -> KdrenderError:
         return self.error(f"the file is truncated ({detail})", "copy or export it again")
@@ -44,6 +50,16 @@ class Source:
             self._warned.add(loss)
             warn(f"{self.path}: {loss}")
 
+    def is_news(self, kind: str, name: str) -> bool:
+        return (kind, name) not in self._passed_over and len(self._passed_over) < _MOST_PASSED_OVER
+
+    def pass_over(self, kind: str, name: str, line: int | None = None) -> None:
+        """Tell of something that a reader does not understand, once for each name."""
+        if self.is_news(kind, name):
+            self._passed_over.add((kind, name))
+            what = f"the {kind} {name[:60]}" + (f" on line {line}" if line else "")
+            warn(f"{self.path}: {what} is ignored, so the picture may differ from what was meant")
+
     def check_indices(self, indices: NDArray[Any], count: int) -> None:
         """Indices here count from 0, whatever the file does."""
         if indices.size and not 0 <= indices.min() <= indices.max() < count:
@@ -51,7 +67,7 @@ class Source:
 
     def check_fits(self, size: float) -> None:
         advice = "convert it to binary PLY or binary STL, which are streamed"
-        self._budget.reserve(self.path, f"this format, which loads whole in about {size_text(size)}", size, advice)
+        self.budget.reserve(self.path, f"this format, which loads whole in about {size_text(size)}", size, advice)
 
     def whole(self, growth: float) -> bytes:
         """`growth` is how many bytes of memory a byte of this format takes while it loads."""

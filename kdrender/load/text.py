@@ -5,6 +5,8 @@ import json
 import re
 from pathlib import Path
 
+import numpy as np
+
 from kdrender.errors import explaining
 from kdrender.files import note_input, open_regular
 
@@ -19,3 +21,15 @@ def read_bytes(path: Path) -> bytes:
 def decoded(data: bytes) -> str:
     """UTF-8, or what a byte order mark says, with every kind of line ending made one."""
     return io.TextIOWrapper(io.BytesIO(data), json.detect_encoding(data), errors="replace").read()
+
+
+def line_of(text: str, position: int) -> int:
+    return 1 + text.count("\n", 0, position)
+
+
+def are_numbers(words: str) -> bool:
+    try:
+        np.fromstring(words, sep=" ")
+    except ValueError:
+        return False
+    return True

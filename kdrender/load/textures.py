@@ -11,12 +11,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kdrender.description.material import Bitmap
-from kdrender.errors import TooLittleMemory, explaining
-from kdrender.image.read import joined_bands, open_texture, texel_bands
+from kdrender.errors import TooLittleMemory, explaining, missing_extra
+from kdrender.image.read import KTX2_SIGNATURE, decode_ktx2, joined_bands, ktx2_size, open_texture, texel_bands
+from kdrender.load.finder import MissingAsset
 from kdrender.memory import MIB, Budget
 
 _HELD = 16 * MIB  # of the first textures, which stay in memory
 _SEGMENT = 256 * MIB  # a scratch file holds several textures, since each mapping takes a file descriptor
+_KTX2_BYTES = 16  # for a texel, in the two processes together
 _UNCOMPRESSED = 3  # what an image may take to decode, over its file's size, if that is large
 
 
@@ -33,10 +35,21 @@ class TextureStore:
         if not self._fits(owner, name, size):  # a reader may take in all of it for the header
             self._fits(owner, name, size * _UNCOMPRESSED)
             return None
+        start = file.read(64)
+        file.seek(0)
+        if start.startswith(KTX2_SIGNATURE):
+            return self._read_ktx2(owner, name, file, size, *ktx2_size(start))
         image, decoding = open_texture(file)
         if not self._fits(owner, name, size + decoding + _HELD) or self._shortfall:
             return None
         return self.keep(image.width, image.height, texel_bands(image))
+
+    def _read_ktx2(self, owner: Path, name: str, file: BinaryIO, size: int, width: int, height: int) -> Bitmap | None:
+        if need := missing_extra("opengl_basisu", "formats"):
+            raise MissingAsset(f"{name} is left out, since KTX2 {need}")
+        if not self._fits(owner, name, 3 * size + _KTX2_BYTES * width * height + _HELD) or self._shortfall:
+            return None
+        return self.keep(width, height, [decode_ktx2(file.read())])
 
     def _fits(self, owner: Path, name: str, size: int) -> bool:
         try:

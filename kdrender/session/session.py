@@ -66,6 +66,9 @@ def scene_for(source: Any, options: RenderOptions, samples: SamplesFor) -> Mappe
         raise KdrenderError(
             f'{scene.name}: it was not built with the variant "{options.variant}"; build it again with that'
         )
+    if isinstance(options.plate, int) or options.tolerance:
+        name = "tolerance" if options.tolerance else "plate"
+        warn(f"{scene.name}: it is built, so {name} changes nothing; give that when building it")
     # A file keeps its creases and its radii, so other ones take a new tree.
     resized = [kind for kind, radius in (("points", options.point_radius), ("lines", options.line_radius)) if radius]
     for kind in (kind for kind in resized if not scene.report[kind]):

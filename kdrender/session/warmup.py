@@ -14,6 +14,8 @@ _ROOTS = (
     "kdrender.load.reader",
     "kdrender.tree.tracing.bvh_tracer",
     "kdrender.tree.tracing.sweep",
+    "kdrender.load.formats.gltf.meshopt",
+    "kdrender.load.formats.obj.parser",
     "kdrender.load.formats.ply.elements",
 )
 

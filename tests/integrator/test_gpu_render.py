@@ -54,7 +54,7 @@ def assert_same(frame, expected):
 
 
 def panes(rng, *more):
-    """Maps of normals and of roughness, a blend that emits, layers, tinted and rough glass, vertex colours and a lamp."""
+    """Maps, a blend that emits, layers, tinted and rough glass, vertex colours and a lamp."""
     pane = trimesh.load(PARTS / "square.obj", process=False)
     bumps = Image.fromarray(rng.integers((90, 90, 220), (166, 166, 256), (8, 8, 3)).astype(np.uint8))
     pane.visual.material = trimesh.visual.material.PBRMaterial(

@@ -81,9 +81,9 @@ def long_file(name, model):
     ],
 )
 def test_what_the_budget_cannot_hold_is_refused_before_it_is_allocated(make):
-    source, before = make(), kdrender.memory._private()
+    source, before = make(), kdrender.memory.private_memory()
     refused("build", source, "--max-memory", "400M", naming=[source, "give at least --max-memory"])
-    assert kdrender.memory._private() < before + (200 << 20)
+    assert kdrender.memory.private_memory() < before + (200 << 20)
 
 
 def test_all_the_channels_of_an_hdri_count():

@@ -1,20 +1,24 @@
 """STL. A binary one is read from the mapped file, a chunk at a time."""
 
-import io
 import re
 from collections.abc import Iterator
+from itertools import pairwise
 
 import numpy as np
 
 from kdrender.description.material import Material
 from kdrender.description.scene import SceneDescription
 from kdrender.load.model import CHUNK, Channel, Mesh, Model, Prototype, prototypes_of
+from kdrender.load.polygons import triangulate
 from kdrender.load.source import Source
-from kdrender.load.text import MICROSOFT_NAN, decoded
+from kdrender.load.text import MICROSOFT_NAN, are_numbers, decoded, line_of
 
 _HEADER = 84
 _RECORD = np.dtype([("normal", "<f4", 3), ("corners", "<f4", (3, 3)), ("attributes", "<u2")])
 _GROWTH = 8
+_TEXT = re.compile(r"(?i)\s*(solid[^\0]*$|facet\s|[^\0]*\n\s*(solid|facet)\s[^\0]*$)")
+_VERTEX, _FACET_END = re.compile(r"vertex\s+(\S+\s+\S+\s+\S+)"), re.compile("end ?facet")
+_HAS_COLOR = 0x8000
 
 
 def read(source: Source) -> Model:
@@ -22,7 +26,7 @@ def read(source: Source) -> Model:
     data, description = source.mapped(), SceneDescription("+Z", [Material()])
     count = int.from_bytes(data[80:_HEADER].tobytes(), "little")
     room, spare = divmod(len(data) - _HEADER, _RECORD.itemsize)
-    if (count, 0) != (room, spare) and re.match(r"(?i)\s*(solid[^\0]*$|facet\s)", decoded(data[:1024].tobytes())):
+    if (count, 0) != (room, spare) and _TEXT.match(decoded(data[:1024].tobytes())):
         return Model.of(str(source.path), prototypes_of([_text_mesh(source)]), description)
     count = room if count == 0 == spare else count  # a program that streams its output may never fill it in
     if count > room:
@@ -32,6 +36,9 @@ def read(source: Source) -> Model:
             f"it has room for {room:,} triangles, and those past its triangle count of {count:,} are ignored"
         )
     records = np.ndarray(count, _RECORD, data, _HEADER)
+    attributes = np.unique(records["attributes"][:: max(count >> 8, 1)])
+    if len(attributes) > 1 and (b"COLOR=" in data[:80].tobytes() or (attributes & _HAS_COLOR).all()):
+        source.warn_once("the colours of its facets are left out, since programs disagree on them; export it as 3MF")
 
     def meshes() -> Iterator[Mesh]:
         for first in range(0, count, CHUNK):
@@ -41,18 +48,24 @@ def read(source: Source) -> Model:
 
 
 def _text_mesh(source: Source) -> Mesh:
-    """trimesh gets the facets as one solid without a name."""
-    from trimesh.exchange.stl import load_stl_ascii
-
-    text = decoded(source.whole(_GROWTH)).lower()
-    facets = MICROSOFT_NAN.sub("nan", re.sub(r"(?m)^[ \t]*(end ?)?solid.*", "", text))
+    """A facet may have more than three vertices."""
+    text = MICROSOFT_NAN.sub("nan", decoded(source.whole(_GROWTH))).lower()
+    facets = re.sub(r"(?m)^[ \t]*(?:(?:end ?)?solid|#).*", "", text)
     source.check_commas(facets)
-    count = len(re.findall("end ?facet", facets))
     if not re.search("end ?solid", text[-1024:]):
         if not re.search(r"(end ?facet|^)[\s\x1a]*$", facets[-1024:]):
             raise source.truncated("its last facet stops short")
         source.warn_once("it has no endsolid, so it may have been cut short")
-    vertices = load_stl_ascii(io.BytesIO(f"solid\n{facets}\nendsolid".encode())).get("vertices", np.empty((0, 3)))
-    if len(vertices) != 3 * count:
-        raise source.error("a facet does not have three vertices")
-    return Mesh(Channel(vertices, np.arange(len(vertices)).reshape(-1, 3)))
+    if re.search(r"(?m)^\s*color\s", facets):
+        source.pass_over("keyword", "color")
+    ends = [0, *(end.end() for end in _FACET_END.finditer(facets))]
+    sizes = np.array([facets.count("vertex", start, end) for start, end in pairwise(ends)], np.int64)
+    try:
+        vertices = np.fromstring(" ".join(_VERTEX.findall(facets)), sep=" ").reshape(-1, 3)
+    except ValueError:
+        bad = next(found for found in _VERTEX.finditer(facets) if not are_numbers(found[1]))
+        raise source.error(f"line {line_of(facets, bad.start())} does not give a vertex three numbers") from None
+    if (sizes < 3).any() or len(vertices) != sizes.sum():
+        end = ends[1 + int(sizes.argmin())] if (sizes < 3).any() else len(facets)
+        raise source.error(f"the facet that ends on line {line_of(facets, end)} does not have three vertices")
+    return Mesh(Channel(vertices, triangulate(vertices.__getitem__, sizes)))

@@ -16,9 +16,8 @@ from kdrender.description.material import BLACK, RGB, WHITE, Bitmap, Material, T
 from kdrender.description.scene import SceneDescription
 from kdrender.errors import KdrenderError, UsageError
 from kdrender.image.read import pixels_of
-from kdrender.image.tonemap import srgb
 from kdrender.load.graph import SceneNode, model_of_graph
-from kdrender.load.model import Channel, Mesh, Model, flipped, plain_material, polylines, rgba
+from kdrender.load.model import Channel, Mesh, Model, flipped, linear_rgba, plain_material, polylines
 from kdrender.load.radii import Radii
 from kdrender.shapes.primitive import LINE, POINT, TRIANGLE
 
@@ -130,7 +129,7 @@ class _Reading:
         if len(colors := visual.vertex_attributes.get("color", ())) == len(vertices):
             white = np.iinfo(colors.dtype).max if colors.dtype.kind in "iu" else 1
             levels = np.asarray(colors) / white  # glTF's, so linear
-            mesh = replace(mesh, colors=Channel(rgba(np.hstack([srgb(levels[:, :3]), levels[:, 3:]])), faces))
+            mesh = replace(mesh, colors=Channel(linear_rgba(levels), faces))
         if np.shape(visual.uv)[:1] == (len(vertices),):
             mesh = replace(mesh, uvs=Channel(np.asarray(visual.uv), faces, flipped))
         return mesh

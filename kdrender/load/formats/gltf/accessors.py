@@ -1,45 +1,73 @@
-"""A glTF's JSON and the arrays behind it. trimesh decodes the accessors; what it would lose is read from the JSON."""
+"""A glTF's JSON and the arrays behind it."""
 
 import base64
-import io
 import json
+import re
 import struct
 from collections.abc import Callable, Mapping
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any
 from urllib.parse import unquote
 
 import numpy as np
 from numpy.typing import NDArray
-from trimesh.exchange.gltf import load_gltf
 
 from kdrender.errors import KdrenderError
 from kdrender.load.finder import MissingAsset
 from kdrender.load.source import Source
 from kdrender.load.text import decoded
 
-_GROWTH = 3
+GROWTH = 3
 _JSON_BYTES = {b"{": 1700, b"[": 100, b",": 60}  # an object may be a node, with its transforms
 _IMPLIED_BYTES = 8  # for each number, since most are converted or posed
+_COMPONENTS = {5120: "i1", 5121: "u1", 5122: "<i2", 5123: "<u2", 5124: "<i4", 5125: "<u4", 5126: "<f4"}
+_WIDTHS = {"SCALAR": 1, "VEC2": 2, "VEC3": 3, "VEC4": 4, "MAT2": 4, "MAT3": 9, "MAT4": 16}
+_INTEGERS = re.compile(
+    "[A-Z_].*|buffer.*|byte.*|camera|children|componentType|count|index|indices|inverseBindMatrices|joints|light"
+    "|material|mesh|mode|nodes|sampler|scene|skin|source|texCoord|variants"
+)
+_TRIANGLES = 4
+_MOST_UNPACKING, _UNPACKING_GROWTH = 1024, 8  # meshopt packs no tighter; and bytes of memory for each that it gives
 _MOST_IMPLIED = 1 << 28  # elements of an accessor that has no data of its own
 
 
+@lru_cache(maxsize=256)
+def _holds_integers(key: str) -> bool:
+    return bool(_INTEGERS.fullmatch(key))
+
+
+def _with_integers(fields: dict[str, Any]) -> dict[str, Any]:
+    """JSON does not tell 6 from 6.0, and some writers give the second."""
+
+    def whole(value: Any) -> Any:
+        return int(value) if type(value) is float and value.is_integer() else value
+
+    for key, value in fields.items():
+        if type(value) in (float, list) and _holds_integers(key):
+            fields[key] = list(map(whole, value)) if type(value) is list else whole(value)
+    return fields
+
+
 class Document:
-    def __init__(self, source: Source) -> None:
-        self._source, data, binary = source, source.whole(_GROWTH), memoryview(b"")
+    def __init__(self, source: Source, data: bytes) -> None:
+        self._source, binary = source, memoryview(b"")
         if b"glTF".startswith(data[:4]):
             data, binary = self._chunks(memoryview(data))
         source.check_fits(len(data) + sum(data.count(sign) * size for sign, size in _JSON_BYTES.items()))
         try:
-            self.json: dict[str, Any] = dict(json.loads(decoded(data)))
+            self.json: dict[str, Any] = dict(json.loads(decoded(data), object_hook=_with_integers))
         except json.JSONDecodeError as error:
-            raise source.error(f"the file is truncated, or is not glTF's JSON ({error})") from None
+            place = f"line {error.lineno}, column {error.colno}"
+            raise source.error(f"the file is truncated, or is not glTF's JSON from {place} on") from None
         if not str(self.json.get("asset", {}).get("version", "1")).startswith("2"):
             raise self._old_version()
+        if (least := str(self.json["asset"].get("minVersion", "2.0"))) not in ("2", "2.0"):
+            raise source.unsupported(f"it needs a reader of glTF {least[:20]}", "export it as glTF 2.0")
         self._binary, self.buffer, self._accessors = binary, cache(self._buffer), dict[int, NDArray[Any]]()
+        self._unpacked = cache(self._unpack)
 
     def _old_version(self) -> KdrenderError:
-        return self._source.error("it is not glTF version 2", "convert it, with gltf-pipeline for example")
+        return self._source.unsupported("it is not glTF version 2", "convert it, with gltf-pipeline for example")
 
     def _chunks(self, data: memoryview) -> tuple[bytes, memoryview]:
         version, size, length = struct.unpack_from("<III", data, 4) if len(data) >= 20 else (2, 20, 0)
@@ -62,36 +90,49 @@ class Document:
         try:
             if uri.startswith("data:"):
                 return memoryview(embedded(uri))
-            self._source.check_fits(self._source.assets.find(uri).stat().st_size * _GROWTH)
+            self._source.check_fits(self._source.assets.find(uri).stat().st_size * GROWTH)
             return memoryview(self._source.assets.read(uri))
         except MissingAsset as loss:
             raise KdrenderError(f"{self._source.path}: the buffer {loss}") from None
 
     def view(self, index: int) -> memoryview:
         view = self.item("bufferViews", index)
-        data = self.buffer(view["buffer"])[view.get("byteOffset", 0) :][: view["byteLength"]]
-        if len(data) != view["byteLength"]:
+        return self._unpacked(index) if _meshopt_of(view) else self._stretch(view)
+
+    def _stretch(self, view: dict[str, Any]) -> memoryview:
+        start, size = view.get("byteOffset", 0), view["byteLength"]
+        if start < 0 or len(data := self.buffer(view["buffer"])[start:][:size]) != size:
             raise self._source.truncated(f"buffer {view['buffer']} is shorter than its views")
         return data
 
-    def _decoded(self, accessor: dict[str, Any]) -> NDArray[Any]:
-        """Given as a point cloud's positions, an accessor comes back as it was stored."""
-        data = self.view(accessor["bufferView"])
-        self._source.check_fits(len(data))
-        stride = self.item("bufferViews", accessor["bufferView"]).get("byteStride")
-        alone = {
-            "buffers": [{"uri": "data"}],
-            "bufferViews": [{"buffer": 0, "byteLength": len(data)} | ({"byteStride": stride} if stride else {})],
-            "accessors": [accessor | {"bufferView": 0}],
-            "meshes": [{"primitives": [{"mode": 0, "attributes": {"POSITION": 0}}]}],
-        }
+    def _unpack(self, index: int) -> memoryview:
+        from kdrender.load.formats.gltf import meshopt
+
+        packing = _meshopt_of(self.item("bufferViews", index))
+        stream, count, stride = self._stretch(packing), packing["count"], packing["byteStride"]
         try:
-            loaded = load_gltf(io.BytesIO(json.dumps(alone).encode()), {"data": data}, skip_materials=True)
-            (points,) = loaded["geometry"].values()
-        except (AssertionError, ValueError):
-            detail = f"an accessor promises {accessor['count']:,} elements that its view lacks"
-            raise self._source.truncated(detail) from None
-        return np.asarray(points["vertices"]).reshape(accessor["count"], -1)
+            if count * stride > _MOST_UNPACKING * len(stream):
+                raise meshopt.Damaged
+            self._source.check_fits(count * (_UNPACKING_GROWTH * stride))
+            return meshopt.decode(stream, count, stride, packing["mode"], packing.get("filter", "NONE"))
+        except meshopt.Damaged:
+            raise self._source.error(f"the meshopt data of buffer view {index} is damaged") from None
+
+    def _layout(self, accessor: dict[str, Any]) -> tuple[np.dtype[Any], int]:
+        for key, known in (("componentType", _COMPONENTS), ("type", _WIDTHS)):
+            if accessor[key] not in known:
+                raise self._source.error(f"an accessor has the {key} {str(accessor[key])[:20]}, which glTF does not")
+        return np.dtype(_COMPONENTS[accessor["componentType"]]), _WIDTHS[accessor["type"]]
+
+    def _decoded(self, accessor: dict[str, Any]) -> NDArray[Any]:
+        """A view into its buffer."""
+        (kind, width), count, start = self._layout(accessor), accessor["count"], accessor.get("byteOffset", 0)
+        data, size = self.view(accessor["bufferView"]), width * kind.itemsize
+        stride = self.item("bufferViews", accessor["bufferView"]).get("byteStride") or size
+        if min(count, start) < 0 or stride < size or start + (count - 1) * stride + size > len(data):
+            raise self._source.truncated(f"an accessor promises {count:,} elements that its view lacks")
+        self._source.check_fits(count * width * 4)
+        return np.ndarray((count, width), kind, data, start, (stride, kind.itemsize))
 
     def accessor(self, index: int, stored: NDArray[Any] | None = None) -> NDArray[Any]:
         """One row an element. `stored` holds the elements, if Draco has decoded them."""
@@ -105,8 +146,7 @@ class Document:
         if stored is None and accessor["count"] and "bufferView" in accessor:
             stored = self._decoded(accessor)
         elif stored is None:
-            shape = accessor["type"]
-            width = 1 if shape == "SCALAR" else int(shape[-1]) ** (2 if shape.startswith("MAT") else 1)
+            width = self._layout(accessor)[1]
             if accessor["count"] > _MOST_IMPLIED:
                 raise self._source.error(
                     f"an accessor with no data has {accessor['count']:,} elements, past the limit of {_MOST_IMPLIED:,}"
@@ -137,6 +177,8 @@ class Document:
                 name: np.asarray(mesh.get_attribute_by_unique_id(key)["data"])
                 for name, key in draco["attributes"].items()
             }
+            if hasattr(mesh, "faces"):
+                primitive["mode"] = _TRIANGLES  # Draco gives them one by one, even for a strip
             indices = np.asarray(mesh.faces).reshape(-1) if hasattr(mesh, "faces") else None
         else:
             indices = self.accessor(primitive["indices"]).reshape(-1) if "indices" in primitive else None
@@ -145,6 +187,10 @@ class Document:
 
 def extension(owner: Mapping[str, Any], name: str) -> dict[str, Any]:
     return dict(owner.get("extensions", {}).get(name, {}))
+
+
+def _meshopt_of(view: dict[str, Any]) -> dict[str, Any]:
+    return extension(view, "KHR_meshopt_compression") or extension(view, "EXT_meshopt_compression")
 
 
 def embedded(uri: str) -> bytes:

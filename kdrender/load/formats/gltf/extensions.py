@@ -17,6 +17,9 @@ _SUPPORTED = {
     "KHR_materials_unlit",
     "KHR_materials_variants",
     "KHR_mesh_quantization",
+    "EXT_meshopt_compression",
+    "KHR_meshopt_compression",
+    "KHR_texture_basisu",
     "KHR_texture_transform",
 }
 # In the names of extensions that change no pixel, and of those that change the look and not the geometry.
@@ -30,7 +33,8 @@ def check_extensions(source: Source, document: Document) -> None:
         for key in ("extensionsRequired", "extensionsUsed")
     )
     if lacking := sorted({name for name in required if not _LOOK.search(name)}):
-        raise source.error(f"it requires {' and '.join(lacking)}, which kdrender lacks", "export it again without that")
+        raise source.unsupported(
+            f"it requires {' and '.join(lacking)}, which kdrender lacks", "export it again without that"
+        )
     for name in used + required:
-        if "meshopt" not in name:
-            source.warn_once(f"the extension {name} is ignored, so the picture may differ from what was meant")
+        source.pass_over("extension", name)

@@ -10,16 +10,16 @@ from numpy.typing import NDArray
 from trimesh.transformations import quaternion_matrix
 
 from kdrender.description.scene import SceneDescription
-from kdrender.image.tonemap import srgb
 from kdrender.load.assembly import placed_camera, placed_light
-from kdrender.load.formats.gltf.accessors import Document, extension
+from kdrender.load.formats.gltf.accessors import GROWTH, Document, extension
 from kdrender.load.formats.gltf.attachments import camera_of, light_of
 from kdrender.load.formats.gltf.extensions import check_extensions
 from kdrender.load.formats.gltf.materials import material_of
 from kdrender.load.graph import SceneNode, check_graph, check_placements, model_of_graph, places
-from kdrender.load.model import Channel, Mesh, Model, plain_material, polylines, rgba
+from kdrender.load.model import Channel, Mesh, Model, linear_rgba, plain_material, polylines
 from kdrender.load.polygons import unstrip
 from kdrender.load.source import Source
+from kdrender.shapes.instance import cofactors_of
 from kdrender.shapes.primitive import LINE, POINT, TRIANGLE
 
 _MORPHED_BYTES = 64  # for each vertex
@@ -28,7 +28,10 @@ _POINTS, _LINES, _LINE_LOOP, _LINE_STRIP, _TRIANGLES, _STRIP, _FAN = range(7)
 
 
 def read(source: Source) -> Model:
-    document = Document(source)
+    return model_of_gltf(source, Document(source, source.whole(GROWTH)))
+
+
+def model_of_gltf(source: Source, document: Document) -> Model:
     check_extensions(source, document)
     return _Reading(source, document).model()
 
@@ -171,6 +174,8 @@ class _Reading:
         """A primitive that turns out to be empty is not posed again."""
         if (index, kind) not in self._drawn:
             given = [p for p in self._document.item("meshes", index)["primitives"] if "POSITION" in p["attributes"]]
+            if any(primitive.get("mode", _TRIANGLES) not in range(_FAN + 1) for primitive in given):
+                raise self._source.error(f"a primitive of mesh {index} has a mode that glTF does not")
             self._present |= set(map(_kind_of, given))
             self._drawn[index, kind] = [primitive for primitive in given if _kind_of(primitive) == kind]
         posed = [(primitive, self._primitive(primitive, weights, joints)) for primitive in self._drawn[index, kind]]
@@ -190,7 +195,7 @@ class _Reading:
             if weight:
                 for name in posed.keys() & target:
                     self._source.check_fits(len(posed[name]) * _MORPHED_BYTES)
-                    posed[name] = posed[name] + weight * self._document.accessor(target[name])
+                    posed[name] = posed[name] + float(weight) * self._document.accessor(target[name])
         if joints is not None and "JOINTS_0" in primitive["attributes"]:
             posed = self._skinned(posed, attribute, joints)
 
@@ -202,7 +207,7 @@ class _Reading:
         if colors is not None:
             self._source.check_fits(len(colors) * _COLOR_BYTES)
             levels = colors / (np.iinfo(colors.dtype).max if colors.dtype.kind == "u" else 1)
-            colors = rgba(np.hstack([srgb(levels[:, :3]), levels[:, 3:]]))
+            colors = linear_rgba(levels)
         arrays = {"positions": posed["POSITION"], "normals": posed.get("NORMAL"), "colors": colors}
         arrays |= {name: attribute(f"TEXCOORD_{k}") for name, k in zip(("uvs", "second_uvs"), sets, strict=False)}
         if tangents is not None and self._description.materials[material].needs_tangents:
@@ -230,7 +235,10 @@ class _Reading:
                 blend, total = blend + moves * weight[:, None, None], total + weight
         weighted = np.reshape(total, (-1, 1, 1)) > 0
         blend = np.where(weighted, blend / np.maximum(total, 1e-9)[:, None, None], np.eye(4)[:3])
-        moved = {name: np.einsum("nij,nj->ni", blend[..., :3], values) for name, values in posed.items()}
+        maps = dict.fromkeys(posed, linear := blend[..., :3])
+        if not self._source.as_first_release:
+            maps["NORMAL"] = cofactors_of(linear) * np.where(np.linalg.det(linear) < 0, -1, 1)[:, None, None]
+        moved = {name: np.einsum("nij,nj->ni", maps[name], values) for name, values in posed.items()}
         return moved | {"POSITION": moved["POSITION"] + blend[..., 3]}
 
 

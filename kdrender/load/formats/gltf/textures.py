@@ -25,6 +25,7 @@ class Maps:
             return False
         texture, placing = self._document.item("textures", info["index"]), extension(info, "KHR_texture_transform")
         index = extension(texture, "EXT_texture_webp").get("source", texture.get("source"))
+        index = extension(texture, "KHR_texture_basisu").get("source") if index is None else index
         if index is None or not (bitmap := self._bitmap(index)):
             return False
         if (uv_set := placing.get("texCoord", info.get("texCoord", 0))) not in self.uv_sets:

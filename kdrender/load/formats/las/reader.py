@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kdrender.description.scene import SceneDescription
-from kdrender.errors import explaining, require
+from kdrender.errors import Unsupported, explaining, missing_extra
 from kdrender.files import mapped
 from kdrender.interpreter import start_module
 from kdrender.load.formats.las.decoder import RECORD
@@ -49,8 +49,8 @@ def _check_header(source: Source) -> None:
     _, start, records, point_format = _HEADER.unpack_from(data.data)
     if not records * _RECORD_HEADER <= start <= len(data):
         raise source.truncated("its header promises more than it holds")
-    if point_format & _COMPRESSED:
-        require("lazrs", "formats", f"{source.path}: this format")
+    if point_format & _COMPRESSED and (need := missing_extra("lazrs", "formats")):
+        raise Unsupported.of(source.path, f"this format {need}")
 
 
 def _decoded(source: Source) -> NDArray[np.uint8]:

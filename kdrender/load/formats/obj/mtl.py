@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from kdrender.checks import LARGEST, Triple, triple
 from kdrender.description.material import BLACK, RGB, WHITE, Bitmap, Material, TextureRef
 from kdrender.image.film import bands
+from kdrender.image.primaries import XYZ_TO_SRGB
 from kdrender.load.finder import MissingAsset
 from kdrender.load.model import plain_material, rgba
 from kdrender.load.source import Source
@@ -29,6 +30,10 @@ _MAPS = {
     "bump": "normal",
 }
 _UNUSED_MAPS = ("map_ks", "map_ns", "disp", "decal", "refl", "map_refl")
+_KNOWN = {
+    *("kd", "ks", "ke", "ns", "ni", "d", "tr", "tf", "illum", "pr", "pm", "ps", "pc", "pcr", "aniso", "anisor"),
+    *("", "ka", "map_ka", "map_ao", "map_aat", "sharpness", "km"),  # which change nothing in a path tracer
+}
 _NUMBER = r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?"
 _OPTION = re.compile(
     rf"-(?:(s|o|t|mm|bm|boost|texres)((?:\s+{_NUMBER}(?=\s))+)|(blendu|blendv|cc|clamp|imfchan|type)\s+(\S+))\s+"
@@ -38,7 +43,10 @@ _NAMELESS = ("", "(null)", "none", "default")
 _BUMP_HEIGHT = 0.01  # of white over black, in widths of the image
 
 
-def materials_named(source: Source, libraries: list[str], names: list[str], colored: bool) -> list[Material]:
+def materials_named(
+    source: Source, libraries: list[str], names: list[str], colored: bool, any_named: bool
+) -> list[Material]:
+    """`any_named` says whether the OBJ has a `usemtl` at all."""
     known, whole = dict[str, _Entry](), bool(libraries)
     for library in dict.fromkeys(name for line in libraries for name in _library_names(source, line)):
         try:
@@ -49,6 +57,10 @@ def materials_named(source: Source, libraries: list[str], names: list[str], colo
             source.warn_once(f"the material library {loss}")
             whole = False
     found = [known.get(name) or known.get(name.partition(" #")[0].strip()) for name in names]
+    if not any_named and not source.as_first_release and (entries := list({id(e): e for e in known.values()}.values())):
+        found = [entries[0] if len(entries) == 1 else None for _ in names]
+        if entries[1:]:
+            source.warn_once("it has no usemtl to choose among its library's materials, so it is plain grey")
     undefined = [name for name, entry in zip(names, found, strict=True) if not entry and name.lower() not in _NAMELESS]
     if whole and undefined:
         more = f" and {len(undefined) - 1} more" if undefined[1:] else ""
@@ -81,6 +93,7 @@ class _Entry:
     source: Source
     path: Path
     lines: dict[str, tuple[int, str]]
+    _normal_scale: float = 1.0  # once its maps are read
 
     def _numbers(self, key: str) -> list[float]:
         number, rest = self.lines.get(key, (0, ""))
@@ -99,7 +112,10 @@ class _Entry:
 
     def _color(self, key: str, default: Triple, most: float = 1) -> Triple:
         numbers = self._numbers(key)
-        return triple(min(x, most) for x in (numbers * 3)[:3]) if numbers else default
+        levels = np.array((numbers * 3)[:3] or default)
+        if numbers and self.lines[key][1].startswith("xyz") and not self.source.as_first_release:
+            levels = XYZ_TO_SRGB @ levels
+        return triple(levels.clip(0, most).tolist()) if numbers else default
 
     def material(self, colored: bool) -> Material:
         maps = {
@@ -107,6 +123,9 @@ class _Entry:
         }
         for key in self.lines.keys() & _UNUSED_MAPS:
             self.source.warn_once(f"{key} textures are not used, so highlights or relief may differ")
+        for key, (line, _) in self.lines.items():
+            if key not in _KNOWN and key not in _MAPS and key not in _UNUSED_MAPS and not key.startswith("#"):
+                self.source.pass_over("keyword", f"{key[:30]} of {self.path.name}", line)
         color = self._color("kd", plain_material(colored or "map_kd" in self.lines).color)
         color = WHITE if "map_kd" in self.lines and not any(color) else color  # Maya writes black under a texture
         emission, specular = self._color("ke", BLACK, LARGEST), self._color("ks", BLACK)
@@ -120,6 +139,7 @@ class _Entry:
             emission=WHITE if "emission" in maps and not any(emission) else emission,
             alpha="blend" if opacity < 1 or "opacity" in maps else "opaque",
             opacity=opacity,
+            normal_scale=self._normal_scale,
             maps=maps,
         )
         model = self._number("illum", 2, 10)
@@ -128,11 +148,23 @@ class _Entry:
             alpha = "blend" if "opacity" in maps else "opaque"
             return replace(material, type="glass", color=tint, roughness=roughness, alpha=alpha, opacity=1.0)
         if self.lines.keys() & {"pr", "pm", "map_pr", "map_pm"}:
-            return replace(material, type="pbr")
+            return self._layered(replace(material, type="pbr"))
         if model in (3, 5) and max(specular) > 4 * max(color):
             return replace(material, type="pbr", color=specular, metallic=1.0)
         root = math.sqrt(0.08 * max(specular))  # Blender's scale, on which 0.5 is a plastic's 4%
         return replace(material, type="pbr", ior=(1 + root) / (1 - root)) if root and model >= 2 else material
+
+    def _layered(self, material: Material) -> Material:
+        """Blender writes each of these keys, mostly as 0."""
+        if self.source.as_first_release:
+            return material
+        if clearcoat := self._number("pc", 0):
+            material = replace(material, clearcoat=clearcoat, clearcoat_roughness=self._number("pcr", 0))
+        if anisotropy := self._number("aniso", 0):
+            material = replace(
+                material, anisotropy=anisotropy, anisotropy_rotation=self._number("anisor", 0) * math.tau
+            )
+        return replace(material, sheen=self._color("ps", BLACK))
 
     def _map(self, key: str, name: str) -> TextureRef | None:
         rest, options = self.lines[key][1].partition(" #")[0], {}
@@ -149,18 +181,35 @@ class _Entry:
         channel = RGB if name in ("color", "emission", "normal") else chosen
         if name == "opacity" and "imfchan" not in options and bitmap.pixels[..., 3].min() < 255:
             channel = 3
-        if name == "normal" and key != "norm":
-            bitmap = _as_normals(bitmap, float(options.get("bm", [1])[0]), self.source.assets.textures)
+        strength, (base, gain) = float(options.get("bm", [1])[0]), map(float, [*options.get("mm", [0]), 1][:2])
+        if name == "normal" and key != "norm" and not _holds_normals(bitmap.pixels):
+            bitmap = _as_normals(bitmap, strength, self.source.assets.textures)
+        elif name == "normal" and not self.source.as_first_release:
+            self._normal_scale = min(max(strength, -1e3), 1e3)
+        for unused in ("t", "type"):
+            if any(word.strip("0.") for word in options.get(unused, ())):
+                self.source.pass_over("option", f"-{unused} of {self.path.name}", self.lines[key][0])
+        most = LARGEST if name == "emission" else 1
+        levels = (0, 1) if name == "normal" or self.source.as_first_release else (base, base + gain)
+        black, white = (min(max(level, 0), most) for level in levels)
         wrap = "clamp" if options.get("clamp") == ["on"] else "repeat"
-        return TextureRef(bitmap, channel, transform=(across, 0, left, 0, down, 1 - down - up), wrap=(wrap, wrap))
+        return TextureRef(
+            bitmap,
+            channel,
+            transform=(across, 0, left, 0, down, 1 - down - up),
+            wrap=(wrap, wrap),
+            levels=(black, white),
+        )
+
+
+def _holds_normals(pixels: NDArray[np.uint8]) -> bool:
+    """A bump map holds heights, unless it is the blue of a normal map, which Blender writes under the same key."""
+    red, green, blue, _ = pixels.mean((0, 1))
+    return bool(blue > 180 and abs(red - 128) + abs(green - 128) < 50)
 
 
 def _as_normals(bitmap: Bitmap, strength: float, textures: TextureStore) -> Bitmap:
-    """A bump map holds heights, unless it is the blue of a normal map, which Blender writes under the same key."""
     assert bitmap.pixels is not None
-    red, green, blue, _ = bitmap.pixels.mean((0, 1))
-    if blue > 180 and abs(red - 128) + abs(green - 128) < 50:
-        return bitmap
     gain = np.float32(np.clip(strength, -1e3, 1e3) * _BUMP_HEIGHT * bitmap.width / 255 / 2)
     pixels = bitmap.pixels
 

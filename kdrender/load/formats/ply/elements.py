@@ -13,7 +13,7 @@ from kdrender.lanes import entry
 from kdrender.lanes.layout import Bytes, IntRows, Longs
 from kdrender.load.model import CHUNK
 from kdrender.load.source import Source
-from kdrender.load.text import MICROSOFT_NAN, decoded
+from kdrender.load.text import MICROSOFT_NAN, are_numbers, decoded, line_of
 
 _TYPES = {
     "char": "i1",
@@ -27,6 +27,7 @@ _TYPES = {
 }
 _TYPES |= {np.dtype(code).name: code for code in (*_TYPES.values(), "i8", "u8", "f2")}
 _ORDERS = {"ascii": "=", "binary_little_endian": "<", "binary_big_endian": ">"}
+_HARMLESS = ("ply", "obj_info", "created")  # an old Blender leaves the last bare
 _LONGEST_HEADER = 1 << 20
 _GROWTH = 30
 
@@ -61,7 +62,7 @@ class Ply(NamedTuple):
 def read_elements(source: Source) -> Ply:
     data = source.mapped()
     start = data[:_LONGEST_HEADER].tobytes()
-    binary = re.search(rb"format\s+binary.*?[\r\n]end_header[ \t]*(\r?\n|\r)", start, re.S)
+    binary = re.search(rb"[\r\n][ \t]*format\s+binary.*?[\r\n]end_header[ \t]*(\r?\n|\r)", start, re.S)
     if not binary:
         return read_text_elements(source, decoded(source.whole(_GROWTH) if "end_header" in decoded(start) else start))
     ply, position = _header(source, decoded(start[: binary.end()])), binary.end()
@@ -93,6 +94,8 @@ def _header(source: Source, text: str) -> Ply:
                     ply.comments.append(line.strip()[7:].strip())
                 case ["end_header"]:
                     return ply
+                case [keyword, *_] if keyword.lower() not in _HARMLESS:
+                    source.pass_over("keyword", keyword, number)
         except (KeyError, ValueError):
             raise source.error(f"line {number} of its header is malformed: {line.strip()[:40]}") from None
     raise source.truncated("its header has no end")
@@ -161,8 +164,8 @@ def _locate(source: Source, name: str, element: Element, data: Bytes, position: 
     return position
 
 
-def read_text_elements(source: Source, text: str) -> Ply:
-    """trimesh reads the numbers, as doubles, from elements whose names mean nothing to it."""
+def read_text_elements(source: Source, text: str, numbered: bool = True) -> Ply:
+    """trimesh reads the numbers, from elements whose names mean nothing to it. `numbered` lines are the file's own."""
     from trimesh.exchange.ply import load_ply
 
     end = re.search(r"(?m)^\s*end_header.*\n?", text)
@@ -184,7 +187,13 @@ def read_text_elements(source: Source, text: str) -> Ply:
             for n, (_, count) in enumerate(element.properties.values())
         ]
     body = MICROSOFT_NAN.sub("nan", "\n".join([*header, "end_header", "0 0 0", *lines]))
-    raw = load_ply(io.BytesIO(body.encode()), skip_materials=True)["metadata"]["_ply_raw"]
+    try:
+        raw = load_ply(io.BytesIO(body.encode()), skip_materials=True)["metadata"]["_ply_raw"]
+    except ValueError:
+        if (bad := next((line for line in lines if not are_numbers(MICROSOFT_NAN.sub("nan", line))), None)) is None:
+            raise
+        place = f"line {line_of(text, text.index(bad, end.end()))}" if numbered else "a line"
+        raise source.error(f"{place} holds something other than numbers: {bad.strip()[:40]}") from None
     for k, (name, element) in enumerate(present.items()):
         columns = {
             key: _text_column(raw[f"e{k}"]["data"].get(f"p{n}"), element.count)

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from kdrender.checks import linear_from_srgb, triple
 from kdrender.description.material import WHITE, Material, TextureRef
 from kdrender.description.scene import SceneDescription
 from kdrender.load.formats.ply.elements import Column, Element, Ply, read_elements
@@ -32,6 +33,7 @@ _COLORS = [("red", "green", "blue"), ("diffuse_red", "diffuse_green", "diffuse_b
 _INDICES = [("vertex_indices",), ("vertex_index",)]
 _ENDS = [("vertex1", "vertex2")]
 _EDGE_BYTES = 48
+_HARMLESS = ("camera", "range_grid")
 
 
 def read(source: Source) -> Model:
@@ -67,6 +69,7 @@ def model_of_ply(source: Source, ply: Ply) -> Model:
     face = ply.elements.get("tristrips" if strips else "face", absent)
     if not vertex.count or not _spelling(vertex, _POSITIONS):
         raise source.error("it has no vertices with x, y and z, and so no triangles", "export it as a mesh")
+    _tell_of_the_rest(source, ply, strips)
     records, edge, description = _records(vertex), ply.elements.get("edge", absent), SceneDescription()
     prototypes = [_triangles(source, ply, vertex, records, face, strips, description)] if face.count else []
     has_triangles = any(prototype.count for prototype in prototypes)
@@ -76,10 +79,33 @@ def model_of_ply(source: Source, ply: Ply) -> Model:
     return Model.of(str(source.path), prototypes, description)
 
 
+def _tell_of_the_rest(source: Source, ply: Ply, strips: bool) -> None:
+    """Other properties are measurements, which change no pixel."""
+    read = {"vertex", "tristrips" if strips else "face", "material", *_HARMLESS}
+    for name, element in ply.elements.items():
+        if element.count and name not in read and not (name == "edge" and _spelling(element, _ENDS)):
+            source.pass_over("element", name)
+    if "f_dc_0" in ply.elements["vertex"].properties:
+        source.warn_once("it holds Gaussian splats, of which only the centres are drawn")
+
+
+def _sample(records: NDArray[Any]) -> NDArray[Any]:
+    return records[:: max(len(records) >> 12, 1)]
+
+
+def _listed_materials(ply: Ply) -> list[Material]:
+    element = ply.elements.get("material", Element(0))
+    if not (element.count and (names := _spelling(element, _COLORS))):
+        return []
+    levels = _stacked(_records(element), names)
+    colors = rgba(levels, _white(element, names, levels))[:, :3].tolist()
+    return [Material(color=triple(linear_from_srgb(level / 255) for level in color)) for color in colors]
+
+
 def _vertex_colors(vertex: Element, records: NDArray[Any]) -> Convert | None:
     if not (names := _spelling(vertex, _COLORS)):
         return None
-    white = _white(vertex, names, _stacked(records[:: max(len(records) >> 12, 1)], names))
+    white = _white(vertex, names, _stacked(_sample(records), names))
     return lambda rows: rgba(_stacked(rows, names), white)
 
 
@@ -111,6 +137,12 @@ def _points_and_lines(
     return prototypes
 
 
+def _check_alpha(source: Source, records: NDArray[Any]) -> None:
+    """Scanners write one value for all, and often 0."""
+    if "alpha" in (records.dtype.names or ()) and len(np.unique(records["alpha"])) > 1:
+        source.pass_over("property", "alpha")
+
+
 def _triangles(
     source: Source,
     ply: Ply,
@@ -127,12 +159,19 @@ def _triangles(
     converters: dict[str, Any] = {channel: partial(_stacked, names=found) for channel, found in names.items()}
     textures = [comment[11:].strip() for comment in ply.comments if comment.lower().startswith("texturefile")]
     bitmaps = [source.assets.bitmap(name) for name in textures if "uvs" in names or "texcoord" in face.properties]
+    if "colors" in names and not source.as_first_release:
+        _check_alpha(source, _sample(records))
+        if _spelling(face, _COLORS) and len(np.unique(_stacked(_sample(records), names["colors"]), axis=0)) == 1:
+            del names["colors"], converters["colors"]  # they were never painted, and the faces were
     face_colors = () if any(bitmaps) or "colors" in names or strips else _spelling(face, _COLORS)
     if "uvs" in names:
         converters["uvs"] = lambda rows: flipped(_stacked(rows, names["uvs"]))
     if converters.pop("colors", None) and not any(bitmaps):  # beside a texture they are a coarser copy of it
         converters["colors"] = _vertex_colors(vertex, records)
-    extras = [name for name in ("texcoord", "texnumber") if name in face.properties and not strips]
+    is_painted = bitmaps or face_colors or "colors" in converters or source.as_first_release
+    listed = [] if is_painted else _listed_materials(ply)
+    wanted = ("texcoord", "texnumber", *(["material_index"] if listed else []))
+    extras = [name for name in wanted if name in face.properties and not strips]
 
     def mesh(columns: dict[str, Column]) -> Mesh:
         corners, sizes = columns[indices[0]]
@@ -161,10 +200,17 @@ def _triangles(
             parts["uvs"] = Channel(uvs, np.arange(len(corners)).reshape(-1, 3) if order is None else order, flipped)
         if "texnumber" in columns and len(bitmaps) > 1:
             parts["materials"] = columns["texnumber"].values[polygons].astype(np.int32).clip(0, len(bitmaps) - 1)
+        if listed and "material_index" in (columns.keys() | vertex.properties):
+            own = (
+                columns["material_index"].values[polygons]
+                if "material_index" in columns
+                else records["material_index"][faces[:, 0]]
+            )
+            parts["materials"] = np.nan_to_num(own).clip(0, len(listed) - 1).astype(np.int32)
         return Mesh(**parts)
 
     materials = [Material(color=WHITE, maps={"color": TextureRef(bitmap)} if bitmap else {}) for bitmap in bitmaps]
-    description.materials += materials or [plain_material("colors" in converters or bool(face_colors))]
+    description.materials += materials or listed or [plain_material("colors" in converters or bool(face_colors))]
     if strips:
         count = sum(len(mesh(columns)) for columns in face.chunks(indices))
     else:

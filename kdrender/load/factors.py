@@ -1,4 +1,4 @@
-"""glTF's factors, brought into range."""
+"""A material's factors, brought into range."""
 
 from typing import Any
 

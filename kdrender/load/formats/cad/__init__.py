@@ -1,0 +1,1 @@
+"""STEP and IGES, whose surfaces Open CASCADE turns into triangles."""

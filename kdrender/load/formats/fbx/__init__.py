@@ -1,0 +1,1 @@
+"""Autodesk's FBX, through ufbx."""

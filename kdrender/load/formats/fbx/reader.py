@@ -1,0 +1,13 @@
+"""Runs `convert.py`."""
+
+from kdrender.load.converted_scene import ConvertedScene
+from kdrender.load.converter import converted
+from kdrender.load.model import Model
+from kdrender.load.source import Source
+
+_GROWTH = 8
+
+
+def read(source: Source) -> Model:
+    scene: ConvertedScene = converted(source, "kdrender.load.formats.fbx.convert", _GROWTH)
+    return scene.model(source)

@@ -1,0 +1,1 @@
+"""3MF, with the projects of Bambu Studio, OrcaSlicer and PrusaSlicer."""

@@ -1,0 +1,1 @@
+"""Pixar's USD, in its text, binary and packaged forms."""
