@@ -66,7 +66,7 @@ class Source:
             raise self.error(f"it has an index out of range (there are {count:,} to choose from)")
 
     def check_fits(self, size: float) -> None:
-        advice = "convert it to binary PLY or binary STL, which are streamed"
+        advice = "convert it to OBJ, binary PLY or binary STL, which are streamed"
         self.budget.reserve(self.path, f"this format, which loads whole in about {size_text(size)}", size, advice)
 
     def whole(self, growth: float) -> bytes:

@@ -61,11 +61,11 @@ def test_skip_existing_needs_every_output(models):
 def test_keep_going_lists_the_failures_at_the_end(models, workers):
     Path("models/bad.ply").write_text("ply\nformat ascii 1.0\n")
     Path("models/lost.obj").write_text("mtllib no.mtl\nusemtl a\nv 0 0 0\nv 1 0 0\nv 0 1 0\nf 1 2 3\n")
-    with Path("models/huge.obj").open("wb") as file:
+    with Path("models/huge.off").open("wb") as file:
         file.truncate(90 << 20)
     command = ("render", "models", "-o", "out/{model}.png", *SMALL, "-j", workers, "--max-memory", "1G", "-q")
     *_, bad, huge, total = run(*command, "--keep-going", "--report", "r.jsonl", status=1).stderr.splitlines()
-    assert "bad.ply" in bad and "huge.obj" in huge and "1.0 GiB" in huge and "2 of 10" in total
+    assert "bad.ply" in bad and "huge.off" in huge and "1.0 GiB" in huge and "2 of 10" in total
     assert len(made()) == 8 and "truncated" in report()["bad.ply"]["message"]
     assert "no.mtl" in report()["lost.obj"]["warnings"][0]
     assert "bad.ply" in run(*command, status=1).stderr.splitlines()[-1]

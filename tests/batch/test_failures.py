@@ -77,7 +77,7 @@ def test_ctrl_c_held_down_still_keeps_the_picture(more):
     assert "a.partial.png" in kept and ending == "kdrender: interrupted" and process.returncode in (130, -signal.SIGINT)
 
 
-@pytest.mark.parametrize("module", ["click", "numpy", "llvmlite.binding", "trimesh"])
+@pytest.mark.parametrize("module", ["click", "numpy", "llvmlite.binding", "PIL.Image"])
 def test_ctrl_c_during_an_import_gives_no_traceback(module, monkeypatch):
     hook = f"lambda event, a: event == 'import' and a[0] == {module!r} and signal.raise_signal(2)"
     Path("sitecustomize.py").write_text(f"import signal, sys\nsys.addaudithook({hook})\n")

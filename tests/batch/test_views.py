@@ -2,6 +2,7 @@
 
 import json
 import math
+import subprocess
 import sys
 from pathlib import Path
 
@@ -14,7 +15,7 @@ import pytest
 import trimesh
 from support.commands import refused, run
 from support.scenery import from_above, scene
-from support.shapes import SHARED, built, lumpy_ball, mesh_of, needs_shared, square, unit
+from support.shapes import PARTS, SHARED, built, lumpy_ball, mesh_of, needs_shared, square, unit
 
 import kdrender
 
@@ -270,3 +271,23 @@ def test_inspect_writes_cells_that_hold_the_model():
     )
     middles = ball.triangles_center[:, None]
     assert ((low <= middles) & (middles <= high)).all(2).any(1).all()
+
+
+def test_an_mp4_has_its_colour_tags():
+    run("render", PARTS / "cube.ply", "--turntable", 2, "--resolution", "9x7", "--spp", 1, "-o", "a.mp4")
+    said = subprocess.run([imageio_ffmpeg.get_ffmpeg_exe(), "-i", "a.mp4"], capture_output=True, text=True).stderr
+    assert "yuv420p(tv, bt709/bt709/iec61966-2-1" in said
+
+
+@pytest.mark.parametrize("resolution", ["1x1", "16384x2", "3x16383"])
+def test_every_size_of_mp4_that_is_allowed_can_be_written(resolution):
+    run("render", PARTS / "cube.ply", "--turntable", 2, "--resolution", resolution, "--spp", 1, "-o", "a.mp4")
+    assert Path("a.mp4").stat().st_size
+
+
+def test_what_an_animation_cannot_hold_is_said_before_rendering():
+    refused(
+        "render", "absent.ply", "--turntable", 2, "--resolution", "16386x2", "-o", "a.mp4", naming=["at most 16384"]
+    )
+    said = run("render", PARTS / "cube.ply", "--turntable", 2, "--resolution", 8, "--fps", 100, "-o", "a.gif").stderr
+    assert "at most 50 frames a second" in said

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import numpy as np
 import PIL.Image
+from support.scans import write_textured_obj
 from support.shapes import terrain
 
 from bench.measure import command, mib, python, say
@@ -34,6 +35,18 @@ def loading(code, name):
 
 
 def main():
+    write_textured_obj("textured.obj", 5_000_000)
+    (ours, our_memory), (theirs, their_memory) = (loading(code, "textured.obj") for code in (OURS, THEIRS))
+    say(
+        f"obj, 5M textured triangles: {ours:.2f} s, {ours / theirs:.2f}x trimesh's time, "
+        f"{our_memory / their_memory:.2f}x its memory"
+    )
+    write_textured_obj("textured.obj", 30_000_000)
+    run = command("build", "textured.obj", "--max-memory", "1G")
+    say(f"obj, 30M textured triangles: built under --max-memory 1G in {run.seconds:.0f} s and {mib(run.private)}")
+    for path in list(Path().glob("textured.*")):
+        path.unlink()
+
     large, small = terrain(1581), terrain(500)
     for suffix in ("ply", "stl", "obj"):
         large.export(f"large.{suffix}")

@@ -24,7 +24,7 @@ from kdrender.session.checkpoint import Checkpoint
 
 STORED = sorted((Path(__file__).parents[1] / "stored").glob("version-*"))
 SHARED_FLAGS = "-j --workers --device --up --asset-root --max-memory --tmp-dir -q --quiet -o --output"
-SHARED_FLAGS += " --instancing --point-radius --line-radius --variant"
+SHARED_FLAGS += " --instancing --point-radius --line-radius --variant --plate --tolerance"
 FLAGS = {
     "build": f"{SHARED_FLAGS} --offset-bits",
     "inspect": "--json --verify --dump --ray --cells -q --quiet",

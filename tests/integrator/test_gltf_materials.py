@@ -142,6 +142,14 @@ def test_transmission_is_partial_and_metal_stays_opaque(transmission, metallic):
     assert color[..., 0].mean() == pytest.approx(transmission * (1 - metallic) * 0.96, abs=0.01)
 
 
+def test_metal_from_a_texture_stays_opaque():
+    metal = pbr(metallicFactor=1, metallicRoughnessTexture=FIRST)
+    source = panes(extended(metal, transmission={"transmissionFactor": 1}), images=[[[(0, 0, 0), (0, 0, 255)]]])
+    behind = {"corners": square(-0.1, 9), "material": {"type": "unlit", "color": [1, 0, 0]}}
+    red = from_above(scene({"file": source}, behind, environment=NIGHT), 1, bounces=1).color[..., 0]
+    assert red[:, :8].mean() > 0.9 and red[:, 8:].max() == 0
+
+
 TINT = np.array([0.2, 0.5, 0.9])
 
 

@@ -1,4 +1,4 @@
-"""Tiny files as people really save them. `cases/cases.json` gives the right result of each."""
+"""Tiny files as people really save them. Each folder's `cases.json` gives the right results."""
 
 import json
 import warnings
@@ -11,7 +11,12 @@ from support.scenery import linear
 import kdrender
 
 FOLDER = Path(__file__).parent / "cases"
-CASES = json.loads((FOLDER / "cases.json").read_text())
+ODD = FOLDER.with_name("odd-files")
+CASES = [
+    case | {"file": f"../{folder.name}/{case['file']}"}
+    for folder in (FOLDER, ODD)
+    for case in json.loads((folder / "cases.json").read_text())
+]
 GREY, WHITE, RED, GREEN, BLUE, YELLOW = 0.6, 1, (1, 0, 0), (0, 1, 0), (0, 0, 1), (1, 1, 0)
 
 
@@ -38,7 +43,7 @@ def names(text, words, source):
     return bool(words) and all(word.lower() in (text if word == source.name else rest).lower() for word in words)
 
 
-@pytest.mark.parametrize("case", CASES, ids=lambda case: case["file"])
+@pytest.mark.parametrize("case", CASES, ids=lambda case: case["file"][3:])
 def test_case(case):
     source = FOLDER / case["file"]
     with warnings.catch_warnings(record=True, action="always") as caught:

@@ -17,7 +17,7 @@ from support.shapes import square
 
 import kdrender
 from kdrender.load import finder, graph, textures
-from kdrender.load.formats.obj import reader
+from kdrender.load.formats.obj import parser, statements
 
 TRIANGLE = "v 0 0 0\nv 1 0 0\nv 0 1 0\nvt 0 0\n"
 
@@ -102,8 +102,8 @@ def test_the_budget_that_is_named_for_textures_holds_them_all():
 
 def test_the_budget_that_is_named_for_a_scene_holds_all_its_meshes():
     for k, size in enumerate((30, 50)):
-        Path(f"{k}.obj").write_text(TRIANGLE + "f 1 2 3\n#" + " " * (size << 20))
-    source = scene({"file": "0.obj"}, {"file": "1.obj"})
+        Path(f"{k}.dae").write_text((Path(__file__).parent / "cases/dae/plain.dae").read_text() + " " * (size << 20))
+    source = scene({"file": "0.dae"}, {"file": "1.dae"})
     (named,) = re.findall(
         r"at least --max-memory (\d+M)", start("build", source, "--max-memory", "320M").communicate()[1]
     )
@@ -138,10 +138,10 @@ def test_what_has_no_triangles_is_not_placed(monkeypatch):
 
 
 def test_continued_lines_are_taken_once(monkeypatch):
-    Path("a.obj").write_text(text := TRIANGLE + "f " + "1 2 3 \\\n" * 300 + "1\n")
-    statements = counting(monkeypatch, reader._Respelling, "_take")
-    assert kdrender.build("a.obj").describe()["triangles"] == 899
-    assert sum(len(line) for _, line in statements) <= len(text)
+    Path("a.obj").write_text(TRIANGLE + "f " + "1 2 3 \\\n" * 300 + "1\n")
+    monkeypatch.setattr(statements, "_BLOCK", 64)
+    calls = counting(monkeypatch, parser, "parse_lines")
+    assert kdrender.build("a.obj").describe()["triangles"] == 899 and len(calls) < 3
 
 
 def test_a_lost_texture_is_not_compared_with_every_file(monkeypatch):

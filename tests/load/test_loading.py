@@ -17,7 +17,7 @@ import trimesh
 from support.commands import refused, run
 from support.scenery import save_texture
 from support.shapes import SHARED, built, lumpy_ball, mesh_of, needs_shared, square
-from test_cases import CASES, FOLDER, RED, albedo
+from test_cases import CASES, FOLDER, ODD, RED, albedo
 
 import kdrender
 from kdrender.load.reader import load
@@ -174,7 +174,8 @@ def test_faces_keep_their_numbers_when_some_are_dropped():
 
 def test_damaged_files_load_or_get_our_own_error(rng):
     """Each model is damaged among the files that it names, and so is each of its libraries."""
-    shutil.copytree(FOLDER, "cases")
+    for folder in (FOLDER, ODD):
+        shutil.copytree(folder, folder.name)
     for case in CASES:
         source = FOLDER / case["file"]
         model = Path("cases", case["file"])
@@ -188,7 +189,7 @@ def test_damaged_files_load_or_get_our_own_error(rng):
                     try:
                         assert any(map(kdrender.build(model).describe().get, ("triangles", "points", "lines")))
                     except kdrender.KdrenderError as error:
-                        assert model.name in str(error)
+                        assert model.name in str(error) and "Error" not in str(error)
             data.tofile(damaged)
 
 

@@ -31,7 +31,7 @@ def in_gltf():
 
 def in_3mf():
     vertices = "".join(f'<vertex x="{x}" y="{y}" z="0"/>' for x, y, _ in square().reshape(-1, 3))
-    triangles = '<triangle v1="0" v2="1" v3="2"/><triangle v1="3" v2="4" v3="5"/>'
+    triangles = '<triangles><triangle v1="0" v2="1" v3="2"/><triangle v1="3" v2="4" v3="5"/></triangles>'
     plate = f'<object id="1" name="plate"><mesh><vertices>{vertices}</vertices>{triangles}</mesh></object>'
     items = "".join(f'<item objectid="1" transform="1 0 0 0 1 0 0 0 1 {3 * k} 0 0"/>' for k in range(3))
     with zipfile.ZipFile("a.3mf", "w") as archive:

@@ -3,6 +3,7 @@
 from pathlib import Path
 
 import numpy as np
+import PIL.Image
 
 _FACE = np.dtype([("count", "u1"), ("corners", "<i4", 3)])
 
@@ -46,6 +47,22 @@ def write_terrain(path, triangles):
     points, faces = (_points(row, side) for row in range(side + 1)), (_triangles(row, side) for row in range(side))
     write_ply(path, (side + 1) ** 2, 2 * side**2, points, faces)
     return side
+
+
+def write_textured_obj(path, triangles):
+    """The same terrain, as a photogrammetry program writes it."""
+    side, path = round((triangles / 2) ** 0.5), Path(path)
+    PIL.Image.radial_gradient("L").convert("RGB").save(path.with_suffix(".jpg"))
+    path.with_suffix(".mtl").write_text(f"newmtl ground\nmap_Kd {path.stem}.jpg\n")
+    with path.open("w") as file:
+        file.write(f"mtllib {path.stem}.mtl\nusemtl ground\n")
+        for line, rows, numbers in (
+            ("v %.6f %.6f %.6f\n", side + 1, lambda row: _points(row, side)),
+            ("vt %.6f %.6f\n", side + 1, lambda row: _points(row, side)[:, ::2]),
+            ("f %d/%d %d/%d %d/%d\n", side, lambda row: _triangles(row, side).repeat(2, 1) + 1),
+        ):
+            for band in map(numbers, range(rows)):
+                file.write(line * len(band) % tuple(band.ravel().tolist()))
 
 
 def write_skewed(path, kind, triangles):

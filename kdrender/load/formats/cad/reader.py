@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import replace
+from typing import Any
 
 from kdrender.load.converter import converted
 from kdrender.load.formats.cad.units import iges_unit, step_unit
@@ -12,6 +13,14 @@ from kdrender.load.source import Source
 
 _GROWTH = 12
 _ROUGHNESS = 0.45  # a CAD file has only colours
+
+
+def _share_meshes(gltf: dict[str, Any]) -> None:
+    """The library writes a mesh for each use of a part, all on the same accessors."""
+    first = dict[str, int]()
+    for node in gltf.get("nodes", ()):
+        if "mesh" in node:
+            node["mesh"] = first.setdefault(repr(gltf["meshes"][node["mesh"]]), node["mesh"])
 
 
 def read(source: Source) -> Model:
@@ -29,6 +38,7 @@ def read(source: Source) -> Model:
         raise source.error("it is damaged, or has no surfaces", "export it again with its solids")
 
     document = Document(source, glb)
+    _share_meshes(document.json)
     for material in document.json.get("materials", ()):
         material.setdefault("pbrMetallicRoughness", {}).update(metallicFactor=0, roughnessFactor=_ROUGHNESS)
     model, scale = model_of_gltf(source, document), (1 if is_step else 1e-3) / unit

@@ -7,6 +7,7 @@ _PREFIXES = {b"KILO": 1e3, b"DECI": 0.1, b"CENTI": 0.01, b"MILLI": 1e-3, b"MICRO
 _IGES_UNITS = {1: 0.0254, 2: 1e-3, 4: 0.3048, 5: 1609.344, 6: 1.0, 7: 1e3, 8: 2.54e-5, 9: 1e-6, 10: 0.01, 11: 2.54e-8}
 _IGES_NAMES = {"IN": 1, "INCH": 1, "MM": 2, "FT": 4, "MI": 5, "M": 6, "KM": 7, "MIL": 8, "UM": 9, "CM": 10, "UIN": 11}
 _UNIT_FLAG = 13  # its place among the global parameters, from 0
+_DERIVED = rb"(?:(\d+\.\d*(?:[eE][-+]?\d+)?)\s*\)?|')\s*,\s*#(\d+)"  # a factor or a name, and the unit that it rests on
 _USUAL = 1e-3
 
 
@@ -20,9 +21,7 @@ def step_unit(data: bytes) -> float:
     def meters(entity: bytes, depth: int = 0) -> float:
         if si := re.search(rb"SI_UNIT\s*\(\s*(?:\.(\w+)\.|\$)\s*,\s*\.METRE", entity):
             return _PREFIXES.get(si[1], 1.0)
-        if depth > 4 or not (
-            base := re.search(rb"(?:LENGTH_MEASURE\s*\(\s*(\d+\.?\d*(?:E[-+]?\d+)?)\s*\)|')\s*,\s*#(\d+)", entity)
-        ):
+        if depth > 4 or not (base := re.search(_DERIVED, entity)):
             return _USUAL
         return float(base[1] or 1) * meters(entities.get(base[2], b""), depth + 1)
 

@@ -90,7 +90,7 @@ class Statements:
         with self._source.path.open("rb") as file, phase("reading", self._source.path.stat().st_size, "B") as advance:
             lines, told = io.TextIOWrapper(file, json.detect_encoding(file.peek(4)[:4]), errors="replace"), 0
             while parts := list(filter(None, [lines.read(_BLOCK)])):
-                while not parts[-1].endswith("\n") or parts[-1][-256:].rstrip().endswith("\\"):
+                while not parts[-1].endswith("\n") or "".join(parts[-2:])[-256:].rstrip().endswith("\\"):
                     if not (line := lines.readline(_BLOCK)):
                         break
                     parts.append(line)

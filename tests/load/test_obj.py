@@ -1,0 +1,88 @@
+"""The streamed OBJ parser: its numbers, its blocks and its messages."""
+
+import warnings
+from pathlib import Path
+
+import numpy as np
+import pytest
+import trimesh
+from support.commands import refused
+from support.scenery import save_texture
+from support.shapes import lumpy_ball
+from test_cases import albedo
+
+import kdrender
+from kdrender.load import spool
+from kdrender.load.formats.obj import parser, statements
+
+QUAD = "v 0 0 0\nv 2 0 0\nv 2 1 0\nv 0 1 0\nvt 0 0\n"
+
+
+@pytest.mark.parametrize("style", ["{!r}", "{:.6f}", "{:.17g}", "{:.18e}", "{:+.9E}", "{:.25f}"])
+def test_a_number_is_the_one_that_python_reads(style, rng):
+    numbers = rng.normal(size=30_000) * 10.0 ** rng.integers(-40, 40, 30_000)
+    words = [*map(style.format, numbers.tolist()), "1.", ".5", "-0", "1e22", "9007199254740993", "00012e-003"]
+    text = ("v {} {} {}\n" * (len(words) // 3)).format(*words).encode()
+    block = parser.Block.with_room_for(len(text))
+    assert parser.parse_lines(np.frombuffer(text, np.uint8), 0, block) == len(text)
+    assert block.vertices[: len(words) // 3, :3].ravel().tolist() == list(map(float, words))
+
+
+def test_any_bytes_keep_the_kernel_inside_its_arrays(rng):
+    pieces = np.array(
+        [*"vvvfff  \n\n\n//-.#\\e0123", "vt ", "vn ", "\nv 1 2 3", "\nf 1 1 1", "\nvt 1", "nan", "\0", "9" * 30]
+    )
+    for _ in range(3000):
+        text = ("".join(rng.choice(pieces, rng.integers(30))) + "\n").encode()
+        block, data, at = parser.Block.with_room_for(len(text)), np.frombuffer(text + b"7" * 9, np.uint8)[:-9], 0
+        while (at := parser.parse_lines(data, at, block)) < len(text):
+            at = text.index(b"\n", at) + 1
+        assert at == len(text) and all(count <= len(rows) for count, rows in zip(block.counts, block[:5], strict=False))
+
+
+def test_no_size_of_block_or_spool_changes_the_file(monkeypatch, rng):
+    ball = lumpy_ball(3)
+    ball.visual = trimesh.visual.TextureVisuals(rng.random((len(ball.vertices), 2)), image=None)
+    ball.export("a.obj", include_normals=True)
+    with Path("a.obj").open("a") as file:
+        file.write("\no more\nusemtl none\nv 0 0 3 1 0 0\nv 1 0 3\nv 1 1 3\nv 0 1 3\nf -4 -3 \\\n -2 -1\n")
+    whole = kdrender.build("a.obj", "whole.kdt")
+    monkeypatch.setattr(statements, "_BLOCK", 50)
+    monkeypatch.setattr(spool, "_HELD", 100)
+    kdrender.build("a.obj", "parts.kdt")
+    assert Path("whole.kdt").read_bytes() == Path("parts.kdt").read_bytes()
+    assert whole.describe()["area"] == pytest.approx(ball.area + 1) and whole.objects[-1] == "more"
+
+
+@pytest.mark.parametrize(
+    ("line", "naming"),
+    [
+        ("f 1 2 9", "line 7 has an index out of range"),
+        ("f 1 2 -5", "line 7 has an index out of range"),
+        ("f 1 2 x", "line 7 is malformed"),
+        ("v 1 2", "line 7 is malformed"),
+        ("v 1 2,5 3", "line 7 has a decimal comma"),
+    ],
+)
+def test_a_message_has_the_line(line, naming, monkeypatch):
+    monkeypatch.setattr(statements, "_BLOCK", 16)
+    Path("a.obj").write_text(f"{QUAD}f 1 2 3\n{line}\nf 1 3 4\n")
+    refused("build", "a.obj", naming=["a.obj", naming])
+
+
+def test_an_unknown_keyword_gets_one_warning():
+    Path("a.mtl").write_text("newmtl a\nKa 1 1 1\nKd 1 0 0\nshine 3\nnewmtl unused\ngloss 1\n")
+    Path("a.obj").write_text(f"mtllib a.mtl\nusemtl a\n{QUAD}s 1\ng a b\nlod 3\nwarp 1\nwarp 2\nf 1 2 3\n")
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        kdrender.build("a.obj")
+    assert [str(warning.message).partition(" is ")[0] for warning in caught] == [
+        "a.obj: the keyword warp on line 11",
+        "a.obj: the keyword shine of a.mtl on line 4",
+    ]
+
+
+def test_vertex_colours_give_way_only_where_there_is_a_texture():
+    Path("a.mtl").write_text(f"newmtl a\nmap_Kd {save_texture('t.png', [[[0, 0, 255]]])}\nnewmtl b\n")
+    red = QUAD.replace(" 0\nv", " 0 1 0 0\nv")
+    Path("a.obj").write_text(f"mtllib a.mtl\n{red}usemtl a\nf 1/1 2/1 3/1\nusemtl b\nf 1 3 4\n")
+    assert np.allclose([albedo("a.obj", 1.5, 0.2), albedo("a.obj", 0.5, 0.8)], [(0, 0, 1), (1, 0, 0)], atol=1e-3)
