@@ -20,6 +20,10 @@ def parse_xml(source: Source, file: IO[bytes], part: str = "its XML") -> Element
         raise source.error(
             f"the file is truncated or malformed ({part} breaks off or goes wrong on line {error.lineno})"
         ) from None
+    except OSError as error:
+        if error.errno:
+            raise
+        raise source.error(f"{part} is not in the encoding that it names", "save it again as UTF-8") from None
 
 
 def tag_of(element: Element) -> str:

@@ -121,3 +121,9 @@ def test_the_bounds_are_pycolladas(name):
     parts = [part for geometry in document.scene.objects("geometry") for part in geometry.primitives()]
     points = np.vstack([part.vertex[part.vertex_index.ravel()] for part in parts])
     np.testing.assert_allclose(kdrender.build(path).describe()["bounds"], [points.min(0), points.max(0)], 1e-5, 1e-5)
+
+
+def test_text_in_another_encoding_than_it_names_is_told_so():
+    Path("a.dae").write_bytes(b'<?xml version="1.0" encoding="UTF-8"?><COLLADA><asset>caf\xe9</asset></COLLADA>')
+    with pytest.raises(kdrender.KdrenderError, match=r"encoding that it names|goes wrong on line 1"):
+        kdrender.build("a.dae")

@@ -175,7 +175,8 @@ def _triangles(
 
     def mesh(columns: dict[str, Column]) -> Mesh:
         corners, sizes = columns[indices[0]]
-        corners = corners.astype(np.int64)
+        with np.errstate(invalid="ignore"):  # some files have floats here
+            corners = np.nan_to_num(corners, nan=-2).astype(np.int64)
         source.check_indices(corners[corners != -1] if strips else corners, len(records))
         order = None
         if strips:
