@@ -8,6 +8,7 @@ from kdrender.errors import KdrenderError, KdrenderWarning
 if TYPE_CHECKING:
     from kdrender.api.building import build
     from kdrender.api.frame import Frame
+    from kdrender.api.intersector import RayMeshIntersector
     from kdrender.api.rendering import render, render_views
     from kdrender.api.scene import Hits, Scene, open
     from kdrender.optics.camera import Camera
@@ -19,6 +20,7 @@ __all__ = [
     "Hits",
     "KdrenderError",
     "KdrenderWarning",
+    "RayMeshIntersector",
     "Scene",
     "build",
     "open",
@@ -31,6 +33,7 @@ _HOMES = {
     "Camera": "optics.camera",
     "Frame": "api.frame",
     "Hits": "api.scene",
+    "RayMeshIntersector": "api.intersector",
     "Scene": "api.scene",
     "build": "api.building",
     "open": "api.scene",

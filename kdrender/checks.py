@@ -15,6 +15,7 @@ Triple = tuple[float, float, float]
 Check = Callable[[Any], Any]
 
 
+OWN_COLORS = "file"  # in place of a colour
 LONGEST_SIDE = 32768
 MOST_PIXELS = 1 << 27
 LARGEST = 1e30  # of any number that ends up as a float32
@@ -78,6 +79,12 @@ def color(value: Any, brightest: float = LARGEST) -> Triple:
 
 def reflectance(value: Any) -> Triple:
     return color(value, brightest=1)
+
+
+def reflectance_or_file(value: Any) -> Triple | str:
+    if isinstance(value, str) and not value.startswith("#") and value != OWN_COLORS:
+        raise ValueError(f"must be three linear numbers, sRGB as #rrggbb, or {OWN_COLORS}")
+    return value if isinstance(value, str) and value == OWN_COLORS else reflectance(value)
 
 
 def resolution(value: Any) -> tuple[int, int]:

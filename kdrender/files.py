@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import BinaryIO
 from weakref import WeakKeyDictionary
 
-from kdrender.errors import KdrenderError, explaining
+from kdrender.errors import KdrenderError, explaining, warn
 
 _REMEDY = "choose a folder that exists, may be written to and has room"
 if sys.platform == "win32":
@@ -48,6 +48,29 @@ def open_regular(path: Path) -> BinaryIO:
     if path.exists() and not path.is_file():
         raise KdrenderError(f"{path}: it is a folder, a pipe or a device; name an ordinary file")
     return path.open("rb")
+
+
+def files_below(folder: Path, suffixes: tuple[str, ...]) -> list[Path]:
+    """At any depth, in the order of their paths."""
+
+    def pass_over(error: OSError) -> None:
+        warn(f"{error.filename}: this folder is left out, since it cannot be listed ({error.strerror})")
+
+    return sorted(
+        Path(root, name)
+        for root, _, names in os.walk(folder, onerror=pass_over)
+        for name in names
+        if name.lower().endswith(suffixes) and not name.startswith("._")  # macOS leaves those beside each file
+    )
+
+
+def allow_many_files() -> None:
+    """Each mapped tile of a survey holds one open."""
+    if sys.platform != "win32":
+        import resource
+
+        with suppress(ValueError, OSError):
+            resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
 
 
 def mapped(file: BinaryIO, name: object) -> mmap.mmap:

@@ -1,6 +1,8 @@
 """Every option, once. Its flag, its key in a scene file and its place in a checkpoint all follow from its field."""
 
+import math
 import os
+import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, fields
 from typing import Any, NamedTuple
@@ -19,7 +21,7 @@ from kdrender.checks import (
     one_of,
     path_text,
     positive,
-    reflectance,
+    reflectance_or_file,
     size,
     switch,
     triple,
@@ -43,6 +45,9 @@ FIRST_PLATE = "first"  # the command line's default for `render`, which warns if
 AZIMUTH, ELEVATION, FOV = 30.0, 20.0, 30.0
 BACKDROP, DARKER_BACKDROP = "#f4f4f5", "#767d88"  # the second is for a pale model
 
+HEADINGS = ("Output", "Sampling", "Camera", "Light", "Look", "Datasets", "Surveys", "Batches", "Reading", "Machine")
+_OUTPUT, _SAMPLING, _CAMERA, _LIGHT, _LOOK, _DATASETS, _SURVEYS, _BATCHES, _READING, _MACHINE = HEADINGS
+
 
 class Option(NamedTuple):
     help: str  # an option without any has no flag
@@ -51,6 +56,7 @@ class Option(NamedTuple):
     changes_film: bool = True  # so that a checkpoint is refused if it differs
     is_text: bool = False  # its flag's value stays text, even if it looks like a number
     spelling: str = ""  # of its flag, where that is more than its name
+    heading: str = ""  # in `--help`, where that is not the one of the option before
 
 
 def option(default: Any, check: Check, metavar: str | tuple[str, ...], help: str, **details: Any) -> Any:
@@ -85,6 +91,19 @@ def _plate(value: Any) -> int | str:
         return one_of("all")(value) if isinstance(value, str) else whole(1, 1 << 31)(value)
     except ValueError:
         raise ValueError("must be all, or a whole number from 1") from None
+
+
+def _plane(value: Any) -> tuple[float, ...]:
+    plane = () if isinstance(value, str) or not isinstance(value, Iterable) else tuple(map(number(), value))
+    if len(plane) != 4 or not any(plane[:3]):
+        raise ValueError("must be four numbers: a normal that is not zero, and an offset")
+    return plane
+
+
+def _shard(value: Any) -> tuple[int, int]:
+    if not (found := re.fullmatch(r"([0-9]{1,9})/([0-9]{1,9})", str(value))) or int(found[1]) >= int(found[2]):
+        raise ValueError("must be K/N, with K from 0 to N - 1")
+    return int(found[1]), int(found[2])
 
 
 def _aov_names(value: Any) -> tuple[str, ...]:
@@ -125,11 +144,14 @@ class CommonOptions:
         "Cores to use. [default: every core]",
         changes_film=False,
         spelling="-j --workers",
+        heading=_MACHINE,
     )
     device: str = option(
         "cpu", checks.device, "cpu|cuda|cuda:N", "Work on the CPU, or on an NVIDIA GPU.", changes_film=False
     )
-    up: str | None = option(None, up_axis, UP_AXES, "The axis that points up. [default: the format's own]")
+    up: str | None = option(
+        None, up_axis, UP_AXES, "The axis that points up. [default: the format's own]", heading=_READING
+    )
     asset_root: str | None = option(
         None,
         path_text,
@@ -180,6 +202,7 @@ class CommonOptions:
         "SIZE",
         "For a build, such as 2G. [default: half of what is free]",
         changes_film=False,
+        heading=_MACHINE,
     )
     tmp_dir: str | None = option(
         None, path_text, "DIR", "Where scratch data goes. [default: beside the output]", changes_film=False
@@ -202,7 +225,7 @@ class RenderOptions(CommonOptions):
     """None leaves the choice to the scene, or to the studio. Each also has its line in `api/keywords.py`."""
 
     resolution: tuple[int, int] = option(
-        (800, 600), checks.resolution, "N|WxH", "Width and height in pixels.", table="render"
+        (800, 600), checks.resolution, "N|WxH", "Width and height in pixels.", table="render", heading=_SAMPLING
     )
     spp: int | str = option(
         64,
@@ -223,7 +246,7 @@ class RenderOptions(CommonOptions):
     )
     stats: bool = toggle("Print rays a second, nodes and triangles a ray, and time by stage.", changes_film=False)
 
-    eye: Triple | None = option(None, triple, "X,Y,Z", "Where the camera stands.", table="camera")
+    eye: Triple | None = option(None, triple, "X,Y,Z", "Where the camera stands.", table="camera", heading=_CAMERA)
     target: Triple | None = option(None, triple, "X,Y,Z", "What it looks at. [default: the model]", table="camera")
     fov: float = option(
         FOV, number(1e-6, 180, exclusive=True), "DEGREES", "The vertical field of view.", table="camera"
@@ -234,6 +257,7 @@ class RenderOptions(CommonOptions):
     elevation: float | None = option(
         None, number(-90, 90), "DEGREES", f"Above the horizon. [default: {ELEVATION:g}]", table="camera"
     )
+    distance: float | None = option(None, positive, "LENGTH", "From the target. [default: so that the model fits]")
     zoom: float = option(1.0, number(1e-6, 1e6), "FACTOR", "Magnify without moving the eye.", table="camera")
     ortho: float | str | None = option(
         None, length_or_auto, "HEIGHT|auto", "An orthographic view, this high in model units.", table="camera"
@@ -248,12 +272,25 @@ class RenderOptions(CommonOptions):
         None, _camera_name, "NAME|INDEX", "Look through one of the mesh file's own cameras.", is_text=True
     )
 
-    hdri: str | None = option(None, path_text, "FILE", "Light the scene with a .hdr or .exr environment map.")
+    lighting: str | None = choice(
+        None,
+        ("studio", "camera", "uniform", "random"),
+        "The studio's lights, those lights carried with the camera, even light, or other lights for each view.",
+        heading=_LIGHT,
+    )
+    hdri: str | None = option(
+        None, path_text, "FILE|DIR", "Light with a .hdr or .exr environment map. From a folder, each view draws one."
+    )
     hdri_rotation: float | None = option(None, number(), "DEGREES", "Turn the map about the up axis.")
     hdri_strength: float | None = option(None, number(0), "FACTOR", "Scale its light.")
     file_lights: bool = toggle("Use the mesh file's own lights.")
     background: Triple | str | None = option(
-        None, _background, "COLOR|transparent|sky", "A colour is '#rrggbb' or linear R,G,B.", table="render"
+        None,
+        _background,
+        "COLOR|transparent|sky",
+        "A colour is '#rrggbb' or linear R,G,B.",
+        table="render",
+        heading=_LOOK,
     )
     ground: bool | None = option(
         None, switch, "", "A ground that only catches shadows.", table="render", spelling="--ground/--no-ground"
@@ -261,8 +298,11 @@ class RenderOptions(CommonOptions):
     ground_height: float | None = option(
         None, number(), "HEIGHT", "Where the ground lies along the up axis. [default: under the model]"
     )
-    material: str | None = choice(None, MATERIAL_PRESETS, "Replace the materials.")
-    color: Triple | None = option(None, reflectance, "COLOR", "Replace the base colours.")
+    material: str | None = choice(None, MATERIAL_PRESETS, "Replace the materials. unlit shows the model's own colours.")
+    color: Triple | str | None = option(
+        None, reflectance_or_file, "COLOR|file", "Replace the base colours, or keep the file's under --material."
+    )
+    clip: tuple[float, ...] | None = option(None, _plane, "NX,NY,NZ,D", "Cut away all where n.p > D.")
     shading: str = choice("auto", SHADINGS, "auto is smooth on curves and sharp at creases.")
     backfaces: str = choice(
         "keep",
@@ -280,16 +320,45 @@ class RenderOptions(CommonOptions):
     )
 
     aov: tuple[str, ...] = option(
-        (), _aov_names, "LIST", f"Also write these, named as out.depth.exr: {','.join(AOVS)}.", changes_film=False
+        (),
+        _aov_names,
+        "LIST",
+        f"Also write these, named as out.depth.exr: {', '.join(AOVS)}.",
+        changes_film=False,
+        heading=_OUTPUT,
     )
     turntable: int | None = option(
-        None, whole(1, MOST_FRAMES), "N", "Frames of one turn around the model.", changes_film=False
+        None, whole(1, MOST_FRAMES), "N", "Frames of one turn around the model.", changes_film=False, heading=_DATASETS
     )
     views: int | None = option(None, whole(1, MOST_FRAMES), "N", "Cameras spread over the whole sphere.")
-    normalize: bool = toggle("Give cameras and depths as if the model were centred, with a longest side of 1.")
-    checkpoint: str | None = option(
-        None, path_text, "FILE", "Save progress here, and resume from it.", changes_film=False
+    random_views: int | None = option(
+        None,
+        whole(1, MOST_FRAMES),
+        "N",
+        "Cameras drawn at random. --azimuth, --elevation, --fov and --distance then also take LOW:HIGH.",
     )
+    world_up: str | None = option(
+        None,
+        up_axis,
+        UP_AXES,
+        "The up axis of cameras, normals and positions. [default: the model's]",
+        changes_film=False,
+    )
+    normalize: bool = toggle("Give cameras and depths as if the model were centred, with a longest side of 1.")
+    pixel_size: float | None = option(
+        None, positive, "LENGTH", "An orthophoto with pixels of this size, and its world file.", heading=_SURVEYS
+    )
+    tile: int | None = option(
+        None, whole(1, math.isqrt(checks.MOST_PIXELS)), "N", "Cut the orthophoto into tiles of N x N pixels."
+    )
+    checkpoint: str | None = option(
+        None, path_text, "FILE", "Save progress here, and resume from it.", changes_film=False, heading=_MACHINE
+    )
+
+    @property
+    def keeps_colors(self) -> bool:
+        """The model's own, whatever its material."""
+        return self.color == checks.OWN_COLORS or (self.color is None and self.material in (None, "unlit"))
 
     @property
     def building(self) -> BuildOptions:
@@ -300,10 +369,21 @@ class RenderOptions(CommonOptions):
 class RequestOptions:
     """Those that are used up in making a `Request`."""
 
-    samples: int | str | None = option(None, _samples, "N|auto", "Another name for --spp.")
+    samples: int | str | None = option(None, _samples, "N|auto", "Another name for --spp.", heading=_SAMPLING)
     camera: Camera | None = option(None, _camera, "", "")
-    cameras: tuple[Camera, ...] | str | None = option(None, _cameras, "FILE", "Render each frame of a transforms.json.")
-    cluster: Any = option(None, _cluster, "ADDRESS", "Render on this Dask scheduler's workers.", is_text=True)
+    cameras: tuple[Camera, ...] | str | None = option(
+        None, _cameras, "FILE|DIR", "Render each frame of a transforms.json or a COLMAP folder.", heading=_DATASETS
+    )
+    apply_transform: bool | None = option(
+        None,
+        switch,
+        "",
+        "Whether the model is from before a Nerfstudio file's applied_transform.",
+        spelling="--apply-transform/--no-apply-transform",
+    )
+    cluster: Any = option(
+        None, _cluster, "ADDRESS", "Render on this Dask scheduler's workers.", is_text=True, heading=_MACHINE
+    )
 
 
 @dataclass(frozen=True)
@@ -311,11 +391,22 @@ class FileOptions:
     """Those of `kdrender render` that have no keyword in Python."""
 
     output: str | None = option(
-        None, path_text, "FILE", "PNG, JPEG, WebP, EXR, GIF or MP4. [default: NAME.png here]", spelling="-o --output"
+        None,
+        path_text,
+        "FILE",
+        "PNG, JPEG, WebP, EXR, GIF or MP4. [default: NAME.png here]",
+        spelling="-o --output",
+        heading=_OUTPUT,
     )
     aov_format: str = choice("exr", AOV_FORMATS, "The AOVs' kind of file.")
     fps: float = option(25.0, number(0.01, 240), "RATE", "Frames a second of a GIF, WebP or MP4.")
     export_cameras: str | None = option(None, path_text, "FILE", "Write the cameras as a transforms.json.")
+    inputs: str | None = option(
+        None, path_text, "FILE", "Also take the inputs that it lists, one a line.", heading=_BATCHES
+    )
+    shard: tuple[int, int] | None = option(
+        None, _shard, "K/N", "Take every Nth input, from number K on. K counts from 0."
+    )
     skip_existing: bool = toggle("Skip a model, or a numbered frame, whose outputs all exist.")
     keep_going: bool = toggle("Carry on past a model that fails.")
     timeout: float | None = option(

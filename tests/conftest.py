@@ -54,7 +54,7 @@ def device(request, monkeypatch):
         request.getfixturevalue("gpu")
         for name in ("build", "render", "render_views"):
             monkeypatch.setattr(kdrender, name, partial(getattr(kdrender, name), device="cuda"))
-        for name in ("intersect", "occluded"):
+        for name in ("intersect", "intersect_all", "occluded", "closest", "contains"):
             monkeypatch.setattr(kdrender.Scene, name, partialmethod(getattr(kdrender.Scene, name), device="cuda"))
     return request.param
 

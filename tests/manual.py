@@ -13,9 +13,16 @@ import PIL.Image
 from support.commands import KDRENDER
 
 ROOT = Path(__file__).parents[1]
+PAGES = [f"docs/{name}.md" for name in ("recipes", "datasets", "surveys", "queries")]
 SHEETS = {
     "thumbnails": [f"thumbs/{name}.webp" for name in ("ball", "cube", "knot", "square")],
     "dataset": [f"set/images/0030{kind}.png" for kind in ("", ".depth", ".normal", ".mask")],
+    "random": [f"random/knot/00{number}.png" for number in range(4)],
+    "ortho": ["ortho.png", "ortho.height.png"],
+    "photos": ["photos/DJI_0001.png", "photos/DJI_0002.png"],
+    "cutaway": ["knot-cut.png"],
+    "figure": ["figure.png"],
+    "queries": ["signed.png", "occlusion.png"],
     "denoised": ["room-denoised.png"],
     "wireframe": ["knot-wire.png"],
     "edges": ["cube-edges.png"],
@@ -30,7 +37,12 @@ def blocks(page, language):
 
 
 def recipes():
-    return [shlex.split(line)[1:] for block in blocks("docs/recipes.md", "sh") for line in block.splitlines()]
+    return [shlex.split(line)[1:] for page in PAGES for block in blocks(page, "sh") for line in block.splitlines()]
+
+
+def run_python_recipes():
+    for block in (block for page in PAGES for block in blocks(page, "python")):
+        exec(block, {})
 
 
 def side_by_side(paths):
@@ -54,6 +66,7 @@ if __name__ == "__main__":
         sheets = SHEETS | {"studio": [Path(words[-1]).name for words in looks]}
         for words in recipes() + examples + looks:
             subprocess.run([*KDRENDER, *words], check=True)
+        run_python_recipes()
         for name, paths in (sheets | {words[1].stem: [f"{words[1].stem}.png"] for words in examples}).items():
             side_by_side(Path("out", path) for path in paths).save(images / f"{name}.webp", quality=88)
         shutil.copy("out/knot.webp", images / "turntable.webp")

@@ -15,9 +15,10 @@ from kdrender.options import BuildOptions
 
 
 def build(source: Any, target: str | os.PathLike[str] | None = None, **options: Unpack[BuildKeywords]) -> Scene:
-    """Build the tree for a mesh file, a `trimesh.Trimesh` or a `trimesh.Scene`, and write it to `target`.
+    """Build the tree for a model, and write it to `target`.
 
-    With no target, no file is left behind. The options are listed in `docs/python.md`.
+    `source` is a mesh file, a scene file, a trimesh object, a folder or a list of meshes to join, or a dict that is
+    shaped like a scene file. With no target, no file is left behind. The options are listed in `docs/python.md`.
     """
     if isinstance(source, Scene):
         raise UsageError(f"{source._mapped.name}: this tree is built already; give the model that it was built from")

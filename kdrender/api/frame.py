@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from kdrender.checks import check_one, path_text
 from kdrender.image.film import Layers
 from kdrender.image.tonemap import Finish
-from kdrender.image.write import png_of, write_image
+from kdrender.image.write import png_of, write_image, write_world_file
 from kdrender.optics.camera import Camera
 
 
@@ -31,13 +31,22 @@ class Frame:
     """With `stats=True`: rays a second, nodes and triangles a ray, seconds by stage, and a GPU's launches."""
     _finish: Finish
     _displayed: tuple[int, Layers] | None = None  # with the checksum of the arrays that it stands for
+    _world_file: str | None = None
 
     def __repr__(self) -> str:
         return "<kdrender.Frame {} x {}, {} spp>".format(*self.camera.resolution, self.spp)
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write a PNG, JPEG, WebP or EXR, as the name's ending says."""
-        write_image(Path(check_one("path", path or "", path_text)), *self._layers(), self._finish)
+        """Write a PNG, JPEG, WebP or EXR, as the name's ending says. An orthophoto gets its world file too."""
+        write_image(path := Path(check_one("path", path or "", path_text)), *self._layers(), self._finish)
+        if self._world_file:
+            write_world_file(path, self._world_file)
+
+    @property
+    def image(self) -> NDArray[np.uint8]:
+        """(height, width, 4): the sRGB and the alpha that a PNG would hold."""
+        pixels = self._finish.picture(*self._layers()[1])
+        return np.pad(pixels, ((0, 0), (0, 0), (0, 4 - pixels.shape[2])), constant_values=255)
 
     def _repr_png_(self) -> bytes:
         return png_of(self._finish.picture(*self._layers()[1]))

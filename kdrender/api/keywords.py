@@ -44,9 +44,10 @@ class RenderKeywords(CommonKeywords, total=False):
 
     eye: Numbers | None
     target: Numbers | None
-    fov: float | None
-    azimuth: float | None
-    elevation: float | None
+    fov: float | Numbers | None
+    azimuth: float | Numbers | None
+    elevation: float | Numbers | None
+    distance: float | Numbers | None
     zoom: float | None
     ortho: float | str | None
     aperture: float | None
@@ -54,7 +55,9 @@ class RenderKeywords(CommonKeywords, total=False):
     file_camera: str | int | None
     camera: Camera | None
     cameras: Iterable[Camera] | PathLike | None
+    apply_transform: bool | None
 
+    lighting: str | None
     hdri: PathLike | None
     hdri_rotation: float | None
     hdri_strength: float | None
@@ -64,6 +67,7 @@ class RenderKeywords(CommonKeywords, total=False):
     ground_height: float | None
     material: str | None
     color: Numbers | str | None
+    clip: Numbers | None
     shading: str | None
     backfaces: str | None
     wireframe: bool | None
@@ -75,6 +79,10 @@ class RenderKeywords(CommonKeywords, total=False):
     aov: str | Iterable[str] | None
     turntable: int | None
     views: int | None
+    random_views: int | None
+    world_up: str | None
     normalize: bool | None
+    pixel_size: float | None
+    tile: int | None
     checkpoint: PathLike | None
     cluster: Any

@@ -15,14 +15,14 @@ from kdrender.session.session import Session
 def render(source: Any, **options: Unpack[RenderKeywords]) -> Frame:
     """Path-trace a `Scene`, a `.kdt`, or anything that `build` takes. The options are listed in `docs/python.md`."""
     request = Request.of(options)
-    if request.frames > 1:
+    if request.has_several:
         raise UsageError("these options ask for several frames; call render_views")
     (frame,) = _frames(_session(source, request))
     return frame
 
 
 def render_views(source: Any, **options: Unpack[RenderKeywords]) -> Iterator[Frame]:
-    """As `render`, with `views=`, `turntable=` or `cameras=`. Frames come in order, each as soon as it is finished."""
+    """As `render`, for options that ask for several frames. They come in order, each as soon as it is finished."""
     return _frames(_session(source, Request.of(options)))
 
 
@@ -41,5 +41,6 @@ def _frames(session: Session) -> Iterator[Frame]:
         for image in images:
             tell()
             displayed = None if image.displayed is image.linear else (image.linear.checksum(), image.displayed)
-            yield Frame(*image.linear, image.aovs, image.camera, image.spp, image.stats, session.finish, displayed)
+            linear, _, aovs, camera, spp, stats, world_file = image
+            yield Frame(*linear, aovs, camera, spp, stats, session.finish, displayed, world_file)
     tell()

@@ -1,6 +1,7 @@
 """A built scene, and the hits of its ray queries."""
 
 import os
+from collections.abc import Iterable
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
@@ -20,10 +21,10 @@ if TYPE_CHECKING:
 
 
 class Hits:
-    """The nearest hit of each ray, in arrays with the rays' shape."""
+    """Places on a scene's surface, in arrays with the shape of the rays or the points that were given."""
 
     distance: NDArray[np.float32]
-    """In lengths of the ray's direction; inf on a miss."""
+    """In lengths of the ray's direction, or from the point; inf on a miss."""
     face: NDArray[np.int64]
     """The triangle's position in the input; -1 on a miss. Points follow the triangles, and lines the points."""
 
@@ -45,10 +46,23 @@ class Hits:
     @cached_property
     def normal(self) -> NDArray[np.float32]:
         """The unit normal, on a triangle's counter-clockwise side or outside a point or a line; 0 on a miss."""
-        from kdrender.scene.queries import normals
+        from kdrender.scene.queries import normals_of
 
-        self._mapped.integrity.check_unchanged()
-        return normals(self._mapped, self._found).reshape(*self.face.shape, 3)
+        return normals_of(self._mapped, self._found).reshape(*self.face.shape, 3)
+
+    @cached_property
+    def point(self) -> NDArray[np.float64]:
+        """In the input's coordinates; NaN on a miss."""
+        from kdrender.scene.queries import points_of
+
+        if "_mapped" not in vars(self):
+            raise AttributeError("these hits were saved by release 0.1.0, which kept no point")
+        return points_of(self._mapped, self._found).reshape(*self.face.shape, 3)
+
+    @cached_property
+    def ray(self) -> NDArray[np.int64]:
+        """The place of its ray, or its point, among all that were given, counted as if they were flat."""
+        return np.arange(self.face.size, dtype=np.int64).reshape(self.face.shape)
 
     @cached_property
     def object(self) -> NDArray[np.int64]:
@@ -60,16 +74,13 @@ class Hits:
     def _let_go(self) -> None:
         """Work out all that needs the file, and keep no hold on it."""
         with suppress(KdrenderError):
-            self.barycentric, self.normal, self.object  # noqa: B018
+            self.barycentric, self.normal, self.object, self.point  # noqa: B018
             del self._mapped
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A pickle holds the arrays, and not the scene."""
-        return (
-            object.__new__,
-            (Hits,),
-            {name: getattr(self, name) for name in ("distance", "face", "barycentric", "normal", "object")},
-        )
+        names = "distance", "face", "barycentric", "normal", "object", "point", "ray"
+        return object.__new__, (Hits,), {name: getattr(self, name) for name in names if hasattr(self, name)}
 
 
 class Scene:
@@ -129,10 +140,31 @@ class Scene:
         `origins` and `directions` broadcast as (..., 3), and the limits as (...). A ray that is not finite, or has
         no direction, misses.
         """
-        from kdrender.session.queries import run_query
+        from kdrender.session.queries import rays_of, run_query
 
-        mapped, rays = self._mapped, (origins, directions, min_distance, max_distance)
-        self._hits.add(hits := Hits(mapped, *run_query(mapped, *rays, workers, device, any_hit=False)))
+        mapped, (rays, shape) = self._mapped, rays_of(origins, directions, min_distance, max_distance)
+        return self._hits_of(mapped, run_query(mapped, "intersect", rays, workers, device), shape)
+
+    def intersect_all(
+        self,
+        origins: ArrayLike,
+        directions: ArrayLike,
+        *,
+        min_distance: ArrayLike = 0,
+        max_distance: ArrayLike = np.inf,
+        workers: int | None = 1,
+        device: str = "cpu",
+    ) -> Hits:
+        """Every hit, in flat arrays that are ordered by `Hits.ray` and then by distance.
+
+        A ray that passes through an edge or a vertex crosses the surface there once.
+        """
+        from kdrender.session.queries import rays_of, run_query
+
+        mapped, (rays, _) = self._mapped, rays_of(origins, directions, min_distance, max_distance)
+        counts, *columns = run_query(mapped, "intersect_all", rays, workers, device)
+        hits = self._hits_of(mapped, columns, (len(columns[0]),))
+        hits.ray = np.repeat(np.arange(len(counts), dtype=np.int64), counts)
         return hits
 
     def occluded(
@@ -146,11 +178,35 @@ class Scene:
         device: str = "cpu",
     ) -> NDArray[np.bool_]:
         """Whether `intersect` would find a hit. It is quicker, since any hit will do."""
-        from kdrender.session.queries import run_query
+        from kdrender.session.queries import rays_of, run_query
 
-        rays = origins, directions, min_distance, max_distance
-        (blocked,), shape = run_query(self._mapped, *rays, workers, device, any_hit=True)
-        return np.reshape(blocked, shape)
+        mapped, (rays, shape) = self._mapped, rays_of(origins, directions, min_distance, max_distance)
+        return run_query(mapped, "occluded", rays, workers, device)[0].reshape(shape)
+
+    def closest(
+        self, points: ArrayLike, *, max_distance: ArrayLike = np.inf, workers: int | None = 1, device: str = "cpu"
+    ) -> Hits:
+        """The place on the surface that is nearest to each of `points`, which are (..., 3).
+
+        A point that is not finite, or has no surface nearer than `max_distance`, misses.
+        """
+        from kdrender.session.queries import places_of, run_query
+
+        mapped, (places, shape) = self._mapped, places_of(points, max_distance)
+        return self._hits_of(mapped, run_query(mapped, "closest", places, workers, device), shape)
+
+    def contains(self, points: ArrayLike, *, workers: int | None = 1, device: str = "cpu") -> NDArray[np.bool_]:
+        """Whether each point lies inside the surface, which may have small holes. One on it may go either way."""
+        from kdrender.session.queries import places_of, run_query
+
+        mapped, (places, shape) = self._mapped, places_of(points)
+        return run_query(mapped, "contains", places, workers, device)[0].reshape(shape)
+
+    def _hits_of(self, mapped: MappedScene, columns: Iterable[NDArray[Any]], shape: tuple[int, ...]) -> Hits:
+        from kdrender.tree.tracing.arrays import HitArrays
+
+        self._hits.add(hits := Hits(mapped, HitArrays(*columns), shape))
+        return hits
 
 
 def open(path: str | os.PathLike[str]) -> Scene:

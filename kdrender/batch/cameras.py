@@ -7,40 +7,68 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from kdrender.batch.paths import FrameFiles
 from kdrender.files import real, replacing
-from kdrender.image.aovs import AOVS
 from kdrender.integrator.config import View
-from kdrender.load.camera_file import OPENGL, ORTHOGRAPHIC
+from kdrender.load.camera_file import DISTORTION, OPENGL, ORTHOGRAPHIC
 from kdrender.optics.camera import Camera
+from kdrender.options import RenderOptions
+from kdrender.session.draws import ViewLighting
+from kdrender.session.session import Session
 
 
-def write_transforms(
-    path: Path, frames: list[tuple[View, FrameFiles]], bounds: NDArray[np.float64], normalized: bool, depth_scale: float
-) -> None:
+def write_transforms(path: Path, session: Session, frames: list[tuple[int, FrameFiles]]) -> None:
     """Nerfstudio prefers a lens at the top to a frame's own, so only what all frames share goes there."""
-    (first, files), lenses = frames[0], [_lens(view.camera) for view, _ in frames]
+    views, options = [session.views[number] for number, _ in frames], session.options
+    distorts = any(any(view.camera.distortion) for view in views)
+    first, lenses = views[0], [_lens(view.camera, distorts) for view in views]
     top = {name: value for name, value in lenses[0].items() if all(lens.get(name) == value for lens in lenses)}
-    top["aabb"] = ((bounds - first.centre) / first.unit).tolist()
-    if normalized:
+    top["aabb"] = session.ranges.box.tolist()
+    if options.world_up:
+        top["world_up"] = options.world_up
+    if options.normalize:
         matrix = np.eye(4)
         matrix[:3] = np.column_stack([np.eye(3), np.negative(first.centre)]) / first.unit
-        top["normalization"] = {"center": first.centre, "scale": 1 / first.unit, "matrix": matrix.tolist()}
-    if any(path.suffix == ".png" and AOVS[name].is_length for name, path in files.aovs.items()):
-        top["integer_depth_scale"] = depth_scale
+        top["normalization"] = {
+            "center": first.centre,
+            "scale": 1 / first.unit,
+            "matrix": (first.to_world @ matrix).tolist(),
+        }
+    if any(aov.suffix == ".png" and name in ("depth", "distance") for name, aov in frames[0][1].aovs.items()):
+        top["integer_depth_scale"] = session.ranges.depth_scale
     top["frames"] = [
-        _paths(files, path.parent) | lens | _matrices(view.camera)
-        for (view, files), lens in zip(frames, lenses, strict=True)
+        _paths(files, path.parent)
+        | lens
+        | _matrices(view.camera_in_world)
+        | view.drawn
+        | _lighting(options, session.lighting(number), view, path.parent)
+        for (number, files), view, lens in zip(frames, views, lenses, strict=True)
     ]
     with replacing(path) as file:
         file.write(json.dumps(top, indent=2).encode() + b"\n")
 
 
-def _lens(camera: Camera) -> dict[str, Any]:
+def _lighting(options: RenderOptions, lighting: ViewLighting, view: View, folder: Path) -> dict[str, Any]:
+    fields: dict[str, Any] = {"lighting": options.lighting, "hdri_rotation": lighting.hdri_rotation}
+    fields["hdri"] = lighting.hdri and _relative(Path(lighting.hdri), folder)
+    fields["lights"] = lighting.lights and [
+        {"type": light.type, "color": light.power}
+        | ({} if light.type == "ambient" else {"direction": (view.to_world[:3, :3] @ light.direction).tolist()})
+        | ({"width": light.angle, "height": light.height} if light.type == "softbox" else {})
+        for light in lighting.lights
+    ]
+    return {name: value for name, value in fields.items() if value is not None}
+
+
+def _relative(path: Path, folder: Path) -> str:
+    return Path(os.path.relpath(real(path), real(folder))).as_posix()
+
+
+def _lens(camera: Camera, distorts: bool) -> dict[str, Any]:
     ((fl_x, _, cx), (_, fl_y, cy), _), (w, h) = camera.intrinsics.tolist(), camera.resolution
     lens = {"camera_model": ORTHOGRAPHIC, "w": w, "h": h, "fl_x": fl_x, "fl_y": fl_y, "cx": cx, "cy": cy}
+    lens |= dict(zip(DISTORTION, camera.distortion, strict=True)) if distorts else {}
     angles = {"camera_angle_x": 2 * math.atan(w / 2 / fl_x), "camera_angle_y": 2 * math.atan(h / 2 / fl_y)}
     return lens if camera.projection == "orthographic" else lens | {"camera_model": "OPENCV"} | angles
 
@@ -54,11 +82,8 @@ def _matrices(camera: Camera) -> dict[str, Any]:
 
 
 def _paths(files: FrameFiles, folder: Path) -> dict[str, Any]:
-    def relative(path: Path) -> str:
-        return Path(os.path.relpath(real(path), real(folder))).as_posix()
-
-    aovs = {name: relative(path) for name, path in files.aovs.items()}
-    paths: dict[str, Any] = {"file_path": relative(files.image)} | ({"aovs": aovs} if aovs else {})
+    aovs = {name: _relative(path, folder) for name, path in files.aovs.items()}
+    paths: dict[str, Any] = {"file_path": _relative(files.image, folder)} | ({"aovs": aovs} if aovs else {})
     if aovs.get("depth", "").endswith((".png", ".npy")):
         paths["depth_file_path"] = aovs["depth"]  # Nerfstudio's name
     if aovs.get("depth", "").endswith(".png"):

@@ -1,6 +1,7 @@
 """One input, rendered into its files. Each frame is written as it is finished."""
 
 import logging
+import os
 import time
 from collections import defaultdict, deque
 from contextlib import ExitStack, closing
@@ -8,13 +9,15 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from kdrender.batch.paths import FrameFiles, Input, OutputPaths, all_exist, unfinished
-from kdrender.errors import DeviceError, KdrenderError, printable
+from kdrender.errors import DeviceError, KdrenderError, printable, warn
 from kdrender.files import check_spared, check_writable, make_folders, nearest_folder, sparing_inputs
 from kdrender.image.animation import AnimationWriter, check_animation
-from kdrender.image.aovs import MOST_IN_EXR, depth_scale_for, write_aov
+from kdrender.image.aovs import MOST_IN_EXR, write_aov
 from kdrender.image.formats import check_format, format_of
-from kdrender.image.write import write_image
+from kdrender.image.write import write_image, write_world_file
 from kdrender.options import FIRST_PLATE
 from kdrender.session.request import Request
 
@@ -22,6 +25,7 @@ if TYPE_CHECKING:
     from kdrender.session.session import Session
 
 WORTH_KEEPING = 2.0  # seconds of work that Ctrl-C would lose
+_FINE = 1e-5  # of the model's size
 
 
 @dataclass
@@ -51,7 +55,9 @@ def render_files(
 ) -> None:
     """Everything that can be checked is, before the work starts."""
     outputs, image = output_paths.outputs(source), output_paths.files(source, 0).image
-    check_spared(outputs, [source.path])
+    check_spared(
+        outputs, [source.path, *(filter(os.path.isfile, request.photos) if output_paths.has_photos_names else ())]
+    )
     for path in output_paths.outputs(source, 1):
         check_writable(path, output_paths.makes_folders)
 
@@ -62,8 +68,13 @@ def render_files(
         defaults["ground"] = False  # a GIF would turn its shadow into a black blot
     with sparing_inputs(outputs):
         displayed = output_paths.lit and kind is not None and not kind.linear
-        own = replace(request, given=defaults | request.given, chooses_view=True, only_displayed=displayed)
+        own = replace(
+            request, given=defaults | request.given, chooses_view=True, only_displayed=displayed, model=source.model
+        )
         session = Session(source.path, own)
+        if session.options.tile:
+            output_paths = output_paths.for_tiles(session.views, session.options.tile)
+            outputs[:] = output_paths.outputs(source)
     result.triangles = session.scene.report["triangles"]
     check_kind(image, output_paths, {view.camera.resolution for view in session.views}, session.finish.backdrop is None)
     if "face" in output_paths.aovs and output_paths.aov_format == "exr" and session.scene.faces > MOST_IN_EXR:
@@ -71,6 +82,10 @@ def render_files(
         raise KdrenderError(f"{source.path}: {cause}; write them as NPY, with --aov-format npy")
     if output_paths.lit and session.options.spp == 0:
         raise KdrenderError(f"{source.path}: its spp of 0 gives no picture; give --spp, with 0 for the AOVs alone")
+    if skip_existing and output_paths.tiles and all_exist(outputs):
+        result.status, result.outputs = "skipped", outputs
+        return
+    _warn_of_losses(session, output_paths)
     files = [output_paths.files(source, frame) for frame in range(output_paths.frames)]
     # The camera file comes last, so one that exists is of another run, whose frames may show other views.
     exported = files[0].cameras is not None and all_exist([files[0].cameras])
@@ -86,10 +101,24 @@ def render_files(
     result.status = "done"
 
 
+def _warn_of_losses(session: "Session", output_paths: OutputPaths) -> None:
+    aovs, kind, name = output_paths.aovs, output_paths.aov_format, session.scene.name
+    if "depth" in aovs and kind == "npy" and output_paths.cameras:
+        cause = "its NPY depth files hold inf for a miss, which Nerfstudio takes for a hit"
+        warn(f"{output_paths.cameras}: {cause}; for that program, write them with --aov-format png")
+    for aov in {"position", "height"} & set(aovs) if kind == "exr" else ():
+        box = session.ranges.box
+        largest = abs(box).max() if aov == "position" else max(map(abs, session.ranges.heights))
+        if (step := largest * 2.0**-23) > _FINE * np.ptp(
+            box if aov == "position" else session.scene.bounds, axis=0
+        ).max():
+            warn(f"{name}: an EXR rounds its {aov} to steps of up to {step:.2g}; write it with --aov-format npy")
+
+
 def _write_frames(
     session: "Session", wanted: dict[int, FrameFiles], output_paths: OutputPaths, result: JobResult
 ) -> None:
-    waiting, depth_scale, frame = deque(wanted.values()), depth_scale_for(session.farthest), None
+    waiting, frame = deque(wanted.values()), None
     movie, started = waiting[0].image if output_paths.animated and output_paths.lit else None, time.monotonic()
     with ExitStack() as stack:
         animation = stack.enter_context(closing(AnimationWriter(nearest_folder(movie)))) if movie else None
@@ -101,7 +130,9 @@ def _write_frames(
                     write_image(make_folders(waiting[0].image), frame.linear, frame.displayed, session.finish)
                     started = time.monotonic()
                 for name, path in waiting[0].aovs.items():
-                    write_aov(make_folders(path), name, frame.aovs[name], depth_scale)
+                    write_aov(make_folders(path), name, frame.aovs[name], session.ranges)
+                for path in waiting[0].placed:
+                    write_world_file(path, frame.world_file or "")
                 if session.options.time_limit:
                     result.reached.append(frame.spp)
                 if frame.stats:
@@ -130,11 +161,10 @@ def _say_kept(path: Path, amount: str) -> None:
 
 def _write_cameras(session: "Session", files: list[FrameFiles]) -> None:
     groups = defaultdict(list)
-    for view, frame in zip(session.views, files, strict=True):
-        groups[frame.cameras].append((view, frame))
+    for number, frame in enumerate(files):
+        groups[frame.cameras].append((number, frame))
     for path, frames in groups.items():
         if path is not None:
             from kdrender.batch.cameras import write_transforms
 
-            scale = depth_scale_for(session.farthest)
-            write_transforms(make_folders(path), frames, session.scene.bounds, session.options.normalize, scale)
+            write_transforms(make_folders(path), session, frames)

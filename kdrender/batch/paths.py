@@ -2,18 +2,22 @@
 
 import os
 import re
+from collections import Counter
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple
 
-from kdrender.errors import KdrenderError, Unsupported, UsageError, warn
+from kdrender.errors import KdrenderError, Unsupported, UsageError, explaining, warn
 from kdrender.image.formats import format_of
-from kdrender.load.formats import MESH_FORMATS, MESH_SUFFIXES, OTHER_FORMATS, lack_for
+from kdrender.image.write import world_file_for
+from kdrender.integrator.config import View
+from kdrender.load.formats import MESH_FORMATS, MESH_SUFFIXES, lack_for, models_below
+from kdrender.load.text import decoded
 from kdrender.options import FileOptions
 from kdrender.session.request import Request
 
-_FIELD = re.compile(r"\{(model|ext|frame)\}")
+_FIELD = re.compile(r"\{(model|ext|name|tile|frame)(?:(?<=frame):(0[0-9]{1,2}|)d)?\}")
 
 
 class Input(NamedTuple):
@@ -50,29 +54,37 @@ def find_inputs(paths: Iterable[Path]) -> list[Input]:
     return sorted(inputs.values(), key=lambda item: item.is_optional)
 
 
+def shard_of(inputs: list[Input], shard: tuple[int, int] | None) -> list[Input]:
+    return inputs[shard[0] :: shard[1]] if shard else inputs
+
+
 def _stem(path: Path) -> str:
     """That of `...obj` would lead out of the output's folder."""
     return path.stem if path.stem.strip(". ") else path.stem.replace(".", "_")
 
 
 def _meshes_in(folder: Path) -> list[Input]:
-    def pass_over(error: OSError) -> None:
-        warn(f"{error.filename}: this folder is left out, since it cannot be listed ({error.strerror})")
-
-    paths = sorted(
-        Path(root, name)
-        for root, _, names in os.walk(folder, onerror=pass_over)
-        for name in names
-        if name.lower().endswith((*MESH_SUFFIXES, *OTHER_FORMATS))
-        and not name.startswith("._")  # macOS leaves those beside each file
-    )
+    paths = models_below(folder)
     return [Input(path, (path.parent / _stem(path)).relative_to(folder).as_posix(), in_folder=True) for path in paths]
+
+
+def listed_inputs(path: Path) -> list[Path]:
+    """As if they were named on the command line. The list may be a pipe."""
+    with explaining(path, "read it", "check the path"):
+        lines = [line.strip() for line in decoded(path.read_bytes()).split("\n")]
+    names = [line[1:-1] if line[0] == line[-1] == '"' else line for line in lines if line]  # as Windows copies a path
+    if any("\0" in name for name in names):
+        raise KdrenderError(f"{path}: it is not a list of paths; give text with one input on each line")
+    if not (inputs := [Path(name) for name in names if not name.startswith("#") or os.path.exists(name)]):
+        raise KdrenderError(f"{path}: it lists no inputs; put one on each line")
+    return inputs
 
 
 class FrameFiles(NamedTuple):
     image: Path  # which is not written at 0 samples, nor alone in an animation
     aovs: dict[str, Path]
     cameras: Path | None
+    placed: list[Path]  # the images that get world files
     own: list[Path]  # those that this frame writes by itself
 
 
@@ -87,14 +99,28 @@ class OutputPaths:
     frames: int
     aovs: tuple[str, ...]
     lit: bool
+    names: tuple[str, ...] = ()  # the frames' photos
+    tiles: tuple[str, ...] = ()  # until the model is known, only the first
+    has_world_files: bool = False
     root: Path = Path()
 
     @classmethod
     def of(cls, request: Request, files: FileOptions) -> "OutputPaths":
-        options, many = request.options(), request.frames > 1
-        image = files.output or ("{model}-{frame}.png" if many else "{model}.png")
+        options, many = request.options(), request.has_several
+        image = files.output or (
+            "{model}-{tile}.png" if options.tile else "{model}-{frame}.png" if many else "{model}.png"
+        )
         output_paths = cls(
-            image, files.export_cameras, files.aov_format, files.fps, request.frames, options.aov, options.spp != 0
+            image,
+            files.export_cameras,
+            files.aov_format,
+            files.fps,
+            request.frames,
+            options.aov,
+            options.spp != 0,
+            request.names,
+            ("000_000",) if options.tile else (),
+            bool(options.pixel_size),
         )
         if image.endswith(("/", os.sep)) or os.path.isdir(image):
             raise KdrenderError(
@@ -103,9 +129,13 @@ class OutputPaths:
         first = output_paths.files(Input(Path("model.ext"), "model"), 0)
         if first.cameras in (first.image, *first.aovs.values()):
             raise UsageError(f"{files.export_cameras}: the cameras would replace an image; give them another name")
-        if output_paths.animated and "{frame}" in image:
+        if options.tile and not output_paths._is_numbered:
+            raise UsageError(f"{image}: there are several tiles; put {{tile}} in it")
+        if output_paths._fields(image) & {"name", "frame"} == {"name"} and (twice := _repeated(request.names)):
+            raise UsageError(f"{image}: several photos are named {twice}; put {{frame}} in it too")
+        if output_paths.animated and output_paths._is_numbered:
             raise UsageError(f"{image}: an animation holds all the frames; leave out {{frame}}, or write PNGs")
-        if many and "{frame}" not in image and not output_paths.animated:
+        if many and not output_paths._is_numbered and not output_paths.animated:
             raise UsageError(
                 f"{image}: there are several frames; put {{frame}} in it, or end it in .gif, .webp or .mp4"
             )
@@ -121,16 +151,39 @@ class OutputPaths:
 
     @property
     def _frames_share_a_name(self) -> bool:
-        return self.frames > 1 and "{frame}" not in self.image
+        return self.frames > 1 and not self._is_numbered
+
+    @property
+    def _is_numbered(self) -> bool:
+        return bool(self._fields(self.image) & {"frame", "name", "tile"})
+
+    @property
+    def has_photos_names(self) -> bool:
+        return "name" in self._fields(self.image)
+
+    def _fields(self, pattern: str) -> set[str]:
+        """Those that have a meaning here. The others are plain text."""
+        meaningless = {name for name, values in (("name", self.names), ("tile", self.tiles)) if not values}
+        return {field[1] for field in _FIELD.finditer(pattern)} - meaningless
+
+    def for_tiles(self, views: list[View], side: int) -> "OutputPaths":
+        tiles = tuple(f"{view.corner[1] // side:03}_{view.corner[0] // side:03}" for view in views)
+        return replace(self, frames=len(tiles), tiles=tiles)
 
     @property
     def makes_folders(self) -> bool:
         """A pattern says that a tree of files is wanted. In a plain name, a missing folder is more likely a slip."""
-        return bool(_FIELD.search(self.image + (self.cameras or "")))
+        return bool(self._fields(self.image + (self.cameras or "")))
 
     def _filled(self, pattern: str, source: Input, frame: int) -> Path:
-        values = {"model": source.model, "ext": source.path.suffix[1:], "frame": f"{frame:04}"}
-        return self.root / _FIELD.sub(lambda field: values[field[1]], pattern)
+        values = {"model": source.model, "ext": source.path.suffix[1:]}
+        values |= {name: own[frame] for name, own in (("name", self.names), ("tile", self.tiles)) if own}
+
+        def value_of(field: re.Match[str]) -> str:
+            digits = "04" if field[2] is None else field[2]
+            return f"{frame:{digits}d}" if field[1] == "frame" else values.get(field[1], field[0])
+
+        return self.root / _FIELD.sub(value_of, pattern)
 
     def files(self, source: Input, frame: int) -> FrameFiles:
         image = self._filled(self.image, source, frame)
@@ -138,7 +191,8 @@ class OutputPaths:
         aovs = {name: image.parent / f"{stem}.{name}.{self.aov_format}" for name in self.aovs}
         cameras = self._filled(self.cameras, source, frame) if self.cameras else None
         own = [image, *aovs.values()] if self.lit and not self.animated else [*aovs.values()]
-        return FrameFiles(image, aovs, cameras, own)
+        placed = [path for path in own if self.has_world_files and path.suffix != ".npy"]
+        return FrameFiles(image, aovs, cameras, placed, [*own, *map(world_file_for, placed)])
 
     def outputs(self, source: Input, frames: int | None = None) -> list[Path]:
         """Of all frames, or of the first few."""
@@ -148,8 +202,8 @@ class OutputPaths:
         """The images whose names the user has not spelt out, with those of unfinished ones."""
         frames = [self.files(source, frame) for frame in range(self.frames)]
         images = list(dict.fromkeys(files.image for files in frames if self.lit))
-        named_by_us = images if _FIELD.search(self.image) else []
-        if self.cameras and _FIELD.search(self.cameras):
+        named_by_us = images if self._fields(self.image) else []
+        if self.cameras and self._fields(self.cameras):
             named_by_us = [*named_by_us, *{files.cameras for files in frames if files.cameras}]
         return [*named_by_us, *map(unfinished, images), *(path for files in frames for path in files.aovs.values())]
 
@@ -157,9 +211,13 @@ class OutputPaths:
         for files in (self.files(source, frame) for frame in range(frames)):
             if self.lit:
                 yield files.image
-            yield from files.aovs.values()
+            yield from files.own
             if files.cameras:
                 yield files.cameras
+
+
+def _repeated(names: Iterable[str]) -> str | None:
+    return next((name for name, count in Counter(names).items() if count > 1), None)
 
 
 def giving_way(inputs: list[Input], output_paths: OutputPaths, only_one: bool) -> dict[Input, str]:

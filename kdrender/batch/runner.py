@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, BinaryIO
 
 from kdrender.batch.outputs import JobResult, check_kind, render_files
-from kdrender.batch.paths import Input, OutputPaths, all_exist, giving_way
+from kdrender.batch.paths import Input, OutputPaths, all_exist, giving_way, shard_of
 from kdrender.errors import (
     DeviceError,
     KdrenderError,
@@ -36,19 +36,25 @@ class Batch:
     def __init__(self, inputs: list[Input], request: Request, output_paths: OutputPaths, files: FileOptions) -> None:
         """Refuses what is wrong for every input."""
         options, cameras = request.options(), output_paths.cameras
+        self._own = set(shard_of(inputs, files.shard))  # the others count only for clashes
         self._unsupported = {source: lack for source in inputs if (lack := source.lack)}
         inputs = [source for source in inputs if source not in self._unsupported]
         self._left_out = giving_way(inputs, output_paths, only_one=bool(options.checkpoint))
         inputs = [source for source in inputs if source not in self._left_out]
-        self.inputs, self._request, self._output_paths, self._files = inputs, request, output_paths, files
+        self._all, self._request, self._output_paths, self._files = inputs, request, output_paths, files
+        self.inputs = [source for source in inputs if source in self._own]
         if len(inputs) > 1 and options.checkpoint:
             raise UsageError("a checkpoint holds the samples of one image; resume a batch with --skip-existing")
         if len(inputs) > 1 and cameras and "{model}" not in cameras:
             raise UsageError(f"{cameras}: each model has its own cameras; put {{model}} in --export-cameras")
-        for name, kind in (("hdri", "ordinary file"), ("tmp_dir", "folder"), ("asset_root", "folder")):
-            exists = os.path.isdir if kind == "folder" else os.path.isfile
-            if name in request.given and not exists(request.given[name]):
+        for name, kind in (("hdri", "ordinary file or folder"), ("tmp_dir", "folder"), ("asset_root", "folder")):
+            path = request.given.get(name)
+            if path and not (os.path.isdir(path) or (name == "hdri" and os.path.isfile(path))):
                 raise KdrenderError(f"{request.given[name]}: there is no such {kind}; check --{name.replace('_', '-')}")
+        if options.hdri and os.path.isdir(options.hdri):
+            from kdrender.session.draws import hdris_in
+
+            hdris_in(Path(options.hdri))
         resolutions = {camera.resolution for camera in request.cameras} or {options.resolution}
         for source in inputs[:1]:
             image = output_paths.files(source, 0).image
@@ -72,7 +78,10 @@ class Batch:
         skipped = {
             s
             for s in self.inputs
-            if self._files.skip_existing and s not in errors and all_exist(output_paths.outputs(s))
+            if self._files.skip_existing
+            and not output_paths.tiles
+            and s not in errors
+            and all_exist(output_paths.outputs(s))
         }
         errors = self._over_textures([source for source in self.inputs if source not in skipped]) | errors
         yield from (
@@ -80,8 +89,10 @@ class Batch:
             for source in self.inputs
             if source in skipped
         )
-        yield from (JobResult(source.path, error=lack) for source, lack in self._unsupported.items())
-        for source, reason in self._left_out.items():
+        yield from (
+            JobResult(source.path, error=lack) for source, lack in self._unsupported.items() if source in self._own
+        )
+        for source, reason in (item for item in self._left_out.items() if item[0] in self._own):
             warn(reason)
             yield JobResult(source.path, "skipped", warnings=[reason])
         yield from (JobResult(source.path, error=error) for source, error in errors.items())
@@ -137,7 +148,7 @@ class Batch:
 
     def _clashes(self) -> dict[Input, KdrenderError]:
         writers = defaultdict[str, list[Input]](list)
-        for source in self.inputs:
+        for source in self._all:
             for path in self._output_paths.outputs(source, 1):
                 writers[os.path.normcase(os.path.normpath(path))].append(source)
         return {
@@ -145,6 +156,7 @@ class Batch:
             for path, sources in writers.items()
             if len(sources) > 1
             for source, other in zip(sources, [sources[1], *[sources[0]] * (len(sources) - 1)], strict=True)
+            if source in self._own
         }
 
 
@@ -286,9 +298,8 @@ def _spread(
             ended.add(source)
             for message in result.warnings:
                 warn(message)
-            yield replace(
-                result, input=source.path, outputs=result.outputs if result.error else output_paths.outputs(source)
-            )
+            outputs = result.outputs if result.error or output_paths.tiles else output_paths.outputs(source)
+            yield replace(result, input=source.path, outputs=outputs)
     return ended
 
 

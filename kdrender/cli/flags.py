@@ -2,11 +2,13 @@
 
 from collections.abc import Callable
 from dataclasses import fields
+from functools import partial
+from itertools import accumulate
 from typing import Any
 
 import click
 
-from kdrender.options import CommonOptions, Option
+from kdrender.options import HEADINGS, CommonOptions, Option
 
 Decorator = Callable[[Any], Any]
 
@@ -32,33 +34,50 @@ def _sides(text: str) -> Any:
     return numbers(text.lower().replace("x", ","))
 
 
-def _flag(name: str, option: Option, default: Any) -> Decorator:
+class _Flag(click.Option):
+    def __init__(self, *arguments: Any, heading: str, **details: Any) -> None:
+        super().__init__(*arguments, **details)
+        self.heading = heading
+
+
+class CommandWithHeadings(click.Command):
+    def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        options = [parameter for parameter in self.get_params(ctx) if isinstance(parameter, click.Option)]
+        for heading in HEADINGS:
+            flags = [flag for flag in options if getattr(flag, "heading", HEADINGS[-1]) == heading]
+            with formatter.section(heading):
+                formatter.write_dl([record for flag in flags if (record := flag.get_help_record(ctx))])
+
+
+def _flag(name: str, option: Option, default: Any, heading: str) -> Decorator:
+    flag = partial(click.option, cls=_Flag, heading=heading)
     spellings, help, metavar = (option.spelling or f"--{name.replace('_', '-')}").split(), option.help, option.metavar
     if default:
         shown = "x".join(map(str, default)) if isinstance(default, tuple) else str(default).removesuffix(".0")
         help = f"{help} [default: {shown}]"
     if not metavar:
-        return click.option(*spellings, is_flag=True, default=None, help=help)
+        return flag(*spellings, is_flag=True, default=None, help=help)
     if isinstance(metavar, tuple):
 
         def complete(_context: object, _parameter: object, typed: str) -> list[str]:
             return [choice for choice in metavar if choice.startswith(typed)]
 
-        return click.option(*spellings, metavar="|".join(metavar), help=help, shell_complete=complete)
-    parsers: dict[str, Any] = {"FILE": click.Path(), "DIR": click.Path(), "N|WxH": _sides}
-    return click.option(
-        *spellings, metavar=metavar, type=str if option.is_text else parsers.get(metavar, numbers), help=help
-    )
+        return flag(*spellings, metavar="|".join(metavar), help=help, shell_complete=complete)
+    parsers: dict[str, Any] = {"FILE": click.Path(), "DIR": click.Path(), "FILE|DIR": click.Path(), "N|WxH": _sides}
+    return flag(*spellings, metavar=metavar, type=str if option.is_text else parsers.get(metavar, numbers), help=help)
 
 
 def flags_for(*records: type) -> Decorator:
-    """In their order, but with those that all commands have last."""
+    """In their order, but with those that all commands have last. A heading lasts until the next."""
     members = [member for record in records for member in fields(record) if member.metadata["option"].help]
     members.sort(key=lambda member: hasattr(CommonOptions, member.name))
+    headings = list[str](
+        accumulate((member.metadata["option"].heading for member in members), lambda last, own: own or last)
+    )
 
     def apply(command: Any) -> Any:
-        for member in reversed(members):
-            command = _flag(member.name, member.metadata["option"], member.default)(command)
+        for member, heading in zip(reversed(members), reversed(headings), strict=True):
+            command = _flag(member.name, member.metadata["option"], member.default, heading)(command)
         return command
 
     return apply

@@ -1,6 +1,7 @@
 """The commands. Each imports what it needs when it runs, so that `--help` is instant."""
 
 import json
+import os
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +10,8 @@ import click
 import kdrender
 from kdrender.cli import flags
 from kdrender.cli.terminal import reporting
+from kdrender.errors import UsageError
+from kdrender.files import allow_many_files, real
 from kdrender.options import BuildOptions, FileOptions, RenderOptions, RequestOptions
 
 _PATH = click.Path(path_type=Path, readable=False)
@@ -21,26 +24,37 @@ def main() -> None:
 
 
 @main.command()
-@click.argument("source", metavar="INPUT", type=_PATH)
+@click.argument("sources", metavar="INPUT...", type=_PATH, nargs=-1, required=True)
 @click.option("-o", "--output", type=_PATH, metavar="OUT.kdt", help="[default: INPUT, ending in .kdt]")
 @flags.flags_for(BuildOptions)
 @flags.quiet
-def build(source: Path, output: Path | None, quiet: bool, **options: Any) -> None:
-    """Build the k-d tree of a mesh or a scene file, and write it to a .kdt file."""
+def build(sources: tuple[Path, ...], output: Path | None, quiet: bool, **options: Any) -> None:
+    """Build the k-d tree of a mesh or a scene file, and write it to a .kdt file.
+
+    Several meshes, or folders of them, are joined into one scene.
+    """
     with reporting(quiet):
-        kdrender.build(source, output or source.parent / f"{source.stem}.kdt", **options)
+        if len(sources) > 1 and not output:
+            raise UsageError("several inputs are joined into one file; name it with -o")
+        allow_many_files()
+        first = real(sources[0]) if sources[0].name in ("", "..") else sources[0]
+        name = first.name if os.path.isdir(first) else first.stem
+        kdrender.build(sources if sources[1:] else sources[0], output or first.parent / f"{name}.kdt", **options)
 
 
-@main.command()
-@click.argument("sources", metavar="INPUT...", type=_PATH, nargs=-1, required=True)
+@main.command(cls=flags.CommandWithHeadings)
+@click.argument("sources", metavar="INPUT...", type=_PATH, nargs=-1)
 @flags.flags_for(FileOptions, RenderOptions, RequestOptions)
 @flags.quiet
 def render(sources: tuple[Path, ...], quiet: bool, **options: Any) -> None:
     """Render .kdt files, scene files, meshes, or folders of meshes.
 
     In -o and --export-cameras, {model} is an input's path below its folder without the extension, {ext} is that
-    extension, and {frame} counts from 0000.
+    extension, and {frame} counts from 0000, or as in {frame:03d}. {name} is the photo's with --cameras, and {tile} is
+    the row and the column with --tile.
     """
+    if not sources and not options["inputs"]:
+        raise click.UsageError("Missing argument 'INPUT...'.")
     with reporting(quiet):
         from kdrender.cli.rendering import render_inputs
 

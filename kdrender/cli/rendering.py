@@ -11,7 +11,7 @@ import click
 
 from kdrender import progress
 from kdrender.batch.outputs import JobResult
-from kdrender.batch.paths import OutputPaths, all_exist, find_inputs
+from kdrender.batch.paths import OutputPaths, all_exist, find_inputs, listed_inputs, shard_of
 from kdrender.batch.runner import Batch
 from kdrender.checks import checked, checks_of
 from kdrender.cli.report import stats_report
@@ -26,15 +26,16 @@ from kdrender.session.request import Request
 def render_inputs(sources: Iterable[Path], options: dict[str, Any]) -> None:
     checks = checks_of(FileOptions)
     files = FileOptions(**checked({name: options.pop(name) for name in checks}, checks))
-    request, inputs = Request.of(options), find_inputs(sources)
+    listed = listed_inputs(Path(files.inputs)) if files.inputs else []
+    request, every_input = Request.of(options), find_inputs([*sources, *listed])
     output_paths, failures = OutputPaths.of(request, files), list[JobResult]()
-    batch = Batch(inputs, request, output_paths, files)
+    batch, inputs = Batch(every_input, request, output_paths, files), shard_of(every_input, files.shard)
     optional, passed_over = {source.path for source in inputs if source.is_optional}, list[JobResult]()
     found, unsupported = {source.path for source in inputs if source.in_folder}, defaultdict[str, list[Path]](list)
     own = [Path(name) for name in (files.report, options["checkpoint"]) if name]
     first = [path for source in batch.inputs[:1] for path in output_paths.outputs(source, 1)]
     check_spared(own + first, [Path(options[name]) for name in ("cameras", "hdri") if options[name]])
-    check_spared(own, [source.path for source in inputs])
+    check_spared(own, [source.path for source in inputs] + ([Path(files.inputs)] if files.inputs else []))
     if len({identity(path) for path in own + first}) < len(own + first):
         raise UsageError("the output, the report and the checkpoint must be different files; rename one of them")
     if options["checkpoint"]:
@@ -69,9 +70,9 @@ def render_inputs(sources: Iterable[Path], options: dict[str, Any]) -> None:
                 failures.append(result)
     for result in failures:
         say(f"error: {result.error}")
-    if failed := failures or ([] if worked else passed_over):
+    if failed := failures or ([] if worked or files.shard else passed_over):
         raise KdrenderError(f"{len(failed)} of {len(inputs)} inputs failed; mend them, and rerun with --skip-existing")
-    if not worked:
+    if not worked and not files.shard:
         raise KdrenderError(f"{inputs[0].path.parent}: none of its models can be read here; see the warnings above")
 
 

@@ -16,6 +16,7 @@ class Light:
     inner_angle: float | None = None  # where a spot starts to fade
     height: float = 0.0  # of a softbox, as an angle
     range: float | None = None  # the distance at which a lamp has faded out
+    upward: Triple | None = None  # of a studio's light that does not stand upright in the scene
 
 
 @dataclass(frozen=True)

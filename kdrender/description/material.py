@@ -1,7 +1,7 @@
 """Materials, and the images that they use."""
 
 import zlib
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -119,6 +119,20 @@ class Material:
     # Inside a solid, white light has this colour after this distance.
     attenuation_color: Triple = checked_field(WHITE, reflectance)
     attenuation_distance: float = checked_field(1.0, positive)
+
+    def in_colors_of(self, own: "Material") -> "Material":
+        """With a model's own base colour and cut-outs. A model that only glows has its colours in its emission."""
+        glows = own.color == BLACK and any(own.emission)
+        slots = {"color": "emission" if glows else "color", "opacity": "opacity"}
+        maps = self.maps | {name: own.maps[slot] for name, slot in slots.items() if slot in own.maps}
+        color = checks.triple(np.minimum(own.emission, 1)) if glows else own.color
+        alpha = self.alpha if own.alpha == "opaque" else own.alpha
+        opacity = self.opacity * (1 if own.alpha == "opaque" else own.opacity)
+        if own.alpha == "opaque":
+            maps.pop("opacity", None)
+        return replace(
+            self, color=color, maps=maps, alpha=alpha, opacity=opacity, cutoff=own.cutoff, single_sided=own.single_sided
+        )
 
     @property
     def is_layered(self) -> bool:

@@ -51,3 +51,13 @@ def write_exr(path: Path, channels: dict[str, NDArray[Any]]) -> None:
 
     with replacing(path) as file:
         OpenEXR.File({"compression": OpenEXR.ZIP_COMPRESSION, "type": OpenEXR.scanlineimage}, channels).write(file)
+
+
+def world_file_for(image: Path) -> Path:
+    """As GDAL looks for it: `.pgw` beside a `.png`."""
+    return image.with_suffix(f"{image.suffix[:2]}{image.suffix[-1:]}w".lower() if image.suffix else ".wld")
+
+
+def write_world_file(image: Path, text: str) -> None:
+    with replacing(world_file_for(image)) as file:
+        file.write(text.encode())

@@ -1,12 +1,16 @@
 """What an integrator is asked to do, as plain data that can be sent to a worker."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+
+import numpy as np
+from numpy.typing import NDArray
 
 from kdrender.checks import Triple
 from kdrender.description.light import Environment, Light
 from kdrender.description.material import Material
 from kdrender.image.channels import AdaptiveChannels, numbers_of
-from kdrender.optics.camera import Camera
+from kdrender.optics.camera import Camera, in_space
+from kdrender.optics.lens import Window
 from kdrender.options import RenderOptions
 
 
@@ -22,6 +26,7 @@ class RenderConfig:
     shows_environment: bool
     ground_height: float | None = None  # along the up axis, in the user's coordinates; by default under all the model
     within: tuple[Triple, Triple] | None = None  # a box that rays are clipped to
+    clip: tuple[Triple, float] | None = None  # a unit normal, and the offset beyond which all is cut away
 
     @property
     def ground(self) -> bool:
@@ -40,10 +45,6 @@ class RenderConfig:
     def own_materials(self) -> bool:
         """Those of the file, whose emitters it lists."""
         return self.options.material is None
-
-    @property
-    def vertex_colors(self) -> bool:
-        return self.own_materials and self.options.color is None
 
     @property
     def channels(self) -> tuple[int, ...]:
@@ -68,6 +69,29 @@ class View:
     centre: Triple = (0.0, 0.0, 0.0)  # the view's own space is the user's, less this and over `unit`
     unit: float = 1.0
     near: float = 0.0  # the depth before which it sees nothing
+    window: Window | None = None
+    axes: tuple[Triple, Triple, Triple] | None = None  # the rotation to the world of `world_up`
+    drawn: dict[str, float] = field(default_factory=dict)  # at random, to place its camera
+
+    @property
+    def corner(self) -> tuple[int, int]:
+        return self.window[:2] if self.window else (0, 0)
+
+    @property
+    def to_world(self) -> NDArray[np.float64]:
+        """4 x 4, from the view's own space."""
+        matrix = np.eye(4)
+        matrix[:3, :3] = self.axes or np.eye(3)
+        return matrix
+
+    @property
+    def camera_in_world(self) -> Camera:
+        """As the user gets it."""
+        return in_space(self.camera, self.to_world.T) if self.axes else self.camera
+
+    def in_world(self, box: NDArray[np.float64]) -> NDArray[np.float64]:
+        """A box in the user's coordinates."""
+        return np.sort((box - self.centre) / self.unit @ self.to_world[:3, :3].T, axis=0) + 0.0
 
 
 @dataclass(frozen=True)

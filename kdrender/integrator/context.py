@@ -8,6 +8,7 @@ from kdrender.integrator import tables
 from kdrender.integrator.config import RenderConfig, View
 from kdrender.integrator.stages.alpha import AlphaTest
 from kdrender.integrator.stages.backfaces import culling_of
+from kdrender.integrator.stages.clipping import clip_rays
 from kdrender.integrator.stages.surface import compute_interaction, gather_hits
 from kdrender.integrator.stages.textures import Texturing
 from kdrender.integrator.state import PathState, RayKind, RayQueues
@@ -29,12 +30,12 @@ class RenderContext:
         hierarchies = hierarchies_of(scene, device, fronts_first=True, within=config.within)
         self.tracer = tracer_on(device, hierarchies, scene.name, "rays")
         self.queues = RayQueues(self.tracer.rays, self.tracer.hits)
-        self.materials = tables.material_table(config)
+        self.materials, self.clip = tables.material_table(config), tables.clip_table(scene, config)
         self.stats = Stats(device, config.options.stats)
 
         slots = [name for name in TEXTURE_SLOTS if any(name in material.maps for material in config.materials)]
         tinted = (scene.regions["colors"] != 0) | (scene.regions["color"] != WHITE)
-        vertex_colors = config.vertex_colors and bool(tinted.any() or hierarchies.round_shapes)
+        vertex_colors = config.options.keeps_colors and bool(tinted.any() or hierarchies.round_shapes)
         textures = cache(partial(tables.texture_table, config))
         self.texturing = Texturing(
             self.state, self.geometry, self.surfaces, self.materials, slots, textures, vertex_colors
@@ -49,10 +50,15 @@ class RenderContext:
     def camera(self, view: View) -> Table[CameraData]:
         if self._camera is None or self._camera[0] is not view:
             origin, scale = (self.scene.origin - view.centre) / view.unit, self.scene.scale * view.unit
-            self._camera = view, camera_data(view.camera, origin, scale, view.aperture, view.focus, view.near)
+            self._camera = (
+                view,
+                camera_data(view.camera, origin, scale, view.aperture, view.focus, view.near, view.window),
+            )
         return self._camera[1]
 
     def trace(self, count: int, kind: RayKind) -> None:
+        if self.clip:
+            clip_rays(count, self.queues, self.clip)
         self.stats.count_rays(self.tracer, count, kind.any_hit)
         self.tracer.trace(count, kind.any_hit)
         if self._alpha_test:

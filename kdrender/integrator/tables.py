@@ -12,6 +12,7 @@ from kdrender.description.material import WRAPS, Bitmap, Material, TextureRef
 from kdrender.integrator.config import RenderConfig
 from kdrender.integrator.emitter_leaves import EmitterLeaves, emitter_leaves
 from kdrender.integrator.light_tree import LightBounds, build_light_tree, lamp_bounds
+from kdrender.integrator.stages.clipping import MARGIN, Plane
 from kdrender.integrator.stages.emitters import LocalLights
 from kdrender.integrator.stages.shadow_catcher import ShadowCatcher
 from kdrender.integrator.stages.surface import RAY_OFFSET, MaterialData
@@ -72,6 +73,14 @@ def ground_table(scene: MappedScene, config: RenderConfig) -> Table[ShadowCatche
         height = np.clip((config.ground_height - scene.origin @ up) * scene.scale, -LARGEST, LARGEST)
         height -= abs(height) * RAY_OFFSET
     return Table.of(ShadowCatcher, [{"up": up, "height": height}])
+
+
+def clip_table(scene: MappedScene, config: RenderConfig) -> Table[Plane] | None:
+    if config.clip is None:
+        return None
+    normal, offset = config.clip
+    local = np.clip((offset - scene.origin @ normal) * scene.scale, -2, 2)  # no coordinate of a tree passes 1
+    return Table.of(Plane, [{"normal": normal, "offset": local + MARGIN}])
 
 
 def lighting_of(scene: MappedScene, config: RenderConfig) -> Lighting:

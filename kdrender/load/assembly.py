@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from functools import cache
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -26,28 +27,34 @@ class Entry(NamedTuple):
     material: Material | None  # replaces the model's own, and its vertex colours
     shading: str | None
     radii: dict[int, float]  # by kind
+    keeps_colors: bool = False  # under `material`
+
+
+def name_for(source: object, number: int) -> str:
+    return source.stem if isinstance(source, Path) else f"mesh {number}"
 
 
 def assemble(name: str, entries: list[Entry], description: SceneDescription) -> Model:
     """`description` gains the entries' materials, lights and cameras. An entry, or an instance, is one object."""
-    whole, first_material = Model(name, [], [0] * len(KINDS), description), dict[int, int]()
+    whole, first_material = Model(name, [], [0] * len(KINDS), description), dict[object, int]()
     restyled = cache(_restyled)
     for entry in entries:
         model, copies = entry.model, None if entry.instances is None else len(entry.instances)
-        if id(owner := entry.material or model) not in first_material:
-            first_material[id(owner)] = len(description.materials)
-            description.materials += [entry.material] if entry.material else model.description.materials
+        is_plain = entry.material is not None and not entry.keeps_colors
+        if (owner := (id(entry.material), is_plain or id(model))) not in first_material:
+            first_material[owner] = len(description.materials)
+            description.materials += _materials_of(entry)
         if copies == 0:
             continue
         _add_lights_and_cameras(description, entry)
-        first, number = first_material[id(owner)], whole.objects.add(entry.name, copies)
+        first, number = first_material[owner], whole.objects.add(entry.name, copies)
         for part in model.parts:
-            kind, own = part.prototype.kind, range(1) if entry.material else part.materials
+            kind, own = part.prototype.kind, range(1) if is_plain else part.materials
             with np.errstate(invalid="ignore", over="ignore"):
                 transforms = entry.transform @ part.transforms
                 transforms = transforms if entry.instances is None else entry.instances[:, None] @ transforms
             first_faces = whole.counts[kind] + np.arange(copies or 1)[:, None] * model.counts[kind] + part.first_faces
-            prototype = restyled(part.prototype, bool(entry.material), entry.shading)
+            prototype = restyled(part.prototype, is_plain, entry.shading)
             materials = range(first + own.start, first + own.stop)
             whole.parts.append(
                 Part(prototype, transforms.reshape(-1, 4, 4), first_faces.ravel(), materials, entry.radii.get(kind))
@@ -57,6 +64,14 @@ def assemble(name: str, entries: list[Entry], description: SceneDescription) -> 
                 whole.objects.assign(kind, Run(whole.counts[kind], each, number))
                 whole.counts[kind] += each * (copies or 1)
     return whole
+
+
+def _materials_of(entry: Entry) -> list[Material]:
+    if entry.material is None:
+        return entry.model.description.materials
+    if entry.keeps_colors:
+        return [entry.material.in_colors_of(own) for own in entry.model.description.materials]
+    return [entry.material]
 
 
 def placements_of(entry: Entry) -> int:

@@ -1,8 +1,12 @@
-"""`transforms.json`, as Nerfstudio, Instant-NGP, NeRF's synthetic scenes and kdrender write it."""
+"""A `transforms.json`, as Nerfstudio, Instant-NGP, NeRF and kdrender write it, or a COLMAP folder."""
 
 import json
 import math
-from collections.abc import Callable
+import os
+import posixpath
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -10,26 +14,59 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kdrender.checks import LONGEST_SIDE, number, one_of, positive, resolution, whole
-from kdrender.errors import KdrenderError, explaining
-from kdrender.files import note_input
+from kdrender.description.axes import UP_AXES
+from kdrender.errors import KdrenderError, explaining, warn
+from kdrender.files import note_input, real
 from kdrender.image.read import size_of
+from kdrender.load.colmap import model_in, read_colmap
 from kdrender.load.text import decoded
-from kdrender.optics.camera import Camera, checked_intrinsics, checked_pose
+from kdrender.optics.camera import Camera, checked_intrinsics, checked_pose, folds_over
 
 OPENGL = np.diag([1.0, -1.0, -1.0, 1.0])  # between its axes and OpenCV's, either way
 ORTHOGRAPHIC = "ORTHOPHOTO"
 _PINHOLES = ("OPENCV", "PINHOLE", "SIMPLE_PINHOLE", "SIMPLE_RADIAL", "RADIAL", "FULL_OPENCV")
-_DISTORTIONS = "k1 k2 k3 k4 k5 k6 p1 p2 distortion_params is_fisheye rolling_shutter ftheta_p1 latlong equirectangular"
+DISTORTION = ("k1", "k2", "p1", "p2", "k3")
+_UNRENDERED = "k4 k5 k6 is_fisheye rolling_shutter ftheta_p1 latlong equirectangular"
 _SYNTHETIC = (800, 800)
+_term = number(-1e6, 1e6)  # of a distortion
 
 
 class CameraFile(NamedTuple):
     cameras: tuple[Camera, ...]
-    normalized: bool
+    photos: tuple[Path, ...] = ()  # where they would lie, if it names them all
+    names: tuple[str, ...] = ()  # of those, for the outputs
+    implied: Mapping[str, Any] = {}  # the options that it was written with
 
 
-def read_cameras(path: Path, resolution: tuple[int, int] | None) -> CameraFile:
+def read_cameras(path: Path, resolution: tuple[int, int] | None, apply_transform: bool | None = None) -> CameraFile:
     """`resolution` serves frames that give an angle of view and no size."""
+    if os.path.isdir(path) or path.name in ("cameras.txt", "cameras.bin", "images.txt", "images.bin"):
+        found = _read_folder(path if os.path.isdir(path) else path.parent)
+    else:
+        found = _read_transforms(path, resolution, apply_transform)
+    lenses = {(camera.distortion, camera.intrinsics.tobytes()): camera for camera in found.cameras}
+    if any(any(camera.distortion) and folds_over(camera) for camera in lenses.values()):
+        warn(f"{path}: its distortion turns back before the picture's corners, so they are empty; calibrate it again")
+    return found
+
+
+def _read_folder(folder: Path) -> CameraFile:
+    if not (files := model_in(folder)):
+        cause = "it has no COLMAP model (cameras and images, as .bin or .txt)"
+        raise KdrenderError(f"{folder}: {cause}; give the folder that holds one, or a transforms.json")
+    names, cameras = zip(*read_colmap(*files), strict=True)
+    around = (real(files[0]).parents[k] / "images" for k in range(min(4, len(real(files[0]).parents))))
+    images = next(filter(os.path.isdir, around), folder)
+    return CameraFile(cameras, tuple(images / name.replace("\\", "/") for name in names), tuple(map(_name_of, names)))
+
+
+def _name_of(photo: str) -> str:
+    """Without its extension, and with nothing that would lead out of the output's folder."""
+    *folders, last = [part.replace(":", "_") for part in re.split(r"[/\\]", photo) if part.strip(". \0")] or ["_"]
+    return "/".join([*folders, re.sub(r"(?<=.)\.[A-Za-z]\w{1,4}$", "", last)]).replace("\0", "_")
+
+
+def _read_transforms(path: Path, resolution: tuple[int, int] | None, apply_transform: bool | None) -> CameraFile:
     try:
         with explaining(path, "read it", "check the path"):
             top = json.loads(decoded(note_input(path).read_bytes()))  # it may be a pipe
@@ -38,8 +75,37 @@ def read_cameras(path: Path, resolution: tuple[int, int] | None) -> CameraFile:
     frames = top.get("frames") if isinstance(top, dict) else None
     if not isinstance(frames, list) or not frames:
         raise KdrenderError(f"{path}: it has no list of frames; give a transforms.json")
-    cameras = (_Frame(path, number, top, frame).camera(resolution) for number, frame in enumerate(frames))
-    return CameraFile(tuple(cameras), "normalization" in top)
+    cameras = tuple(_Frame(path, number, top, frame).camera(resolution) for number, frame in enumerate(frames))
+    if apply_transform is not False:
+        cameras = _before_transform(path, top, cameras, apply_transform)
+    implied = {"normalize": True} if "normalization" in top else {}
+    implied |= {"world_up": top["world_up"]} if top.get("world_up") in UP_AXES else {}
+    if not all(isinstance(photo := frame.get("file_path"), str) and photo for frame in frames):
+        return CameraFile(cameras, implied=implied)
+    photos, names = [frame["file_path"] for frame in frames], [_name_of(frame["file_path"]) for frame in frames]
+    shared = len(posixpath.commonpath([posixpath.dirname(name) for name in names]))
+    below = tuple(name[shared:].lstrip("/") for name in names)
+    return CameraFile(cameras, tuple(path.parent / photo.replace("\\", "/") for photo in photos), below, implied)
+
+
+def _before_transform(
+    path: Path, top: dict[str, Any], cameras: tuple[Camera, ...], wanted: bool | None
+) -> tuple[Camera, ...]:
+    """Nerfstudio moves and scales the cameras that it takes from elsewhere, and notes how."""
+    motion, scale = top.get("applied_transform") or np.eye(4).tolist(), top.get("applied_scale", 1)
+    if motion in (np.eye(4).tolist(), np.eye(4)[:3].tolist()) and scale == 1:
+        return cameras
+    if not wanted:
+        cause = "its cameras were moved by an applied_transform, so a model from before that is out of place"
+        warn(f"{path}: {cause}; give --apply-transform for such a model, and otherwise --no-apply-transform")
+        return cameras
+    try:
+        motion, shrink = checked_pose([*motion[:3], [0, 0, 0, 1]]), np.ones((4, 4))
+        shrink[:3, 3] = 1 / positive(scale)
+    except (ValueError, TypeError, KeyError):
+        cause = "its applied_transform is not a rotation and a translation, or its applied_scale is not a number"
+        raise KdrenderError(f"{path}: {cause}; correct it") from None
+    return tuple(replace(camera, world_to_camera=camera.world_to_camera * shrink @ motion) for camera in cameras)
 
 
 class _Frame:
@@ -65,14 +131,17 @@ class _Frame:
             raise self._error(f"{name} {error}") from None
 
     def camera(self, resolution: tuple[int, int] | None) -> Camera:
-        for name in _DISTORTIONS.split():
+        for name in _UNRENDERED.split():
             if self._get(name, lambda value: np.asarray(value, float).any()):
-                raise self._error(f"{name} gives a lens distortion, which is not rendered", "undistort the cameras")
+                raise self._error(f"{name} gives a kind of lens that is not rendered", "undistort the cameras")
         model = self._get("camera_model", one_of(*_PINHOLES, ORTHOGRAPHIC))
         pose = self._agreed("world_to_camera", checked_pose, "transform_matrix", self._get("transform_matrix", _pose))
         size = self._size(resolution)
         intrinsics = self._agreed("K", checked_intrinsics, "fl_x or camera_angle_x", self._intrinsics(*size))
-        return Camera(intrinsics, pose, size, "orthographic" if model == ORTHOGRAPHIC else "perspective")
+        distortion = self._get("distortion_params", _listed) or tuple(self._get(name, _term, 0) for name in DISTORTION)
+        if model == ORTHOGRAPHIC and any(distortion):
+            raise self._error("an orthographic camera has no distortion", "remove that")
+        return Camera(intrinsics, pose, size, "orthographic" if model == ORTHOGRAPHIC else "perspective", distortion)
 
     def _agreed(self, name: str, check: Callable[[Any], Any], usual: str, derived: Any) -> Any:
         """Our own fields are exact, but must not hide an edit to the usual ones."""
@@ -111,6 +180,13 @@ class _Frame:
         degrees = self._get(f"{axis}_fov", number(0, 180, exclusive=True), 0)
         angle = self._get(f"camera_angle_{axis}", number(0, math.pi, exclusive=True), math.radians(degrees))
         return self._get(f"fl_{axis}", positive, angle and side / 2 / math.tan(angle / 2))
+
+
+def _listed(terms: Any) -> tuple[float, ...]:
+    """In Nerfstudio's order."""
+    if len(terms) != 6 or terms[3]:
+        raise ValueError("must be k1, k2, k3, 0, p1 and p2")
+    return tuple(_term(terms[place]) for place in (0, 1, 4, 5, 2))
 
 
 def _side(value: Any) -> int:

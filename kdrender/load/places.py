@@ -1,7 +1,8 @@
-"""The `.npy` file that a scene file's `instances` names."""
+"""A scene file's `instances`: an array, or the `.npy` file that holds it."""
 
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,19 +11,25 @@ from kdrender.errors import KdrenderError, explaining
 from kdrender.files import note_input
 from kdrender.load.graph import PLACEMENT_BYTES, check_placements
 
-_SHAPES = "save N x 3 translations or N x 4 x 4 matrices with numpy.save"
+_SHAPES = "N x 3 translations or N x 4 x 4 matrices"
 
 
 def read_places(path: Path, check_fits: Callable[[float], None]) -> NDArray[np.float64]:
-    """As matrices for column vectors."""
     try:
         with explaining(path, "read it", "check its permissions"):
             given = np.lib.format.open_memmap(note_input(path), "r")
     except (ValueError, EOFError, OverflowError):
-        raise KdrenderError(f"{path}: this is not a whole .npy file of numbers; {_SHAPES}") from None
+        raise KdrenderError(
+            f"{path}: this is not a whole .npy file of numbers; save {_SHAPES} with numpy.save"
+        ) from None
+    return checked_places(path, given, check_fits)
+
+
+def checked_places(name: object, given: NDArray[Any], check_fits: Callable[[float], None]) -> NDArray[np.float64]:
+    """As matrices for column vectors."""
     if given.dtype.kind not in "fiu" or given.shape[1:] not in ((3,), (4, 4)):
-        raise KdrenderError(f"{path}: it holds {given.dtype} in the shape {given.shape}; {_SHAPES}")
-    check_placements(str(path), len(given))
+        raise KdrenderError(f"{name}: it holds {given.dtype} in the shape {given.shape}; give {_SHAPES}")
+    check_placements(str(name), len(given))
     check_fits(2 * len(given) * PLACEMENT_BYTES)
     if given.ndim == 3:
         places = np.array(given, float, order="C")
@@ -30,9 +37,9 @@ def read_places(path: Path, check_fits: Callable[[float], None]) -> NDArray[np.f
         places = np.tile(np.eye(4), (len(given), 1, 1))
         places[:, :3, 3] = given
     if not (finite := np.isfinite(places).all((1, 2))).all():
-        raise KdrenderError(f"{path}: instance {finite.argmin()} is not finite; correct it, or leave it out")
+        raise KdrenderError(f"{name}: instance {finite.argmin()} is not finite; correct it, or leave it out")
     if not (affine := (abs(places[:, 3] - (0, 0, 0, 1)) < 1e-5).all(1)).all():
         cause = f"the last row of matrix {affine.argmin()} is not 0, 0, 0, 1"
-        raise KdrenderError(f"{path}: {cause}; transpose matrices that are meant for row vectors")
+        raise KdrenderError(f"{name}: {cause}; transpose matrices that are meant for row vectors")
     places[:, 3] = 0, 0, 0, 1
     return places

@@ -1,6 +1,7 @@
 """Chooses a reader for a file, or for an object from Python. Each is imported when its format is met."""
 
 import os
+from collections.abc import Mapping
 from importlib import import_module
 from pathlib import Path
 from typing import Any
@@ -10,6 +11,7 @@ from kdrender.files import note_input, open_regular
 from kdrender.load.assets import Assets
 from kdrender.load.formats import MESH_FORMATS, MESH_SUFFIXES, lack_for
 from kdrender.load.formats.kdt import model_of
+from kdrender.load.joining import joined
 from kdrender.load.model import Model
 from kdrender.load.radii import Radii, with_radii
 from kdrender.load.scene_file import SceneFile
@@ -34,25 +36,29 @@ def load(given: Any, options: BuildOptions, budget: Budget, scratch: Path) -> Mo
     radii = Radii(options.point_radius, options.line_radius)
     if isinstance(given, MappedScene):
         return with_radii(model_of(given), radii, keep_own=True)
-    if not isinstance(given, str | os.PathLike):
-        from kdrender.load.formats.trimesh_objects import NAME, read_object
+    textures, variants = TextureStore(budget, scratch), list[str]()
 
-        _check_variant(NAME, options.variant, [])
-        return with_radii(read_object(given, radii, with_alpha=not isinstance(options, FirstReleaseOptions)), radii)
-    path, textures, variants = Path(given), TextureStore(budget, scratch), list[str]()
+    def load_mesh(mesh: Any, radii: Radii = radii) -> Model:
+        if not isinstance(mesh, Path):
+            from kdrender.load.formats.trimesh_objects import read_object
 
-    def load_mesh(path: Path, radii: Radii) -> Model:
-        source = Source(path, Assets(path, options.asset_root, textures), budget, scratch, radii, options)
+            return read_object(mesh, radii, with_alpha=not isinstance(options, FirstReleaseOptions))
+        source = Source(mesh, Assets(mesh, options.asset_root, textures), budget, scratch, radii, options)
         model = _read(source)
         variants.extend(source.variants)
         return model
 
-    if path.suffix.lower() == ".toml":
-        model = SceneFile(path, budget, textures, radii, load_mesh).read()
+    given = Path(given) if isinstance(given, str | os.PathLike) else given
+    if isinstance(given, Mapping):
+        model = SceneFile(None, budget, textures, radii, load_mesh).model_of(given)
+    elif isinstance(given, list | tuple) or (isinstance(given, Path) and os.path.isdir(given)):
+        model = with_radii(joined([given] if isinstance(given, Path) else given, load_mesh, options.up), radii)
+    elif isinstance(given, Path) and given.suffix.lower() == ".toml":
+        model = SceneFile(given, budget, textures, radii, load_mesh).read()
     else:
-        model = with_radii(load_mesh(path, radii), radii)
+        model = with_radii(load_mesh(given), radii)
     textures.close()
-    _check_variant(path, options.variant, variants)
+    _check_variant(model.name, options.variant, variants)
     model.description.variant = options.variant
     return model
 

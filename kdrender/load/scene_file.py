@@ -1,4 +1,4 @@
-"""Scene files: TOML that places meshes, and says what they are made of and how they are lit."""
+"""Scene files: TOML, or a dict of its shape, that places meshes and says what they are made of and how they are lit."""
 
 import difflib
 import math
@@ -13,6 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kdrender.checks import (
+    OWN_COLORS,
     Check,
     Triple,
     check_one,
@@ -23,6 +24,7 @@ from kdrender.checks import (
     number,
     one_of,
     path_text,
+    reflectance_or_file,
     triple,
 )
 from kdrender.description.axes import up_axis
@@ -32,12 +34,12 @@ from kdrender.description.scene import SceneDescription
 from kdrender.errors import KdrenderError, TooLittleMemory, UsageError, explaining, warn
 from kdrender.files import note_input
 from kdrender.image.read import read_hdri
-from kdrender.load.assembly import Entry, assemble, placements_of
+from kdrender.load.assembly import Entry, assemble, name_for, placements_of
 from kdrender.load.finder import MissingAsset
 from kdrender.load.formats import MESH_FORMATS
 from kdrender.load.graph import PLACEMENT_BYTES, check_placements
 from kdrender.load.model import Model
-from kdrender.load.places import read_places
+from kdrender.load.places import checked_places, read_places
 from kdrender.load.radii import Radii, auto_radius, radii_for
 from kdrender.load.text import decoded, read_bytes
 from kdrender.load.textures import TextureStore
@@ -47,7 +49,7 @@ from kdrender.optics.lights import LIGHT_TYPES
 from kdrender.options import SHADINGS, check_camera, checks_in, storable
 
 Checks = Mapping[str, Check]
-_Wanted = tuple[Path, Radii]  # a file, and whether its points and its lines are asked for
+_Wanted = tuple[Any, Radii]  # a file or a trimesh object, and whether its points and its lines are asked for
 _GROWTH, _MESH_GROWTH = 60, 16  # bytes of memory for each byte of a scene file, and of a mesh that loads whole
 
 
@@ -64,21 +66,30 @@ def _direction(value: Any) -> Triple:
 
 
 def _scale(value: Any) -> Triple:
-    if not all(scale := triple(value if isinstance(value, list) else [number()(value)] * 3)):
+    if not all(scale := triple(value if np.ndim(value) else [number()(value)] * 3)):
         raise ValueError("must not be 0")
     return scale
 
 
 def _table(value: Any) -> dict[str, Any]:
-    if not isinstance(value, dict):
+    if not isinstance(value, Mapping):
         raise ValueError("must be a table, under a heading in single brackets")
-    return value
+    return dict(value)
 
 
 def _tables(value: Any) -> list[dict[str, Any]]:
-    if not isinstance(value, list) or not all(isinstance(entry, dict) for entry in value):
+    if not isinstance(value, list | tuple) or not all(isinstance(entry, Mapping) for entry in value):
         raise ValueError("must be tables, each under a heading in double brackets")
-    return value
+    return list(value)
+
+
+def _mesh(value: Any) -> Any:
+    is_object = any(kind.__module__.startswith("trimesh.") for kind in type(value).__mro__)
+    return value if is_object else path_text(value)
+
+
+def _places(value: Any) -> Any:
+    return np.asarray(value) if isinstance(value, np.ndarray | list | tuple) else path_text(value)
 
 
 RENDER, CAMERA = checks_in("render"), checks_in("camera")
@@ -92,18 +103,22 @@ TOP: Checks = {
     "lights": _tables,
 }
 ENVIRONMENT: Checks = {"color": color, "hdri": path_text, "rotation": number(), "strength": number(0)}
-MATERIAL: Checks = {"type": one_of(*MATERIAL_TYPES), "texture": path_text} | checks_of(Material)
+MATERIAL: Checks = checks_of(Material) | {
+    "type": one_of(*MATERIAL_TYPES),
+    "texture": path_text,
+    "color": reflectance_or_file,
+}
 _PARAMETERS = {name for bsdf in BSDFS for name in bsdf.parameters}  # that only some types have a use for
 _MAKE_PBR = set(MATERIAL_TYPES["pbr"].parameters) - {"ior"}
 _STORED_UNUSED = {"metallic", "roughness", "ior"}  # as release 0.1.0 did, so that its checkpoints know the scene
 MESH: Checks = {
-    "file": path_text,
+    "file": _mesh,
     "material": _name,
     "shading": one_of(*SHADINGS),
     "scale": _scale,
     "rotate": triple,
     "translate": triple,
-    "instances": path_text,
+    "instances": _places,
     "name": _name,
     "point_radius": length_or_auto,
     "line_radius": length_or_auto,
@@ -121,13 +136,20 @@ LIGHT: Checks = {
 class SceneFile:
     def __init__(
         self,
-        file: Path,
+        file: Path | None,
         budget: Budget,
         textures: TextureStore,
         radii: Radii,
-        load_mesh: Callable[[Path, Radii], Model],
+        load_mesh: Callable[[Any, Radii], Model],
     ) -> None:
-        self._file, self._budget, self._textures, self._load_mesh = file, budget, textures, load_mesh
+        """With no file, paths start from the working folder."""
+        self._file, self._budget, self._textures, self._load_mesh = (
+            file or Path("the scene"),
+            budget,
+            textures,
+            load_mesh,
+        )
+        self._own_colors = set[str]()  # the materials that keep a model's
         self._radii, self._auto_radii = radii, dict[tuple[_Wanted, int], float]()
 
     def _error(self, table: str, text: str) -> KdrenderError:
@@ -164,6 +186,9 @@ class SceneFile:
             raise KdrenderError(
                 f"{self._file}: this is not valid TOML ({error}); correct it, and write paths with /"
             ) from None
+        return self.model_of(document)
+
+    def model_of(self, document: Mapping[str, Any]) -> Model:
         top = self._checked("top level", document, TOP)
         options = self._checked("[render]", top.get("render", {}), RENDER)
         options |= self._checked("[camera]", top.get("camera", {}), CAMERA)
@@ -171,18 +196,19 @@ class SceneFile:
         description.lights = [
             self._light(f"[[lights]] number {n}", given) for n, given in enumerate(top.get("lights", ()), 1)
         ]
-        named = {name: self._material(f"[materials.{name}]", given) for name, given in top.get("materials", {}).items()}
+        named = {name: self._material(name, given) for name, given in top.get("materials", {}).items()}
         if "environment" in top:
             description.environment = self._environment(top["environment"])
         if not top.get("meshes"):
             raise self._error("[[meshes]]", "there are none, so the scene has no triangles; add one with a file")
         tables = [self._mesh_table(f"[[meshes]] number {n}", given, named) for n, given in enumerate(top["meshes"], 1)]
         models = self._models(list(dict.fromkeys(values["wanted"] for values in tables)))
-        entries = [self._entry(values, models[values["wanted"]]) for values in tables]
+        entries = [self._entry(n, values, models[values["wanted"]]) for n, values in enumerate(tables)]
         check_placements(str(self._file), placements := sum(map(placements_of, entries)))
         self._check_fits(placements * PLACEMENT_BYTES)
         if not placements and (empty := [values["instances"] for values in tables if "instances" in values]):
-            raise KdrenderError(f"{empty[0]}: it has no instances, so the scene is empty; save at least one")
+            name = empty[0] if isinstance(empty[0], Path) else self._file
+            raise KdrenderError(f"{name}: it has no instances, so the scene is empty; save at least one")
         return assemble(str(self._file), entries, description)
 
     def _models(self, wanted: list[_Wanted]) -> dict[_Wanted, Model]:
@@ -192,7 +218,7 @@ class SceneFile:
             try:
                 models[file, radii] = self._load_mesh(file, radii)
             except TooLittleMemory as error:
-                if later := sum(_load_estimate(file) for file, _ in wanted[place + 1 :]):
+                if later := sum(_load_estimate(file) for file, _ in wanted[place + 1 :] if isinstance(file, Path)):
                     raise self._budget.too_small(self._file, "its meshes", error.needed + later) from None
                 raise
         return models
@@ -206,32 +232,43 @@ class SceneFile:
             nearest = difflib.get_close_matches(name, named, n=1, cutoff=0)
             remedy = f"the nearest is {nearest[0]}" if nearest else f"add [materials.{name}]"
             raise self._error(table, f"material {name} is not defined; {remedy}")
-        values |= {key: self._beside(table, key, values[key]) for key in ("file", "instances") if key in values}
+        paths = [key for key in ("file", "instances") if isinstance(values.get(key), str)]
+        values |= {key: self._beside(table, key, values[key]) for key in paths}
+        values |= {"table": table, "keeps_colors": name in self._own_colors}
         radii = Radii(self._radii.points or values.get("point_radius"), self._radii.lines or values.get("line_radius"))
         wanted = values["file"], Radii(*(radius and "auto" for radius in radii))
         return values | {"material": named.get(name), "radii": radii, "wanted": wanted}  # type: ignore[arg-type]
 
-    def _entry(self, values: dict[str, Any], model: Model) -> Entry:
+    def _entry(self, number: int, values: dict[str, Any], model: Model) -> Entry:
         transform = np.diag([*values.get("scale", (1, 1, 1)), 1.0])
         for axis, degrees in enumerate(values.get("rotate", ())):
             transform[:3] = _rotation(axis, degrees) @ transform[:3]
         transform[:3, 3] = values.get("translate", 0)
-        instances = read_places(values["instances"], self._check_fits) if "instances" in values else None
+        if isinstance(instances := values.get("instances"), Path):
+            instances = read_places(instances, self._check_fits)
+        elif instances is not None:
+            instances = checked_places(f"{self._file}: {values['table']}: instances", instances, self._check_fits)
         linear = transform[None, :3, :3] if instances is None else instances[:1000, :3, :3] @ transform[:3, :3]
         scale = float(np.sort(np.sqrt((linear**2).sum((1, 2)) / 3))[(len(linear) - 1) // 2]) if len(linear) else 1.0
         radii = radii_for(
             model, values["radii"], lambda kind: (scale or 1) * self._auto_radius(values["wanted"], model, kind)
         )
-        name = values.get("name", values["file"].stem)
-        return Entry(name, model, transform, instances, values["material"], values.get("shading"), radii)
+        name = values.get("name", name_for(values["file"], number))
+        looks = values["material"], values.get("shading"), radii, values["keeps_colors"]
+        return Entry(name, model, transform, instances, *looks)
 
     def _auto_radius(self, wanted: _Wanted, model: Model, kind: int) -> float:
         if (wanted, kind) not in self._auto_radii:
             self._auto_radii[wanted, kind] = auto_radius(model, kind)
         return self._auto_radii[wanted, kind]
 
-    def _material(self, table: str, given: Any) -> Material:
-        values = self._checked(table, given, MATERIAL)
+    def _material(self, own_name: str, given: Any) -> Material:
+        values = self._checked(table := f"[materials.{own_name}]", given, MATERIAL)
+        if values.get("color") == OWN_COLORS:
+            if "texture" in values:
+                raise self._error(table, 'color = "file" keeps the model\'s own textures; leave out texture')
+            self._own_colors.add(own_name)
+            del values["color"]
         kind = values.setdefault("type", "pbr" if values.keys() & _MAKE_PBR else "diffuse")
         unused = (values.keys() & _PARAMETERS) - set(MATERIAL_TYPES[kind].parameters)
         self._no_use_for(table, unused, f"type {kind}")

@@ -40,8 +40,10 @@ class Spool:
 
     def finish(self) -> NDArray[Any]:
         with self._writing(), self._file as file:
-            file.flush()
-            if (size := file.tell()) > _HELD:
+            size, budget = file.tell(), self._source.budget
+            if size > _HELD or (size and budget.used > budget.limit / 3):  # as when many tiles are joined
+                file.rollover()
+                file.flush()
                 return np.frombuffer(mapped(file, self._source.path), self._row)
             self._source.check_fits(size)
             file.seek(0)

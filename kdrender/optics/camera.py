@@ -1,12 +1,12 @@
 """The camera, as users give and get it."""
 
-from dataclasses import dataclass, replace
+from dataclasses import astuple, dataclass, replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from kdrender.checks import checked, one_of, resolution
+from kdrender.checks import checked, number, one_of, resolution
 from kdrender.errors import UsageError
 
 
@@ -16,12 +16,14 @@ class Camera:
 
     `intrinsics` (3 x 3) maps (x / z, y / z, 1) to pixels, or (x, y, 1) if `projection` is "orthographic".
     `world_to_camera` (4 x 4) is a rotation and a translation. `resolution` is width, then height.
+    `distortion` is OpenCV's k1, k2, p1, p2 and k3, which act on (x / z, y / z) before `intrinsics` does.
     """
 
     intrinsics: NDArray[np.float64]
     world_to_camera: NDArray[np.float64]
     resolution: tuple[int, int]
     projection: str = "perspective"
+    distortion: tuple[float, ...] = (0.0,) * 5
 
     def __post_init__(self) -> None:
         checks = {
@@ -29,14 +31,23 @@ class Camera:
             "world_to_camera": checked_pose,
             "resolution": resolution,
             "projection": one_of("perspective", "orthographic"),
+            "distortion": _distortion,
         }
-        values = checked(vars(self), checks, "a camera's ")
+        values = {"distortion": Camera.distortion} | checked(vars(self), checks, "a camera's ")
         if missing := checks.keys() - values:
             raise UsageError(f"a camera needs its {min(missing)}")
         vars(self).update(values)
+        if any(self.distortion) and self.projection == "orthographic":
+            raise UsageError("an orthographic camera has no distortion; leave that out")
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Camera) and all(map(np.array_equal, vars(self).values(), vars(other).values()))
+        return isinstance(other, Camera) and all(map(np.array_equal, astuple(self), astuple(other)))
+
+
+def _distortion(value: Any) -> tuple[float, ...]:
+    if len(terms := tuple(map(number(-1e6, 1e6), np.ravel(value).tolist()))) not in (4, 5):
+        raise ValueError("must be k1, k2, p1, p2 and k3")
+    return (*terms, 0.0)[:5]
 
 
 def _matrix(value: Any, size: int) -> NDArray[np.float64]:
@@ -73,3 +84,19 @@ def resized(camera: Camera, resolution: tuple[int, int]) -> Camera:
     scale = resolution[1] / camera.resolution[1]
     change = np.array([[scale, 0, (resolution[0] - scale * camera.resolution[0]) / 2], [0, scale, 0], [0, 0, 1]])
     return replace(camera, intrinsics=change @ camera.intrinsics, resolution=resolution)
+
+
+def in_space(camera: Camera, to_own: NDArray[np.float64]) -> Camera:
+    """The same camera, for coordinates which that 4 x 4 rigid motion takes to its own."""
+    return replace(camera, world_to_camera=camera.world_to_camera @ to_own + 0.0)
+
+
+def folds_over(camera: Camera) -> bool:
+    """Whether its radial distortion turns back short of the picture's corners, which then have no rays."""
+    (k1, k2, _, _, k3), (width, height) = camera.distortion, camera.resolution
+    corners = (
+        np.array([[0, 0, 1], [width, 0, 1], [0, height, 1], [width, height, 1]]) @ np.linalg.inv(camera.intrinsics).T
+    )
+    turns = [root.real for root in np.roots([7 * k3, 5 * k2, 3 * k1, 1]) if root.real > 0 and not root.imag]
+    reach = min(turns) ** 0.5 * np.polyval([k3, k2, k1, 1], min(turns)) if turns else np.inf
+    return bool(reach < np.hypot(corners[:, 0], corners[:, 1]).max())

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kdrender.checks import LARGEST
-from kdrender.lanes import Float, Table, Vec2, Vec3, cross, dot, inline, normalize, sqrt
+from kdrender.lanes import Float, Mask, Table, Vec2, Vec3, cross, dot, inline, normalize, select, sqrt
 from kdrender.optics import warps
 from kdrender.optics.camera import Camera
 
@@ -14,6 +14,7 @@ FILTERS = ("box", "gaussian")
 _BOX, _GAUSSIAN = range(len(FILTERS))
 CENTRE = -1  # in place of a filter
 _DEVIATION, _RADIUS = 0.4, 1.5  # of the Gaussian, in pixels
+_NEWTON_STEPS = 10
 
 
 class LinearMap(NamedTuple):
@@ -22,6 +23,23 @@ class LinearMap(NamedTuple):
     middle: Vec3
     along_x: Vec3
     along_y: Vec3
+
+
+class Distortion(NamedTuple):
+    is_present: Float
+    radial: Vec3
+    tangential: Vec2
+    focal: Vec2  # with the next two, the intrinsics
+    skew: Float
+    centre: Vec2
+
+
+class Window(NamedTuple):
+    """Where a camera's picture lies in a larger one, whose pixels it is to have bit for bit."""
+
+    left: int
+    top: int
+    whole: tuple[int, int]
 
 
 class CameraData(NamedTuple):
@@ -34,15 +52,24 @@ class CameraData(NamedTuple):
     ahead: Vec3
     convergence: Float  # one over the distance in focus
     near: Float
+    distortion: Distortion
 
 
 def camera_data(
-    camera: Camera, origin: NDArray[np.float64], scale: float, aperture: float = 0, focus: float = 1, near: float = 0
+    camera: Camera,
+    origin: NDArray[np.float64],
+    scale: float,
+    aperture: float = 0,
+    focus: float = 1,
+    near: float = 0,
+    window: Window | None = None,
 ) -> Table[CameraData]:
     """In the coordinates (x - origin) * scale."""
     to_world = np.linalg.inv(camera.world_to_camera[:3, :3])
     eye = (-to_world @ camera.world_to_camera[:3, 3] - origin) * scale
-    middle, unproject, zero = np.divide(camera.resolution, 2), np.linalg.inv(camera.intrinsics), np.zeros(3)
+    left, top, whole = window or Window(0, 0, camera.resolution)
+    intrinsics = camera.intrinsics + np.outer((left, top, 0), (0, 0, 1))
+    middle, unproject, zero = np.divide(whole, 2), np.linalg.inv(intrinsics), np.zeros(3)
     across = np.array([unproject[:2] @ (*middle, 1), unproject[:2, 0], unproject[:2, 1]]) @ to_world.T[:2]
     starts, directions = np.array([eye, zero, zero]), np.array([to_world[:, 2], zero, zero])
     if camera.projection == "orthographic":
@@ -50,7 +77,9 @@ def camera_data(
     else:
         directions += across
     opening = np.array([zero, *to_world.T[:2]]) * aperture * scale
+    (k1, k2, p1, p2, k3), ((focal_x, skew, centre_x), (_, focal_y, centre_y), _) = camera.distortion, intrinsics
     row = {
+        "distortion": [any(camera.distortion), (k1, k2, k3), (p1, p2), (focal_x, focal_y), skew, (centre_x, centre_y)],
         "middle": middle,
         "origin": starts,
         "direction": directions,
@@ -70,6 +99,27 @@ def filter_offset(kind: int, random: Vec2) -> Vec2:
     if kind == _BOX:
         return Vec2(random.x - 0.5, random.y - 0.5)
     return Vec2(Float(0), Float(0))
+
+
+@inline
+def undistorted(lens: Distortion, film: Vec2) -> tuple[Vec2, Mask]:
+    """Where a pinhole would have shown what the lens shows here, by Newton's method, and whether it shows anything."""
+    (k1, k2, k3), (p1, p2) = lens.radial, lens.tangential
+    y = seen_y = (film.y - lens.centre.y) / lens.focal.y
+    x = seen_x = (film.x - lens.centre.x - lens.skew * seen_y) / lens.focal.x
+    found = Mask(False)
+    for _ in range(_NEWTON_STEPS):
+        r2 = x * x + y * y
+        gain, slope = 1 + r2 * (k1 + r2 * (k2 + r2 * k3)), 2 * k1 + r2 * (4 * k2 + r2 * 6 * k3)
+        off_x = x * gain + 2 * p1 * x * y + p2 * (r2 + 2 * x * x) - seen_x
+        off_y = y * gain + 2 * p2 * x * y + p1 * (r2 + 2 * y * y) - seen_y
+        xx, yy = gain + slope * x * x + 2 * p1 * y + 6 * p2 * x, gain + slope * y * y + 2 * p2 * x + 6 * p1 * y
+        xy = slope * x * y + 2 * p1 * x + 2 * p2 * y
+        determinant = xx * yy - xy * xy
+        found = (abs(off_x) + abs(off_y) < 1e-4) & (determinant > 0) & (gain > 0)
+        x, y = x - (yy * off_x - xy * off_y) / determinant, y - (xx * off_y - xy * off_x) / determinant
+    ideal = Vec2(x * lens.focal.x + y * lens.skew + lens.centre.x, y * lens.focal.y + lens.centre.y)
+    return select(found, ideal, film), found
 
 
 @inline

@@ -1,33 +1,35 @@
 """From a scene and the options to what the integrator needs. A flag beats the scene, which beats the studio."""
 
-from collections.abc import Collection, Iterable, Iterator
+import math
+from collections.abc import Collection, Iterator
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from kdrender.checks import Triple, color, triple
 from kdrender.description.axes import UP_AXES, upright_axes
 from kdrender.description.light import Environment
-from kdrender.description.material import ALPHA_MODES, TEXTURE_SLOTS, WRAPS, Bitmap, Material
+from kdrender.description.material import ALPHA_MODES, TEXTURE_SLOTS, WHITE, WRAPS, Bitmap, Material
 from kdrender.description.presets import MATERIAL_PRESETS
-from kdrender.description.scene import FileCamera, SceneDescription
+from kdrender.description.scene import SceneDescription
 from kdrender.errors import KdrenderError, UsageError, warn
 from kdrender.image.tonemap import Finish
-from kdrender.integrator.config import RenderConfig, View
+from kdrender.integrator.config import RenderConfig
 from kdrender.optics.bsdfs import MATERIAL_TYPES
 from kdrender.optics.lights import LIGHT_TYPES, STUDIO_LIGHT_TYPES
-from kdrender.options import BACKDROP, DARKER_BACKDROP, RenderOptions, stored_options
+from kdrender.options import BACKDROP, DARKER_BACKDROP, RenderOptions
 from kdrender.scene.mapped import MappedScene
 from kdrender.session.bulk import Bulk
-from kdrender.session.request import Request, in_studio
-from kdrender.studio import framing
+from kdrender.session.draws import ViewLighting
+from kdrender.session.request import in_studio
+from kdrender.session.views import space_for
 from kdrender.studio.lights import studio_lights
 
 
 def _environment(scene: MappedScene, options: RenderOptions) -> Environment | None:
-    environment = scene.description.environment
+    environment = None if options.lighting else scene.description.environment
     if options.hdri:
         from kdrender.image.read import read_hdri
 
@@ -42,7 +44,9 @@ def _environment(scene: MappedScene, options: RenderOptions) -> Environment | No
 
 def _materials(description: SceneDescription, options: RenderOptions) -> tuple[Material, ...]:
     materials = [MATERIAL_PRESETS[options.material]] if options.material else description.materials
-    if options.color is None:
+    if options.material and options.keeps_colors:
+        return tuple(map(materials[0].in_colors_of, description.materials))
+    if options.color is None or isinstance(options.color, str):
         return tuple(materials)
     return tuple(
         replace(m, color=options.color, maps={name: use for name, use in m.maps.items() if name != "color"})
@@ -70,17 +74,46 @@ def config_for(scene: MappedScene, options: RenderOptions) -> RenderConfig:
         options.up or description.up,
         (*description.lights, *(description.file_lights if options.file_lights else ())),
     )
+    sky = Environment()
     if options.file_lights and not description.file_lights:
         warn(f"{scene.name}: it has no lights of its own, so file_lights changes nothing")
-    studio = in_studio(description, vars(options))
+    if options.lighting == "uniform":
+        lights, sky = (), Environment(WHITE)
+    elif options.lighting or in_studio(description, vars(options)):
+        lights = () if options.hdri else studio_lights(up)
     return RenderConfig(
         options=options,
         up=up,
         materials=_materials(description, options),
-        environment=environment or Environment(),
-        lights=studio_lights(up) if studio else lights,
+        environment=environment or sky,
+        lights=lights,
         shows_environment=options.background == "sky" if options.background else environment is not None,
+        clip=_clip_plane(scene, options),
     )
+
+
+def lit_by(scene: MappedScene, config: RenderConfig, lighting: ViewLighting) -> RenderConfig:
+    if lighting.hdri and lighting.hdri != config.options.hdri:
+        options = replace(config.options, hdri=lighting.hdri)
+        config = replace(config, options=options, environment=_environment(scene, options) or Environment())
+    if lighting.hdri_rotation is not None:
+        config = replace(config, environment=replace(config.environment, rotation=lighting.hdri_rotation))
+    return replace(config, lights=lighting.lights or config.lights)
+
+
+def _clip_plane(scene: MappedScene, options: RenderOptions) -> tuple[Triple, float] | None:
+    if options.clip is None:
+        return None
+    (centre, unit), plane = space_for(scene, options), np.divide(options.clip, math.hypot(*options.clip[:3]))
+    return triple(plane[:3]), float(plane[3] * unit + plane[:3] @ centre)
+
+
+def _what_is_left(hull: NDArray[np.float64], normal: Triple, offset: float) -> NDArray[np.float64]:
+    """The points on the plane's near side, and where the lines from those to the others meet it."""
+    beyond = (heights := hull @ normal - offset) > 0
+    shares = heights[~beyond, None] / (heights[~beyond, None] - heights[beyond])
+    meetings = hull[~beyond, None] + shares[..., None] * (hull[beyond] - hull[~beyond, None])
+    return hull if beyond.all() else np.vstack([hull[~beyond], meetings.reshape(-1, 3)])
 
 
 def ground_height_for(scene: MappedScene, options: RenderOptions, bulk: Bulk) -> float | None:
@@ -88,72 +121,15 @@ def ground_height_for(scene: MappedScene, options: RenderOptions, bulk: Bulk) ->
     if options.ground_height is not None:
         centre, unit = space_for(scene, options)
         return options.ground_height * unit + float(up @ centre)
-    return float((bulk.hull @ up).min()) if bulk.left_out else None
+    lowest = float((bulk.hull @ up).min())
+    if (plane := _clip_plane(scene, options)) and (
+        left := float((_what_is_left(bulk.hull, *plane) @ up).min())
+    ) > lowest:
+        return left
+    return lowest if bulk.left_out else None
 
 
 def finish_for(options: RenderOptions, pale: bool) -> Finish:
     background = options.background or color(DARKER_BACKDROP if pale else BACKDROP)
     backdrop = None if background == "transparent" else (0.0, 0.0, 0.0) if isinstance(background, str) else background
     return Finish(options.exposure, options.tonemap, backdrop)
-
-
-def space_for(scene: MappedScene, options: RenderOptions) -> tuple[Triple, float]:
-    """The centre and the unit of the space that cameras and depths are in."""
-    low, high = scene.bounds
-    return (triple((low + high) / 2), float((high - low).max()) or 1.0) if options.normalize else ((0.0, 0.0, 0.0), 1.0)
-
-
-def views_for(scene: MappedScene, request: Request, options: RenderOptions, bulk: Bulk) -> Iterator[View]:
-    (centre, unit), up = space_for(scene, options), options.up or scene.description.up
-    hull = (bulk.hull - centre) / unit
-    if options.normalize:
-        options = _normalized(options, request, centre, unit)
-    framed: Iterable[framing.FramedCamera]
-    near = 0.0
-    if request.cameras:
-        framed = (framing.through(camera, hull) for camera in request.cameras)
-    elif options.file_camera is not None:
-        own = _file_camera(scene, options.file_camera)
-        near = own.near / unit
-        if not request.given.keys() & {"fov", "ortho"}:
-            options = replace(options, fov=own.fov or options.fov, ortho=own.ortho and own.ortho / unit)
-        if own.aspect and "resolution" not in stored_options(scene.description) | request.given:
-            height = options.resolution[1]
-            options = replace(options, resolution=(round(height * min(max(own.aspect, 0.1), 10)), height))
-        framed = [framing.from_file(replace(own, eye=triple(np.subtract(own.eye, centre) / unit)), hull, options)]
-    elif options.views:
-        unit_cube = np.array([[-0.5] * 3, [0.5] * 3])  # every normalised model gets the same cameras
-        framed = framing.all_around(unit_cube if options.normalize else hull, up, options, options.views)
-    else:
-        framed = framing.turntable(hull, up, options, options.turntable or 1)
-    return (
-        View(camera, options.aperture, options.focus or distance, centre, unit, near) for camera, distance in framed
-    )
-
-
-def _normalized(options: RenderOptions, request: Request, centre: Triple, unit: float) -> RenderOptions:
-    """A flag is given in the normalised space, but a scene file's camera is in the file's own."""
-    stored = {name: value for name, value in vars(options).items() if name not in request.given and value is not None}
-    changes: dict[str, Any] = {
-        name: triple(np.subtract(stored[name], centre) / unit) for name in stored.keys() & {"eye", "target"}
-    }
-    changes |= {
-        name: stored[name] / unit for name in stored.keys() & {"ortho", "aperture", "focus"} if stored[name] != "auto"
-    }
-    return replace(options, **changes)
-
-
-def _file_camera(scene: MappedScene, wanted: str | int) -> FileCamera:
-    cameras = scene.description.file_cameras
-    known = {str(index): camera for index, camera in enumerate(cameras)} | {
-        camera.name: camera for camera in reversed(cameras) if camera.name
-    }
-    if isinstance(wanted, int) and wanted < len(cameras):
-        return cameras[wanted]
-    if str(wanted) not in known:
-        listed = ", ".join(f"{index} ({camera.name or 'no name'})" for index, camera in enumerate(cameras[:8]))
-        raise KdrenderError(
-            f"{scene.name}: it has no camera {wanted}; "
-            + (f"choose one of {listed}" if cameras else "leave out file_camera")
-        )
-    return known[str(wanted)]

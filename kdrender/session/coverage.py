@@ -15,6 +15,8 @@ def warn_if_empty(
     scene: MappedScene, config: RenderConfig, bulk: Bulk, request: Request, coverages: list[float]
 ) -> None:
     """`coverages` has each view's. Whoever gives calibrated cameras may well mean the model to be small."""
+    if config.options.tile and coverages:
+        coverages = [float(np.mean(coverages))]
     if unseen := coverages.count(0):
         where = f" in {unseen} of {len(coverages)} views" if len(coverages) > 1 else ""
         finding = f"no pixel sees the model{where}"
@@ -29,6 +31,8 @@ def _cause(scene: MappedScene, config: RenderConfig, bulk: Bulk, aimed: bool) ->
     area, size = scene.report["area"], np.linalg.norm(np.ptp(bulk.hull, axis=0))
     if area == 0:
         return ", since its triangles have no area; export it again with its surfaces"
+    if config.clip:
+        return ", perhaps since clip cuts it away; move the plane, or turn it round"
     if config.options.backfaces != "keep":
         return ", perhaps since its back faces are hidden; look from the other side, or keep them"
     if aimed:

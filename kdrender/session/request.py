@@ -1,17 +1,21 @@
 """What a render was asked for, checked before any work starts."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from kdrender.checks import checked, checks_of
+import numpy as np
+
+from kdrender.checks import Check, check_one, checked, checks_of
 from kdrender.description.scene import SceneDescription
 from kdrender.errors import UsageError, require, warn
 from kdrender.optics.camera import Camera, resized
 from kdrender.options import MOST_SAMPLES, RenderOptions, RequestOptions, check_camera, checks_in, stored_options
 
-_AIMING = ("eye", "target", "azimuth", "elevation")
+_AIMING = ("eye", "target", "azimuth", "elevation", "distance")
+_RANGED = ("azimuth", "elevation", "fov", "distance")
 _COUNTED = ("checkpoint", "time_limit")  # they go by a count of samples that all pixels have
 _LENS = ("fov", "zoom", "ortho")
 # The ways to place cameras, each with the options that it rules out.
@@ -21,7 +25,10 @@ _WAYS = {
     "file_camera": _AIMING,
     "turntable": (),
     "views": ("elevation",),
+    "random_views": ("eye",),
+    "pixel_size": (*_AIMING, *_LENS, "resolution", "normalize", "aperture"),
 }
+_UNLIT_SAMPLES = 16
 
 
 @dataclass(frozen=True)
@@ -30,41 +37,55 @@ class Request:
     cameras: tuple[Camera, ...] = ()
     cluster: Any = None
     is_dataset: bool = False
+    ranges: dict[str, tuple[float, float]] = field(default_factory=dict)  # that random views draw from
+    photos: tuple[Path, ...] = ()  # of the cameras, and their names
+    names: tuple[str, ...] = ()
+    model: str | None = None  # its name in a batch
     # The command line has two defaults of its own for a studio picture.
     chooses_view: bool = False
     only_displayed: bool = False  # so that `auto` is the default
 
     @classmethod
     def of(cls, options: Mapping[str, Any]) -> "Request":
-        given = checked(options, checks_of(RenderOptions) | checks_of(RequestOptions))
+        checks = checks_of(RenderOptions) | checks_of(RequestOptions)
+        ranges = {name: ends for name in _RANGED if (ends := _range_of(name, options.get(name), checks[name]))}
+        given = checked({**options, **{name: ends[0] for name, ends in ranges.items()}}, checks)
+        if ranges and "random_views" not in given:
+            raise UsageError(f"{min(ranges)} takes a range only with random_views; give that too, or one number")
         _merge_samples(given)
         _check_together(given)
-        is_dataset = "cameras" in given or "views" in given
+        is_dataset = bool(given.keys() & {"cameras", "views", "random_views", "pixel_size"})
         cameras = (given.pop("camera"),) if "camera" in given else given.pop("cameras", ())
+        photos, names, apply_transform = tuple[Path, ...](), tuple[str, ...](), given.pop("apply_transform", None)
         if isinstance(cameras, str):
             from kdrender.load.camera_file import read_cameras
 
-            cameras, normalized = read_cameras(Path(cameras), given.get("resolution"))
-            if normalized:
-                given.setdefault("normalize", True)
+            cameras, photos, names, implied = read_cameras(Path(cameras), given.get("resolution"), apply_transform)
+            given = {**implied, **given}
         if "resolution" in given:
             cameras = tuple(resized(camera, given["resolution"]) for camera in cameras)
-        request = cls(given, cameras, given.pop("cluster", None), is_dataset)
-        if "checkpoint" in given and (request.frames > 1 or given.get("spp") == 0):
+        request = cls(given, cameras, given.pop("cluster", None), is_dataset, ranges, photos, names)
+        if "checkpoint" in given and (request.has_several or given.get("spp") == 0):
             raise UsageError("a checkpoint holds the samples of one image; resume numbered frames with --skip-existing")
         return request
 
     @property
     def frames(self) -> int:
-        return len(self.cameras) or self.given.get("turntable") or self.given.get("views") or 1
+        """Tiles count as one, since their number goes by the model."""
+        counts = (self.given.get(name, 1) for name in ("turntable", "views", "random_views"))
+        return len(self.cameras) or int(max(counts))
+
+    @property
+    def has_several(self) -> bool:
+        return self.frames > 1 or "tile" in self.given
 
     def leaves_camera_open(self, description: SceneDescription) -> bool:
         named = {name for name, value in (stored_options(description) | self.given).items() if value is not False}
-        return not self.cameras and not named & {*checks_in("camera"), *_WAYS, "normalize"}
+        return not self.cameras and not named & {*checks_in("camera"), *_WAYS, "normalize", "distance"}
 
     def aims(self, options: RenderOptions) -> bool:
         """Whether the framing is the user's doing."""
-        placed = options.eye or options.target or options.file_camera is not None or self.cameras
+        placed = options.eye or options.target or options.distance or options.file_camera is not None or self.cameras
         return bool(placed or options.zoom != 1 or isinstance(options.ortho, float))
 
     def options(self, description: SceneDescription | None = None) -> RenderOptions:
@@ -75,6 +96,14 @@ class Request:
             stored = {name: value for name, value in stored.items() if name not in ("azimuth", "elevation")}
         if "fov" in given:
             stored.pop("ortho", None)
+        if "pixel_size" in given:
+            stored = {name: value for name, value in stored.items() if name not in checks_in("camera")}
+        if given.get("material") == "unlit":
+            stored = (
+                {"ground": False, "tonemap": "none"}
+                | ({} if "time_limit" in given else {"spp": _UNLIT_SAMPLES})
+                | stored
+            )
         if self.is_dataset:
             stored.setdefault("ground", False)
         if stored.pop("adaptive", False) and not given.keys() & _COUNTED:
@@ -91,8 +120,23 @@ class Request:
 
 def in_studio(description: SceneDescription, options: Mapping[str, Any]) -> bool:
     """Whether nothing else lights the scene."""
+    if options.get("lighting"):
+        return not options.get("hdri")
     own_lights = description.lights or (options.get("file_lights") and description.file_lights)
     return not (own_lights or description.environment or options.get("hdri"))
+
+
+def _range_of(name: str, value: Any, check: Check) -> tuple[float, float] | None:
+    """A pair, or LOW:HIGH."""
+    if isinstance(value, str) and ":" in value:
+        with suppress(ValueError):
+            value = [float(end) for end in value.split(":")]
+    if isinstance(value, str) or np.ndim(value) == 0:
+        return None
+    ends = [check_one(name, end, check) for end in value]
+    if len(ends) != 2 or None in ends or ends[0] > ends[1]:
+        raise UsageError(f"{name} must be one number, or a range with its lower end first, such as 20:60")
+    return ends[0], ends[1]
 
 
 def _merge_samples(given: dict[str, Any]) -> None:
@@ -106,8 +150,20 @@ def _merge_samples(given: dict[str, Any]) -> None:
 def _check_together(given: dict[str, Any]) -> None:
     check_camera(given)
     ways = [name for name in _WAYS if name in given]
-    if clash := ways[1:] + [name for way in ways for name in _WAYS[way] if name in given]:
+    if clash := ways[1:] + [name for way in ways for name in _WAYS[way] if given.get(name, False) is not False]:
         raise UsageError(f"{ways[0]} and {clash[0]} both say where the camera is; leave out one of them")
+    if "eye" in given and "distance" in given:
+        raise UsageError("eye already fixes the distance; leave out one of them")
+    if "tile" in given and "pixel_size" not in given:
+        raise UsageError("tile cuts up an orthophoto; give pixel_size too")
+    if "tile" in given and (given.get("denoise") or given.get("spp") == "auto" or "time_limit" in given):
+        warn("each tile is sampled and smoothed by itself, so faint seams may show; give spp a number instead")
+    if "apply_transform" in given and not isinstance(given.get("cameras"), str):
+        raise UsageError("apply_transform is for a camera file; give one with cameras")
+    if "lighting" in given:
+        rivals = ("file_lights", "hdri_rotation") if given["lighting"] == "random" else ("file_lights", "hdri")
+        for rival in (name for name in rivals if given.get(name)):
+            raise UsageError(f"lighting {given['lighting']} and {rival} both say how it is lit; leave out one of them")
     if given.get("spp") == 0 and not given.get("aov"):
         raise UsageError("spp 0 renders only AOVs; name some with aov, or take more samples")
     if given.get("spp") == "auto" and (counted := given.keys() & _COUNTED):

@@ -33,6 +33,7 @@ def settings_of(scene: MappedScene, request: Request, config: RenderConfig, view
     options, camera = config.options, view.camera
     hdri = config.environment.hdri if options.hdri else None
     matrices = camera.intrinsics.tobytes() + camera.world_to_camera.tobytes() + camera.projection.encode()
+    matrices += repr(camera.distortion).encode() if any(camera.distortion) else b""
     return {
         "scene": scene.digest,
         "instances": scene.has_instances,
@@ -40,7 +41,10 @@ def settings_of(scene: MappedScene, request: Request, config: RenderConfig, view
         "resolution": camera.resolution,
         "up": config.up,
         "hdri": hdri and hdri.checksum(),
-        "camera": zlib.crc32(matrices) if request.cameras else None,
+        "camera": zlib.crc32(matrices) if request.cameras or options.random_views else None,
+        "random_lights": zlib.crc32(repr((config.lights, config.environment.rotation)).encode())
+        if options.lighting == "random"
+        else None,
         "background": "sky" if config.shows_environment else "plain",  # a colour comes after the film
         "ground": config.ground,
         "single_sided": zlib.crc32(bytes(m.single_sided for m in scene.description.materials))

@@ -9,7 +9,7 @@ from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import cached_property, partial
-from itertools import product
+from itertools import groupby, product
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -18,9 +18,10 @@ from numpy.typing import NDArray
 
 from kdrender.builder.files import SamplesFor, build_scene
 from kdrender.checks import Triple
+from kdrender.description.axes import upright_axes
 from kdrender.description.scene import SceneDescription
 from kdrender.errors import KdrenderError, UsageError, require, warn
-from kdrender.image.aovs import AOVS
+from kdrender.image.aovs import AOVS, Ranges, depth_scale_for
 from kdrender.image.film import Film, Layers
 from kdrender.image.resolve import resolved
 from kdrender.integrator.config import View, tile_side
@@ -33,7 +34,9 @@ from kdrender.progress import Advance, phase
 from kdrender.scene.device import file_of
 from kdrender.scene.mapped import MappedScene
 from kdrender.session.checkpoint import Checkpoint, Saved
+from kdrender.session.configure import lit_by
 from kdrender.session.coverage import warn_if_empty
+from kdrender.session.draws import Draws, ViewLighting
 from kdrender.session.frames import render_frames
 from kdrender.session.job import RenderJob
 from kdrender.session.request import Request
@@ -41,6 +44,7 @@ from kdrender.session.resume import building_for, choices_of, default_settings, 
 from kdrender.session.scheduler import FrameScheduler, SamplingPlan
 from kdrender.session.setup import set_up
 from kdrender.session.sharing import share_of_work
+from kdrender.studio.orthophoto import world_file
 
 _ADAPTIVE_COST = 16  # about as many plain samples a pixel
 
@@ -52,6 +56,7 @@ class RenderedImage(NamedTuple):
     camera: Camera
     spp: int
     stats: dict[str, Any] | None
+    world_file: str | None
 
 
 def scene_for(source: Any, options: RenderOptions, samples: SamplesFor) -> MappedScene:
@@ -82,7 +87,7 @@ def scene_for(source: Any, options: RenderOptions, samples: SamplesFor) -> Mappe
 def _samples_in(request: Request, description: SceneDescription) -> float:
     """AOVs that describe the tree are to describe the one that `build` would write."""
     options = request.options(description)
-    if any(AOVS[name].is_cost for name in options.aov) or options.stats:
+    if any(AOVS[name].is_cost for name in options.aov) or options.stats or options.pixel_size:
         return math.inf
     pixels = (
         sum(math.prod(camera.resolution) for camera in request.cameras)
@@ -103,7 +108,11 @@ class Session:
         self.options = options = request.options(self.scene.description)
         if options.denoise:
             require("mitsuba_oidn", "denoise", f"{self.scene.name}: denoising")
-        self._config, self._bulk, self.views, self.finish = set_up(self.scene, request, options, self._device)
+        self.up = options.up or self.scene.description.up
+        self._draws = Draws(options, request.model or Path(self.scene.name).stem, self.up)
+        self._config, self._bulk, self.views, self.finish = set_up(
+            self.scene, request, options, self._device, self._draws
+        )
         spp = 1 if isinstance(options.spp, str) else options.spp
         self._plan = SamplingPlan(spp, options.aov, options.time_limit)
         self._threads = 1  # for what follows the sampling
@@ -111,8 +120,15 @@ class Session:
         self._rendering: deque[FrameScheduler] = deque()
         self.failures: list[KdrenderError] = []  # failures that did not cost the picture
 
+    def lighting(self, number: int) -> ViewLighting:
+        return self._draws.lighting(number, self.views[number])
+
     @cached_property
-    def farthest(self) -> float:
+    def ranges(self) -> Ranges:
+        low, high = sorted((self.scene.bounds @ upright_axes(self.up)[1]).tolist())
+        return Ranges(depth_scale_for(self._farthest()), (low, high), self.views[0].in_world(self.scene.bounds))
+
+    def _farthest(self) -> float:
         """A bound on the depths and distances of all views."""
         box = np.clip(self._surroundings() or self.scene.bounds, *self.scene.bounds)
         corners = np.array([(*corner, 1) for corner in product(*box.T)])
@@ -127,29 +143,31 @@ class Session:
     def images(self, numbers: Iterable[int] | None = None) -> Generator[RenderedImage, None, None]:
         coverages = []
         with self._checkpointed() as (film, save_if_due):
-            views = self.views if numbers is None else [self.views[number] for number in numbers]
+            numbers = list(range(len(self.views)) if numbers is None else numbers)
+            views = [self.views[number] for number in numbers]
             pixels, plan = sum(math.prod(view.camera.resolution) for view in views), self._plan
             samples = pixels * (_ADAPTIVE_COST if self._config.adaptive else plan.spp)
             config = replace(self._config, within=self._surroundings())
-            job = RenderJob(self.scene.name, config, samples, plan.aovs, self.options.device)
             seconds = (plan.time_limit or math.inf) * len(views)
             share = share_of_work(self.options, pixels, samples, seconds, self._device is CPU)
             self._plan, self._threads = replace(plan, task_samples=share.task_samples), share.finishing_threads
             with self._device.held():
                 file_of(self.scene, self._device)  # so that the job's copy lives for as long as the user's scene
-            with (
-                running(
-                    job, share.workers, self.scene.file, self.request.cluster, in_threads=share.in_threads
-                ) as executor,
-                _progress(plan, pixels, len(views), film, self._config.adaptive) as advance,
-            ):
-                schedulers = (self._scheduler(view, film) for view in views)
-                for scheduler in render_frames(executor, schedulers, lambda samples: (advance(samples), save_if_due())):
-                    coverages.append(scheduler.coverage)
-                    frame = self._resolved(scheduler, self.options.denoise)
-                    self._rendering.popleft()
-                    del scheduler  # its film is larger than the frame
-                    yield frame
+            with _progress(plan, pixels, len(views), film, self._config.adaptive) as advance:
+                for lighting, alike in groupby(numbers, self.lighting):  # a job has one set of lights
+                    job = RenderJob(
+                        self.scene.name, lit_by(self.scene, config, lighting), samples, plan.aovs, self.options.device
+                    )
+                    schedulers = (self._scheduler(self.views[number], film) for number in list(alike))
+                    with running(
+                        job, share.workers, self.scene.file, self.request.cluster, in_threads=share.in_threads
+                    ) as executor:
+                        for scheduler in render_frames(executor, schedulers, lambda n: (advance(n), save_if_due())):
+                            coverages.append(scheduler.coverage)
+                            frame = self._resolved(scheduler, self.options.denoise)
+                            self._rendering.popleft()
+                            del scheduler  # its film is larger than the frame
+                            yield frame
         self.coverage = float(np.mean(coverages)) if coverages else None
         warn_if_empty(self.scene, self._config, self._bulk, self.request, coverages)
 
@@ -167,7 +185,7 @@ class Session:
             return
         checkpoint, (view,) = Checkpoint(Path(self.options.checkpoint)), self.views
         with checkpoint.held():
-            settings = settings_of(self.scene, self.request, self._config, view)
+            settings = settings_of(self.scene, self.request, lit_by(self.scene, self._config, self.lighting(0)), view)
             saved = checkpoint.load(settings, default_settings())
             saved = saved or Saved(self._blank(view), settings, choices_of(self._config, view))
             if (most := saved.film.samples.max()) > self._plan.spp:
@@ -214,7 +232,9 @@ class Session:
             warn(f"{self.scene.name}: {spoilt:,} pixels are not numbers, and show as black; render them afresh")
         layers = self._denoised(film) if denoise and self._plan.spp else None
         layers = layers or resolved(film, self.options.exposure, False, self._threads)
-        return RenderedImage(*layers, scheduler.aovs, scheduler.view.camera, film.least_samples, stats)
+        view, pixel = scheduler.view, self.options.pixel_size
+        place = world_file(view.camera, pixel) if pixel else None
+        return RenderedImage(*layers, scheduler.aovs, view.camera_in_world, film.least_samples, stats, place)
 
 
 @contextmanager

@@ -22,9 +22,11 @@ from kdrender.optics.camera import Camera
 from kdrender.options import RenderOptions
 from kdrender.scene.mapped import MappedScene
 from kdrender.session.bulk import Bulk, bulk_of
-from kdrender.session.configure import config_for, finish_for, ground_height_for, views_for
+from kdrender.session.configure import config_for, finish_for, ground_height_for
+from kdrender.session.draws import Draws
 from kdrender.session.job import RenderJob
 from kdrender.session.request import Request, in_studio
+from kdrender.session.views import views_for
 from kdrender.shapes.primitive import KINDS
 from kdrender.studio.choices import Preview, all_sides, chosen_view, is_pale, pale_colors
 
@@ -38,8 +40,8 @@ class Setup(NamedTuple):
     finish: Finish
 
 
-def set_up(scene: MappedScene, request: Request, options: RenderOptions, device: Device) -> Setup:
-    config = config_for(scene, options)
+def set_up(scene: MappedScene, request: Request, options: RenderOptions, device: Device, draws: Draws) -> Setup:
+    config = config_for(scene, replace(options, hdri=draws.hdri(0) or options.hdri))
     bulk = _bulk_for(scene, request, config)
     config = replace(config, ground_height=ground_height_for(scene, options, bulk))
     studio, pale = in_studio(scene.description, vars(options)), False
@@ -53,10 +55,10 @@ def set_up(scene: MappedScene, request: Request, options: RenderOptions, device:
                 options = replace(options, azimuth=azimuth, elevation=elevation)
             pale = chooses_backdrop and is_pale(look, all_sides(bulk.hull, config.up), options.exposure)
     try:
-        views = list(views_for(scene, request, options, bulk))
+        views = list(views_for(scene, request, options, bulk, draws))
     except ValueError as error:
         raise KdrenderError(f"{scene.name}: {error}") from None
-    if "backfaces" not in request.given and any(map(_hides_back, scene.description.materials)):
+    if "backfaces" not in request.given and not options.clip and any(map(_hides_back, scene.description.materials)):
         with _prepared(scene, replace(config, within=bulk.surroundings()), device, with_paths=False) as context:
             _warn_of_back_faces(context, views)
     return Setup(config, bulk, views, finish_for(options, pale))
@@ -72,7 +74,7 @@ def _warn_of_back_faces(context: RenderContext, views: list[View]) -> None:
     for view in views[:: -(-len(views) // _VIEWS_TRIED)]:
         scale = np.diag([*_SIDE / np.array(view.camera.resolution), 1])
         camera = replace(view.camera, intrinsics=scale @ view.camera.intrinsics, resolution=(_SIDE, _SIDE))
-        rays = _centre_rays(context, replace(view, camera=camera))
+        rays = _centre_rays(context, replace(view, camera=camera, window=None))
         hidden.append(
             (rays.read("interaction.side") < 0) & hides.take(rays.read("interaction.point.material"), mode="clip")
         )
@@ -85,7 +87,7 @@ def _bulk_for(scene: MappedScene, request: Request, config: RenderConfig) -> Bul
     options = config.options
     frames = not (request.cameras or options.file_camera is not None or (options.eye and options.target))
     grounds = config.ground and options.ground_height is None and options.spp != 0
-    bulk = bulk_of(scene) if (frames or grounds) and not options.normalize else Bulk(scene.hull)
+    bulk = bulk_of(scene) if (frames or grounds) and not (options.normalize or options.pixel_size) else Bulk(scene.hull)
     if bulk.left_out:
         kinds = " or ".join(kind if bulk.left_out > 1 else kind[:-1] for kind in KINDS if scene.report[kind])
         strays = f"{bulk.left_out:,} stray {kinds}"

@@ -8,7 +8,8 @@ from kdrender.lanes.entries import KERNELS
 
 # Between them these import every module that has an entry.
 _ROOTS = (
-    "kdrender.session.queries",
+    "kdrender.scene.closest",
+    "kdrender.scene.crossings",
     "kdrender.session.session",
     "kdrender.builder.build",
     "kdrender.load.reader",

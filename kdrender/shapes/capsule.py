@@ -79,19 +79,19 @@ def _span(offset: Any, direction: Any, radius: float) -> tuple[Any, Any]:
 
 
 @inline
-def _radius(address: int) -> float:
+def radius_at(address: int) -> float:
     return np.float64(peek(np.float32, address + RADIUS_OFFSET))
 
 
 @inline
 def _sphere_span(address: int, origin: Any, direction: Any) -> tuple[float, float]:
-    return _span(origin - widened(read_vec3(address)), direction, _radius(address))
+    return _span(origin - widened(read_vec3(address)), direction, radius_at(address))
 
 
 @inline
 def _capsule_span(address: int, origin: Any, direction: Any) -> tuple[float, float]:
     """It is convex, so its span is the union of those of its cylinder and its two balls."""
-    start, end, radius = widened(read_vec3(address)), widened(read_vec3(address + _END_OFFSET)), _radius(address)
+    start, end, radius = widened(read_vec3(address)), widened(read_vec3(address + _END_OFFSET)), radius_at(address)
     offset, axis = origin - start, end - start
     scale = 1 / maximum(dot(axis, axis), _TINY_DOUBLE)
     along: Any = dot(offset, axis) * scale
@@ -144,7 +144,7 @@ def coordinates_of(shape: RoundShape, address: int, point: Any) -> Vec2:
     start = widened(read_vec3(address))
     axis = widened(read_vec3(address + shape.end_offset)) - start
     along = clamp(dot(point - start, axis) / maximum(dot(axis, axis), _TINY_DOUBLE), 0.0, 1.0)
-    normal = normalize(broadcast((point - start - axis * along) / _radius(address)))
+    normal = normalize(broadcast((point - start - axis * along) / radius_at(address)))
     local = to_local(_basis(broadcast(axis)), normal)
     return _coordinates(Float(along) if dot(axis, axis) > 0 else Float(local.z > 0), local)
 

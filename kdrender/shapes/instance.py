@@ -157,3 +157,17 @@ def ray_in_prototype(instance: Instance, ray: Ray) -> tuple[Ray, Float]:
     size = largest_component(abs(_linear(instance.x)) + abs(_linear(instance.y)) + abs(_linear(instance.z))) * 3
     error = largest_component(abs(offset)) + (largest_component(abs(start)) + size) * 8
     return own, Float(error * largest_component(abs(x) + abs(y) + abs(z))) * _ROUNDING
+
+
+@inline
+def point_in_prototype(instance: Instance, point: Any) -> tuple[Any, Any]:
+    """In plain float64. With it come weights for the squares of offsets there, whose sum is at most the scene's square.
+
+    They are exact unless it shears. Then Gershgorin's theorem bounds how much the axes' lengths can overlap.
+    """
+    x, y, z = _inverse_columns(instance)
+    start = point - Vec3(instance.x.offset, instance.y.offset, instance.z.offset)  # type: ignore[arg-type]
+    lengths, rows = sqrt(x * x + y * y + z * z), (Vec3(x.x, y.x, z.x), Vec3(x.y, y.y, z.y), Vec3(x.z, y.z, z.z))
+    a, b, c = rows[0] / lengths.x, rows[1] / lengths.y, rows[2] / lengths.z
+    overlap = 1 + abs(dot(a, b)) + abs(dot(b, c)) + abs(dot(c, a))
+    return x * start.x + y * start.y + z * start.z, 1 / (lengths * lengths * overlap)

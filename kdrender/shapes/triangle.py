@@ -99,7 +99,7 @@ def corners(triangle: Triangle) -> tuple[Vec3, Vec3, Vec3]:
 
 
 @inline
-def _sheared(triangle: Triangle, origin: Vec3, shear: Vec2) -> Triangle:
+def sheared_triangle(triangle: Triangle, origin: Vec3, shear: Vec2) -> Triangle:
     z = triangle.z - origin.z
     return Triangle(fma(z, shear.x, triangle.x - origin.x), fma(z, shear.y, triangle.y - origin.y), z)
 
@@ -112,7 +112,7 @@ def _same_sign(areas: Vec3) -> Mask:
 @inline
 def may_hit(triangle: Triangle, origin: Vec3, shear: Vec2) -> Mask:
     """Whether the ray's line may pass through. Unfused products round an edge's side to zero at worst."""
-    x, y, _ = _sheared(triangle, origin, shear)
+    x, y, _ = sheared_triangle(triangle, origin, shear)
     return _same_sign(cross(x, y))
 
 
@@ -131,7 +131,7 @@ def edge_sides(x: Float, y: Float, z: Float, origin: Vec3, shear: Vec2) -> tuple
 @inline
 def may_hit_within(triangle: Triangle, origin: Vec3, shear: Vec2, margin: Float) -> Mask:
     """`may_hit` for a triangle whose corners may each be off by the margin, along every axis."""
-    x, y, _ = _sheared(triangle, origin, shear)
+    x, y, _ = sheared_triangle(triangle, origin, shear)
     areas, slack = cross(x, y), (abs(x) + abs(y) + margin * 2) * (margin * 2)
     slack = Vec3(slack.y + slack.z, slack.z + slack.x, slack.x + slack.y)
     return (smallest_component(areas + slack) >= 0) | (largest_component(areas - slack) <= 0)
@@ -182,13 +182,19 @@ def before_setback(distance: Float) -> Float:
 
 
 @inline
+def edge_areas(x: Vec3, y: Vec3) -> Vec3:
+    """Between the ray and the edge that faces each sheared corner. Their signs are exact."""
+    return product_difference(Vec3(x.y, x.z, x.x), Vec3(y.z, y.x, y.y), Vec3(x.z, x.x, x.y), Vec3(y.y, y.z, y.x))
+
+
+@inline
 def intersect(triangle: Triangle, ray: ShearedRay, fronts_first: bool) -> tuple[Mask, Float, Vec2]:
     """Whether the ray hits beyond its least distance, how far along, and the weights of the last two corners.
 
     With `fronts_first`, a back face counts as a little farther than it is, by more than rounding can part two faces.
     """
-    x, y, z = _sheared(triangle, ray.origin, ray.shear)
-    areas = product_difference(Vec3(x.y, x.z, x.x), Vec3(y.z, y.x, y.y), Vec3(x.z, x.x, x.y), Vec3(y.y, y.z, y.x))
+    x, y, z = sheared_triangle(triangle, ray.origin, ray.shear)
+    areas = edge_areas(x, y)
     total = areas.x + areas.y + areas.z
     barycentrics = areas * (1 / total)
 

@@ -58,7 +58,8 @@ def _orbit_of(hull: Array, up: str, options: RenderOptions) -> _Orbit:
         outward = options.eye - target
         (azimuth, elevation), distance = angles_of(up, outward), float(np.linalg.norm(outward))
     azimuth = azimuth if options.azimuth is None else options.azimuth
-    return _Orbit(target, azimuth, elevation if options.elevation is None else options.elevation, distance)
+    elevation = elevation if options.elevation is None else options.elevation
+    return _Orbit(target, azimuth, elevation, options.distance or distance)
 
 
 def turntable(hull: Array, up: str, options: RenderOptions, count: int) -> Iterator[FramedCamera]:
@@ -85,6 +86,14 @@ def all_around(hull: Array, up: str, options: RenderOptions, count: int) -> Iter
     for k in range(count):
         rotation = orbit(up, azimuth + k * _GOLDEN_ANGLE, math.degrees(math.asin(1 - (2 * k + 1) / count)))
         yield FramedCamera(camera_at(target - rotation[2] * distance, rotation, ball, options), distance)
+
+
+def aimed(hull: Array, up: str, options: RenderOptions) -> FramedCamera:
+    """Straight at the target, from as near as this one view allows."""
+    target, azimuth, elevation, distance = _orbit_of(hull, up, options)
+    points = (hull - target) @ (rotation := orbit(up, azimuth, elevation)).T
+    distance = distance or standoff(points, options)
+    return FramedCamera(camera_at(target - rotation[2] * distance, rotation, points, options), distance)
 
 
 def from_file(camera: FileCamera, hull: Array, options: RenderOptions) -> FramedCamera:

@@ -10,7 +10,7 @@ from kdrender.lanes import Float, as_int, clamp_index, inline, maximum, minimum,
 from kdrender.lanes.functions import eight_lane_numbers
 from kdrender.lanes.memory import Memory, peek
 from kdrender.lanes.vectors import FloatX8, IntX8
-from kdrender.tree.node import LEAF, MAX_DEPTH, NODE_BYTES, Node, Tree, read_aligned_node, read_extension
+from kdrender.tree.node import LEAF, MAX_DEPTH, NODE_BYTES, Node, Tree, mark_visit, read_aligned_node, read_extension
 from kdrender.tree.tracing.slabs import AxisSlab, SlabRay, axis_slab
 
 INNER = 0  # the tag
@@ -80,21 +80,17 @@ def _narrowed(span: tuple[Any, Any], row: int, row_bytes: int, slab: Any, wanted
 
 
 @inline
-def step(tree: Tree, ray: Any, nearest: float, stack: Any, top: int, stride: int) -> tuple[Node, int]:
-    """Take the nearest child that is left at the top of a ray's stack, with no branch but for an extension.
+def _boxes_at(tree: Tree, cursor: int) -> tuple[int, int, Any]:
+    """The address of the first row, the bytes from one to the next, and the children that are left."""
+    row_bytes, wanted = 4 * (cursor >> _COUNT & 0xF), IntX8(cursor & 0xFF) >> eight_lane_numbers() & 1 != 0
+    return tree.file.address + block_of(cursor) + 2 * row_bytes, row_bytes, wanted
 
-    Returns the child, and the new top, which is negative at the end. The ray is in plain numbers. A block is tested
-    again whenever the ray comes back to it, which needs no sorting, and culls by the `nearest` hit so far.
-    """
-    cursor, lane = stack[top], eight_lane_numbers()
-    block, depth, row_bytes = block_of(cursor), cursor >> _DEPTH & 0xFF, 4 * (cursor >> _COUNT & 0xF)
-    rows, wanted = tree.file.address + block + 2 * row_bytes, IntX8(cursor & 0xFF) >> lane & 1 != 0
-    span = FloatX8(ray.t_near), FloatX8(minimum(ray.t_far, nearest))
-    span = _narrowed(span, rows, row_bytes, ray.x, wanted)
-    span = _narrowed(span, rows + row_bytes, row_bytes, ray.y, wanted)
-    enters, exits = _narrowed(span, rows + 2 * row_bytes, row_bytes, ray.z, wanted)
-    crossed = wanted & (enters <= exits)
 
+@inline
+def _take_nearest(
+    tree: Tree, cursor: int, enters: Any, crossed: Any, stack: Any, top: int, stride: int
+) -> tuple[Node, int]:
+    block, depth, lane = block_of(cursor), cursor >> _DEPTH & 0xFF, eight_lane_numbers()
     first = reduce_min(select(crossed, as_int(enters) & -WIDTH | lane, 0x7FFFFFF8)) & WIDTH - 1
     left = movemask(crossed) & ~(1 << first)
     child = select(movemask(crossed) != 0, _node_at(tree.file, block + NODE_BYTES * first), Node(LEAF, 0, 0))
@@ -104,3 +100,42 @@ def step(tree: Tree, ray: Any, nearest: float, stack: Any, top: int, stride: int
     stack[top + stride] = onward = _cursor(tree.file, child, depth + 1)
     stack[top] = select(left != 0, cursor & -0x100 | left, onward)
     return child, top + stride * (int(child.tag != LEAF) - int(left == 0))
+
+
+@inline
+def step(tree: Tree, ray: Any, nearest: float, stack: Any, top: int, stride: int) -> tuple[Node, int]:
+    """Take the nearest child that is left at the top of a ray's stack, with no branch but for an extension.
+
+    Returns the child, and the new top, which is negative at the end. The ray is in plain numbers. A block is tested
+    again whenever the ray comes back to it, which needs no sorting, and culls by the `nearest` hit so far.
+    """
+    cursor = stack[top]
+    rows, row_bytes, wanted = _boxes_at(tree, cursor)
+    span = FloatX8(ray.t_near), FloatX8(minimum(ray.t_far, nearest))
+    span = _narrowed(span, rows, row_bytes, ray.x, wanted)
+    span = _narrowed(span, rows + row_bytes, row_bytes, ray.y, wanted)
+    enters, exits = _narrowed(span, rows + 2 * row_bytes, row_bytes, ray.z, wanted)
+    return _take_nearest(tree, cursor, enters, wanted & (enters <= exits), stack, top, stride)
+
+
+@inline
+def _gap_squared(row: int, row_bytes: int, coordinate: float, wanted: Any) -> Any:
+    low, high = select(wanted, peek(FloatX8, row), 0), select(wanted, peek(FloatX8, row + 3 * row_bytes), 0)
+    gap = maximum(maximum(low - FloatX8(coordinate), FloatX8(coordinate) - high), 0)
+    return gap * gap
+
+
+@inline
+def step_towards(tree: Tree, point: Any, reach: float, stack: Any, top: int) -> tuple[Node, int]:
+    """As `step`, among the children that lie within reach of a point. It marks what it reads."""
+    cursor = stack[top]
+    rows, row_bytes, wanted = _boxes_at(tree, cursor)
+    squared = _gap_squared(rows, row_bytes, point.x, wanted) + _gap_squared(
+        rows + row_bytes, row_bytes, point.y, wanted
+    )
+    squared += _gap_squared(rows + 2 * row_bytes, row_bytes, point.z, wanted)
+    child, top = _take_nearest(tree, cursor, squared, wanted & (squared <= FloatX8(reach * reach)), stack, top, 1)
+    if tree.visits:
+        mark_visit(tree, block_of(cursor))
+        mark_visit(tree, child.target)
+    return child, top

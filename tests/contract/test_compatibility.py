@@ -34,7 +34,8 @@ FLAGS = {
         --hdri --hdri-rotation --hdri-strength --file-lights --background --ground --no-ground --material --color
         --ground-height --edges --backfaces --shading --wireframe --exposure --tonemap --denoise
         --aov --aov-format --turntable --fps --views --cameras --export-cameras --normalize
-        --skip-existing --keep-going --timeout --report --checkpoint --cluster""",
+        --distance --lighting --clip --random-views --world-up --apply-transform --no-apply-transform
+        --pixel-size --tile --inputs --shard --skip-existing --keep-going --timeout --report --checkpoint --cluster""",
 }
 # Each changes the picture, and does the same as a flag, as a keyword, and in a scene file if it has a table there.
 OPTIONS = [
@@ -58,6 +59,12 @@ OPTIONS = [
     ("camera", {"azimuth": -100}),
     ("camera", {"elevation": -40}),
     ("camera", {"zoom": 2}),
+    (None, {"distance": 20}),
+    (None, {"lighting": "uniform"}),
+    (None, {"lighting": "random"}),
+    (None, {"clip": [1, 0, 0, 0]}),
+    (None, {"material": "unlit"}),
+    (None, {"random_views": 1, "fov": [20, 90]}),
     ("camera", {"ortho": "auto"}),
     ("camera", {"ortho": 3}),
     ("camera", {"aperture": 0.5, "focus": 2}),
@@ -173,13 +180,13 @@ def test_the_python_names():
     def parameters(function):
         return " ".join(inspect.signature(function).parameters)
 
-    public = "Camera Frame Hits KdrenderError KdrenderWarning Scene build open render render_views"
+    public = "Camera Frame Hits KdrenderError KdrenderWarning RayMeshIntersector Scene build open render render_views"
     assert dir(kdrender) == public.split() and all(getattr(kdrender, name) for name in public.split())
     assert parameters(kdrender.build) == "source target options" and parameters(kdrender.open) == "path"
     assert parameters(kdrender.render) == parameters(kdrender.render_views) == "source options"
-    assert parameters(kdrender.Camera) == "intrinsics world_to_camera resolution projection"
+    assert parameters(kdrender.Camera) == "intrinsics world_to_camera resolution projection distortion"
     ball = kdrender.build(lumpy_ball(1), "a.kdt", workers=1, up="+Z", asset_root=".", max_memory="1G", tmp_dir=".")
-    for query in (ball.intersect, ball.occluded):
+    for query in (ball.intersect, ball.intersect_all, ball.occluded):
         assert parameters(query) == "origins directions min_distance max_distance workers device"
     hits = ball.intersect(np.zeros((2, 1, 3)), np.eye(3))
     shapes = [getattr(hits, name).shape for name in ("distance", "face", "barycentric", "normal")]

@@ -5,7 +5,7 @@ import re
 from pathlib import Path
 
 import pytest
-from manual import ROOT, SHEETS, blocks, recipes
+from manual import ROOT, SHEETS, blocks, recipes, run_python_recipes
 from support.commands import run
 
 import kdrender
@@ -18,8 +18,9 @@ def beside_the_examples(in_a_fresh_folder):
 
 def test_the_recipes_make_their_pictures():
     for words in recipes():
-        quicker = ["--resolution", 16] + ["--spp", 2] * ("--spp" not in words)
+        quicker = ["--resolution", 16] * ("--pixel-size" not in words) + ["--spp", 2] * ("--spp" not in words)
         run(*words, *quicker * (words[0] == "render"))
+    run_python_recipes()
     assert all(Path("out", path).stat().st_size for paths in SHEETS.values() for path in paths)
     assert len(list(Path("out/again/cube").iterdir())) == len(
         json.loads(Path("out/set/transforms.json").read_text())["frames"]
@@ -34,5 +35,8 @@ def test_the_python_example_and_the_scene_file_work():
 
 @pytest.mark.parametrize("page", [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))], ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
-    targets = re.findall(r"\]\((?!http)([^)#]+)", page.read_text())
-    assert not [target for target in targets if not (page.parent / target).exists()]
+    for name, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+        target = page.parent / (name or page.name)
+        assert target.exists()
+        headings = re.findall("(?m)^#+ (.*)", target.read_text()) if anchor else []
+        assert not anchor or anchor in [re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-") for title in headings]

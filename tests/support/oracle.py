@@ -58,3 +58,25 @@ def capsule_spans(starts, ends, radius, origins, directions):
             within, beyond = np.where(is_outside, within, middle), np.where(is_outside, middle, beyond)
         bounds.append(within)
     return *bounds, -outside(deepest)
+
+
+def surface_distances(corners, points):
+    """From each point to each triangle: to its plane if it lies above it, and otherwise to the nearest edge."""
+    corners, points = np.asarray(corners, float), np.asarray(points, float)
+    a, b, c = corners.swapaxes(0, 1)
+    edges = np.min([capsule_distances(points, start, end)[0] for start, end in ((a, b), (b, c), (c, a))], axis=0)
+    across = np.cross(b - a, c - a)
+    sides = [
+        (np.cross(end - start, points[:, None] - start) * across).sum(-1) for start, end in ((a, b), (b, c), (c, a))
+    ]
+    with np.errstate(invalid="ignore", divide="ignore"):
+        heights = abs(((points[:, None] - a) * across).sum(-1)) / np.linalg.norm(across, axis=1)
+    return np.where(np.min(sides, axis=0) > 0, heights, edges)
+
+
+def winding_numbers(corners, points):
+    """By the triangles' solid angles (Van Oosterom and Strackee, 1983)."""
+    a, b, c = np.moveaxis(np.asarray(corners, float) - np.asarray(points)[:, None, None], 2, 0)
+    la, lb, lc = (np.linalg.norm(v, axis=-1) for v in (a, b, c))
+    below = la * lb * lc + (a * b).sum(-1) * lc + (b * c).sum(-1) * la + (c * a).sum(-1) * lb
+    return np.arctan2((a * np.cross(b, c)).sum(-1), below).sum(1) / (2 * np.pi)

@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from kdrender.errors import Unsupported, missing_extra
+from kdrender.files import files_below
 
 
 class MeshFormat(NamedTuple):
@@ -56,3 +57,8 @@ def lack_for(path: Path) -> Unsupported | None:
         return Unsupported.of(path, f"kdrender cannot read {suffix} files; convert to {target}")
     needs = MESH_FORMATS[suffix].needs if suffix in MESH_FORMATS else None
     return Unsupported.of(path, f"this format {need}") if needs and (need := missing_extra(*needs)) else None
+
+
+def models_below(folder: Path) -> list[Path]:
+    """In the order of their paths, with those that we cannot read."""
+    return files_below(folder, (*MESH_SUFFIXES, *OTHER_FORMATS))

@@ -28,7 +28,8 @@ _KINDS = {trimesh.Trimesh: TRIANGLE, trimesh.PointCloud: POINT, Path: LINE}
 def read_object(given: Any, radii: Radii, with_alpha: bool) -> Model:
     if not isinstance(given, (trimesh.Scene, *_KINDS)):
         raise UsageError(
-            f"{type(given).__name__} is not a model; give a path, or a trimesh.Trimesh, PointCloud, Path3D or Scene"
+            f"{type(given).__name__} is not a model; give a path, a trimesh.Trimesh, PointCloud, Path3D or Scene, "
+            "a list of those, or a dict that is shaped like a scene file"
         )
     # The graph's own lookups would round nearly rigid transforms.
     nodes, placed = defaultdict[Any, SceneNode](SceneNode), list[tuple[SceneNode, Any, Any]]()

@@ -25,7 +25,9 @@ class Backdrop(NamedTuple):
 def prepare(lighting: Lighting) -> PreparedLights | None:
     lights = [light for light in lighting.lights if light.type == LIGHT.name]
     up = upright_axes(lighting.up)[1]
-    rows = [{"up": up, "behind": -unit_vector(light.direction), "radiance": light.power} for light in lights]
+    rows = [
+        {"up": light.upward or up, "behind": -unit_vector(light.direction), "radiance": light.power} for light in lights
+    ]
     return PreparedLights(Table.of(Backdrop, rows), hittable=len(rows)) if rows else None
 
 

@@ -44,7 +44,7 @@ def prepare(lighting: Lighting) -> PreparedLights | None:
     shares, rows = powers / powers.sum(), list[dict[str, Any]]()
     for light, share in zip(lights, shares, strict=True):
         towards = -unit_vector(light.direction)
-        across = unit_vector(tuple(np.cross(upright_axes(lighting.up)[1], towards)))
+        across = unit_vector(tuple(np.cross(light.upward or upright_axes(lighting.up)[1], towards)))
         rows.append(
             {
                 "basis": [across, np.cross(towards, across), towards],

@@ -1,7 +1,7 @@
 """The two spaces that a k-d tree is walked in: the scene's own, and that of a prototype which an instance places."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -78,6 +78,7 @@ class Space(Static):
     """Its exact tests take the tree, the batch's visits, and then rays and triangles' positions."""
 
     is_placed: bool  # rays then bring their own roots and ranges, and filters allow for their margins
+    lists_hits: bool = False
     intersect_each: Callable[[Tree, Rows[Visit], Rows[WatertightRay], Int, Long], tuple[Mask, Hit]]
     # One triangle, and the vector of a packet's rays that starts at a place in the batch. They share an instance.
     intersect_one: Callable[[Tree, Rows[Visit], int, int, ShearedRay, Any, int], tuple[Mask, Hit]]
@@ -118,4 +119,5 @@ def _one_placed(
 
 
 IN_SCENE = Space(name="scene", is_placed=False, intersect_each=_each_in_scene, intersect_one=one_in_scene)
+LISTING = replace(IN_SCENE, name="listing", lists_hits=True)
 IN_PROTOTYPE = Space(name="prototype", is_placed=True, intersect_each=_each_placed, intersect_one=_one_placed)

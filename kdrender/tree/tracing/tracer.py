@@ -30,8 +30,8 @@ from kdrender.shapes.ray import MISS, Hit, HitKey, Ray, shear_ray
 from kdrender.tree.node import Tree, looping
 from kdrender.tree.tracing.packet import OCTANT_BITS, PACKET, PacketScratch, trace_packet
 from kdrender.tree.tracing.slabs import RayState, clip_to_bounds
-from kdrender.tree.tracing.slots import StreamScratch, new_stream_scratch
-from kdrender.tree.tracing.spaces import IN_SCENE, Space
+from kdrender.tree.tracing.slots import HitLists, StreamScratch, new_stream_scratch
+from kdrender.tree.tracing.spaces import IN_SCENE, LISTING, Space
 from kdrender.tree.tracing.stream import trace_stream
 
 _BREAK_EVEN = 2  # a packet beats the stream while its leaves serve this many lanes on average
@@ -117,6 +117,13 @@ def trace_rays(traversal: TraversalState, count: int, any_hit: bool) -> bool:
 
 
 @entry
+def trace_and_list(traversal: TraversalState, count: int) -> bool:
+    for at in range(0, count, LANES):
+        store(traversal.stream_scratch.lists.counts, at, Int(0))
+    return trace_batch(LISTING, traversal, count, False)
+
+
+@entry
 def measure_costs(traversal: TraversalState, rays: Longs, any_hit: bool, out: IntRows) -> None:
     """Walk each listed ray as a packet of one. This overwrites hits."""
     tree, ray_states, scratch, stream_scratch = traversal
@@ -145,6 +152,11 @@ class Tracer:
     def trace(self, count: int, any_hit: bool = False) -> None:
         """With `any_hit`, a ray stops at the first triangle it finds, whose `distance` then means nothing."""
         self.check(trace_rays(self.traversal, count, any_hit))
+
+    def trace_and_list(self, count: int) -> HitLists:
+        """Rays of the stream find several hits in one walk. A packet's lists stay empty."""
+        self.check(trace_and_list(self.traversal, count))
+        return self.traversal.stream_scratch.lists
 
     def check(self, ended: bool) -> None:
         if not ended:

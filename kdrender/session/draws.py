@@ -1,0 +1,72 @@
+"""What is drawn at random for a view. It depends on the seed, the model's name and the view's number alone."""
+
+import math
+import os
+import random
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import NamedTuple
+
+from kdrender.description.light import Light
+from kdrender.errors import KdrenderError
+from kdrender.files import files_below
+from kdrender.integrator.config import View
+from kdrender.options import RenderOptions
+from kdrender.studio.lights import carried, random_lights, studio_lights
+
+Range = tuple[float, float]
+
+
+class ViewLighting(NamedTuple):
+    """Each is None where the render's own stays."""
+
+    lights: tuple[Light, ...] | None = None
+    hdri: str | None = None
+    hdri_rotation: float | None = None
+
+
+def hdris_in(folder: Path) -> list[Path]:
+    if not (found := files_below(folder, (".hdr", ".exr"))):
+        raise KdrenderError(f"{folder}: it has no .hdr or .exr files; give a folder of environment maps")
+    return found
+
+
+@dataclass
+class Draws:
+    options: RenderOptions
+    model: str
+    up: str
+
+    def _generator(self, purpose: str, number: int) -> random.Random:
+        return random.Random(os.fsencode(f"{self.options.seed} {purpose} {number} {self.model}"))
+
+    def orbit(self, number: int, ranges: Mapping[str, Range]) -> dict[str, float]:
+        """Directions are even over the part of the sphere that the ranges leave."""
+        drawn = {name: self._generator(name, number).uniform(*ends) for name, ends in ranges.items()}
+        if "elevation" in ranges:
+            low, high = ranges["elevation"]
+            rise = self._generator("elevation", number).uniform(*(math.sin(math.radians(end)) for end in (low, high)))
+            drawn["elevation"] = min(max(math.degrees(math.asin(rise)), low), high)
+        return drawn
+
+    @cached_property
+    def _hdris(self) -> list[Path]:
+        hdri = self.options.hdri
+        return hdris_in(Path(hdri)) if hdri and os.path.isdir(hdri) else []
+
+    def hdri(self, number: int) -> str | None:
+        """Only from a folder."""
+        return (
+            str(self._hdris[int(self._generator("hdri", number).random() * len(self._hdris))]) if self._hdris else None
+        )
+
+    def lighting(self, number: int, view: View) -> ViewLighting:
+        kind, uniform = self.options.lighting, self._generator("lighting", number).uniform
+        if self.options.hdri:
+            return ViewLighting(None, self.hdri(number), uniform(0, 360) if kind == "random" else None)
+        if kind not in ("camera", "random"):
+            return ViewLighting()
+        lights = studio_lights(self.up) if kind == "camera" else random_lights(self.up, uniform)
+        return ViewLighting(carried(lights, self.up, view.camera.world_to_camera[:3, :3]))

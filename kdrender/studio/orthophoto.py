@@ -1,0 +1,51 @@
+"""A view from straight above with north up, on a grid whose lines lie at multiples of the pixel size."""
+
+import math
+from collections.abc import Iterator
+
+import numpy as np
+
+from kdrender.checks import LONGEST_SIDE, MOST_PIXELS
+from kdrender.optics.camera import Camera
+from kdrender.optics.lens import Window
+from kdrender.options import MOST_FRAMES
+from kdrender.studio.framing import Array, FramedCamera
+
+_LONGEST_MOSAIC = 1 << 20  # pixels a side, beyond which float32 cannot place a sample
+_ON_A_LINE = 1e-3  # of a pixel, so that rounding in the bounds adds no row
+
+
+def orthophoto(bounds: Array, axes: Array, pixel: float, tile: int | None) -> Iterator[tuple[FramedCamera, Window]]:
+    """Its tiles, row by row from the north-west. `axes` are the model's upright ones."""
+    rotation = axes[[0, 2, 1]] * [[1], [1], [-1]]
+    low, high = np.sort(bounds @ rotation.T, axis=0)
+    first = np.floor(low[:2] / pixel + _ON_A_LINE)
+    width, height = map(int, np.maximum(np.ceil(high[:2] / pixel - _ON_A_LINE) - first, 1))
+    _check_size(width, height, tile)
+    standoff, world_to_camera = 0.05 * float((high - low).max()) or pixel, np.eye(4)
+    world_to_camera[:3, :3] = rotation
+    world_to_camera[:3, 3] = *-(first + np.divide((width, height), 2)) * pixel, standoff - low[2]
+    side = tile or LONGEST_SIDE
+    for top in range(0, height, side):
+        for left in range(0, width, side):
+            intrinsics = np.array([[1 / pixel, 0, width / 2 - left], [0, 1 / pixel, height / 2 - top], [0, 0, 1]])
+            size = min(side, width - left), min(side, height - top)
+            camera = Camera(intrinsics, world_to_camera, size, "orthographic")
+            yield FramedCamera(camera, standoff + (high[2] - low[2]) / 2), Window(left, top, (width, height))
+
+
+def _check_size(width: int, height: int, tile: int | None) -> None:
+    cause = f"its orthophoto would have {width:,} x {height:,} pixels"
+    if max(width, height) > _LONGEST_MOSAIC:
+        raise ValueError(f"{cause}, past the limit of {_LONGEST_MOSAIC:,} a side; give a larger pixel size")
+    if not tile and (max(width, height) > LONGEST_SIDE or width * height > MOST_PIXELS):
+        remedy = "give a larger pixel size, or --tile 4096 with {tile} in the output's name"
+        raise ValueError(f"{cause}, which is too many for one image; {remedy}")
+    if tile and math.ceil(width / tile) * math.ceil(height / tile) > MOST_FRAMES:
+        raise ValueError(f"{cause}, in more than {MOST_FRAMES:,} tiles; make the tiles or the pixels larger")
+
+
+def world_file(camera: Camera, pixel: float) -> str:
+    """Esri's six lines, which end with the easting and the northing of the first pixel's centre."""
+    east, south = (0.5 - camera.intrinsics[:2, 2]) * pixel - camera.world_to_camera[:2, 3]
+    return "".join(f"{value + 0.0:.15g}\n" for value in (pixel, 0, 0, -pixel, east, -south))
