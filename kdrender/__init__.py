@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from kdrender.api.scene import Hits, Scene, open
     from kdrender.optics.camera import Camera
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "Camera",
     "Frame",

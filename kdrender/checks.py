@@ -155,7 +155,7 @@ def checked(given: Mapping[str, Any], checks: Mapping[str, Check], where: str = 
     values = {}
     for name, value in given.items():
         if name not in checks:
-            nearest = difflib.get_close_matches(name, checks, n=1, cutoff=0)
+            nearest = difflib.get_close_matches(str(name), checks, n=1, cutoff=0)
             raise UsageError(f"{where}{name} is not known; the nearest known name is {nearest[0]}")
         try:
             if value is not None:

@@ -1,8 +1,9 @@
 """The one error and the one warning that users see."""
 
+import errno
 import warnings
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 from importlib.util import find_spec
 
@@ -84,7 +85,12 @@ def explaining(path: object, action: str, remedy: str) -> Iterator[None]:
     try:
         yield
     except OSError as error:
+        remedy = "raise the limit with `ulimit -n`" if error.errno == errno.EMFILE else remedy
         raise KdrenderError(f"{path}: cannot {action} ({error.strerror or error}); {remedy}") from error
+
+
+def writing_scratch(folder: object) -> AbstractContextManager[None]:
+    return explaining(folder, "write scratch data there", "free some room, or choose another --tmp-dir")
 
 
 def missing_extra(module: str, extra: str) -> str | None:

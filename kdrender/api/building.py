@@ -20,8 +20,10 @@ def build(source: Any, target: str | os.PathLike[str] | None = None, **options: 
     `source` is a mesh file, a scene file, a trimesh object, a folder or a list of meshes to join, or a dict that is
     shaped like a scene file. With no target, no file is left behind. The options are listed in `docs/python.md`.
     """
-    if isinstance(source, Scene):
-        raise UsageError(f"{source._mapped.name}: this tree is built already; give the model that it was built from")
+    for built in (
+        each for each in (source if isinstance(source, list | tuple) else [source]) if isinstance(each, Scene)
+    ):
+        raise UsageError(f"{built._mapped.name}: this tree is built already; give the model that it was built from")
     chosen = BuildOptions(**checked(options, checks_of(BuildOptions)))
     path = None if target is None else Path(check_one("target", target, path_text))
     if path is not None:

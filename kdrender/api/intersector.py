@@ -28,16 +28,11 @@ class RayMeshIntersector:
 
     @property
     def _scene(self) -> Scene:
-        import trimesh
+        from kdrender.load.formats.trimesh_objects import bare
 
         if (built := self._built) is None or built[0] != hash(self.mesh):
-            # Nothing hits a face with no area, and a scene must have one.
-            vertices, faces = (self.mesh.vertices, self.mesh.faces) if len(self.mesh.faces) else ([[0] * 3], [[0] * 3])
-            bare = trimesh.Trimesh(vertices, faces, process=False)
-            self._built = built = (
-                hash(self.mesh),
-                build({"meshes": [{"file": bare, "shading": "flat"}]}, **self._options),
-            )
+            scene = build({"meshes": [{"file": bare(self.mesh), "shading": "flat"}]}, **self._options)
+            self._built = built = hash(self.mesh), scene
         return built[1]
 
     def intersects_id(

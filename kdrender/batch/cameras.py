@@ -11,8 +11,8 @@ import numpy as np
 from kdrender.batch.paths import FrameFiles
 from kdrender.files import real, replacing
 from kdrender.integrator.config import View
-from kdrender.load.camera_file import DISTORTION, OPENGL, ORTHOGRAPHIC
-from kdrender.optics.camera import Camera
+from kdrender.load.camera_file import OPENGL, ORTHOGRAPHIC
+from kdrender.optics.camera import DISTORTION, Camera
 from kdrender.options import RenderOptions
 from kdrender.session.draws import ViewLighting
 from kdrender.session.session import Session

@@ -15,7 +15,7 @@ from kdrender.batch.paths import FrameFiles, Input, OutputPaths, all_exist, unfi
 from kdrender.errors import DeviceError, KdrenderError, printable, warn
 from kdrender.files import check_spared, check_writable, make_folders, nearest_folder, sparing_inputs
 from kdrender.image.animation import AnimationWriter, check_animation
-from kdrender.image.aovs import MOST_IN_EXR, write_aov
+from kdrender.image.aovs import AOV_FORMATS
 from kdrender.image.formats import check_format, format_of
 from kdrender.image.write import write_image, write_world_file
 from kdrender.options import FIRST_PLATE
@@ -77,15 +77,12 @@ def render_files(
             outputs[:] = output_paths.outputs(source)
     result.triangles = session.scene.report["triangles"]
     check_kind(image, output_paths, {view.camera.resolution for view in session.views}, session.finish.backdrop is None)
-    if "face" in output_paths.aovs and output_paths.aov_format == "exr" and session.scene.faces > MOST_IN_EXR:
-        cause = f"an EXR cannot hold the numbers of its {session.scene.faces:,} faces"
-        raise KdrenderError(f"{source.path}: {cause}; write them as NPY, with --aov-format npy")
+    _check_aovs(session, output_paths)
     if output_paths.lit and session.options.spp == 0:
         raise KdrenderError(f"{source.path}: its spp of 0 gives no picture; give --spp, with 0 for the AOVs alone")
     if skip_existing and output_paths.tiles and all_exist(outputs):
         result.status, result.outputs = "skipped", outputs
         return
-    _warn_of_losses(session, output_paths)
     files = [output_paths.files(source, frame) for frame in range(output_paths.frames)]
     # The camera file comes last, so one that exists is of another run, whose frames may show other views.
     exported = files[0].cameras is not None and all_exist([files[0].cameras])
@@ -101,18 +98,19 @@ def render_files(
     result.status = "done"
 
 
-def _warn_of_losses(session: "Session", output_paths: OutputPaths) -> None:
-    aovs, kind, name = output_paths.aovs, output_paths.aov_format, session.scene.name
-    if "depth" in aovs and kind == "npy" and output_paths.cameras:
-        cause = "its NPY depth files hold inf for a miss, which Nerfstudio takes for a hit"
-        warn(f"{output_paths.cameras}: {cause}; for that program, write them with --aov-format png")
-    for aov in {"position", "height"} & set(aovs) if kind == "exr" else ():
-        box = session.ranges.box
-        largest = abs(box).max() if aov == "position" else max(map(abs, session.ranges.heights))
-        if (step := largest * 2.0**-23) > _FINE * np.ptp(
-            box if aov == "position" else session.scene.bounds, axis=0
-        ).max():
-            warn(f"{name}: an EXR rounds its {aov} to steps of up to {step:.2g}; write it with --aov-format npy")
+def _check_aovs(session: "Session", output_paths: OutputPaths) -> None:
+    """That their kind of file can hold them."""
+    scene, kind = session.scene, AOV_FORMATS[output_paths.aov_format]
+    if "face" in output_paths.aovs and scene.faces > kind.largest_number:
+        cause = f"an {kind.name} cannot hold the numbers of its {scene.faces:,} faces"
+        raise KdrenderError(f"{scene.name}: {cause}; write them as NPY, with --aov-format npy")
+    for aov in {"position", "height"} & set(output_paths.aovs):
+        box = session.ranges.box if aov == "position" else scene.bounds
+        step = np.abs(box if aov == "position" else session.ranges.heights).max() * kind.rounding
+        if step > _FINE * np.ptp(box, axis=0).max():
+            warn(
+                f"{scene.name}: an {kind.name} rounds its {aov} to steps of {step:.2g}; write it with --aov-format npy"
+            )
 
 
 def _write_frames(
@@ -130,7 +128,9 @@ def _write_frames(
                     write_image(make_folders(waiting[0].image), frame.linear, frame.displayed, session.finish)
                     started = time.monotonic()
                 for name, path in waiting[0].aovs.items():
-                    write_aov(make_folders(path), name, frame.aovs[name], session.ranges)
+                    AOV_FORMATS[output_paths.aov_format].write(
+                        make_folders(path), name, frame.aovs[name], session.ranges
+                    )
                 for path in waiting[0].placed:
                     write_world_file(path, frame.world_file or "")
                 if session.options.time_limit:

@@ -2,13 +2,15 @@
 
 import os
 import re
+import sys
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple
 
 from kdrender.errors import KdrenderError, Unsupported, UsageError, explaining, warn
+from kdrender.image.aovs import AOV_FORMATS
 from kdrender.image.formats import format_of
 from kdrender.image.write import world_file_for
 from kdrender.integrator.config import View
@@ -41,8 +43,10 @@ class Input(NamedTuple):
         return lack_for(self.path) if self.in_folder else None
 
 
-def find_inputs(paths: Iterable[Path]) -> list[Input]:
+def find_inputs(named: Iterable[Path], listed: Sequence[Path] = ()) -> list[Input]:
+    paths = [*named, *listed]
     found = {path: _meshes_in(path) if os.path.isdir(path) else [Input(path, _stem(path))] for path in paths}
+    found |= _told_apart({path: found[path] for path in listed})
     inputs = dict[tuple[Path, str], Input]()
     for item in (item for items in found.values() for item in items):
         inputs[item[:2]] = min(inputs.get(item[:2], item), item)  # one that is also named counts as named
@@ -52,6 +56,20 @@ def find_inputs(paths: Iterable[Path]) -> list[Input]:
             raise KdrenderError(message)
         warn(message)
     return sorted(inputs.values(), key=lambda item: item.is_optional)
+
+
+def _told_apart(listed: dict[Path, list[Input]]) -> dict[Path, list[Input]]:
+    """In many datasets every model has the same name. Then they are named by their paths below the folder of all."""
+    owners = {(item.model, item.path.suffix, item.path.absolute()) for items in listed.values() for item in items}
+    if len({owner[:2] for owner in owners}) == len(owners):
+        return {}
+    folders = {path: os.path.abspath(path.parent) for items in listed.values() for path, *_ in items}  # noqa: PTH100
+    try:
+        shared = os.path.commonpath(list(folders.values()))
+    except ValueError:  # they lie on several drives
+        return {}
+    names = {path: Path(folder, _stem(path)).relative_to(shared).as_posix() for path, folder in folders.items()}
+    return {path: [item._replace(model=names[item.path]) for item in items] for path, items in listed.items()}
 
 
 def shard_of(inputs: list[Input], shard: tuple[int, int] | None) -> list[Input]:
@@ -69,9 +87,12 @@ def _meshes_in(folder: Path) -> list[Input]:
 
 
 def listed_inputs(path: Path) -> list[Path]:
-    """As if they were named on the command line. The list may be a pipe."""
+    """As if they were named on the command line. The list may be a pipe, or - for stdin."""
     with explaining(path, "read it", "check the path"):
-        lines = [line.strip() for line in decoded(path.read_bytes()).split("\n")]
+        lines = [
+            line.strip()
+            for line in decoded(sys.stdin.buffer.read() if str(path) == "-" else path.read_bytes()).split("\n")
+        ]
     names = [line[1:-1] if line[0] == line[-1] == '"' else line for line in lines if line]  # as Windows copies a path
     if any("\0" in name for name in names):
         raise KdrenderError(f"{path}: it is not a list of paths; give text with one input on each line")
@@ -129,6 +150,8 @@ class OutputPaths:
         first = output_paths.files(Input(Path("model.ext"), "model"), 0)
         if first.cameras in (first.image, *first.aovs.values()):
             raise UsageError(f"{files.export_cameras}: the cameras would replace an image; give them another name")
+        if options.pixel_size and output_paths.animated:
+            raise UsageError(f"{image}: an orthophoto is a still picture; end the name in .png, .jpg, .webp or .exr")
         if options.tile and not output_paths._is_numbered:
             raise UsageError(f"{image}: there are several tiles; put {{tile}} in it")
         if output_paths._fields(image) & {"name", "frame"} == {"name"} and (twice := _repeated(request.names)):
@@ -136,9 +159,8 @@ class OutputPaths:
         if output_paths.animated and output_paths._is_numbered:
             raise UsageError(f"{image}: an animation holds all the frames; leave out {{frame}}, or write PNGs")
         if many and not output_paths._is_numbered and not output_paths.animated:
-            raise UsageError(
-                f"{image}: there are several frames; put {{frame}} in it, or end it in .gif, .webp or .mp4"
-            )
+            remedy = "put {frame} or {frame:03d} in it, or end it in .gif, .webp or .mp4"
+            raise UsageError(f"{image}: there are several frames; {remedy}")
         if output_paths.animated and (kind := format_of(Path(image))) and files.fps > kind.most_fps:
             cause = f"a {kind.name} plays at most {kind.most_fps:g} frames a second, so it will be slower"
             warn(f"{image}: {cause}; lower --fps, or write an MP4")
@@ -191,7 +213,8 @@ class OutputPaths:
         aovs = {name: image.parent / f"{stem}.{name}.{self.aov_format}" for name in self.aovs}
         cameras = self._filled(self.cameras, source, frame) if self.cameras else None
         own = [image, *aovs.values()] if self.lit and not self.animated else [*aovs.values()]
-        placed = [path for path in own if self.has_world_files and path.suffix != ".npy"]
+        images = own if AOV_FORMATS[self.aov_format].is_image else [path for path in own if path == image]
+        placed = images if self.has_world_files else []
         return FrameFiles(image, aovs, cameras, placed, [*own, *map(world_file_for, placed)])
 
     def outputs(self, source: Input, frames: int | None = None) -> list[Path]:
@@ -218,25 +241,6 @@ class OutputPaths:
 
 def _repeated(names: Iterable[str]) -> str | None:
     return next((name for name, count in Counter(names).items() if count > 1), None)
-
-
-def giving_way(inputs: list[Input], output_paths: OutputPaths, only_one: bool) -> dict[Input, str]:
-    """Files of new formats that are left out for others, with why. `only_one` says that the options allow no more."""
-    writers, reasons = dict[str, Input](), dict[Input, str]()
-    for source in (
-        sorted(inputs, key=lambda source: (source.is_new, source.is_optional)) if any(s.is_new for s in inputs) else ()
-    ):
-        paths = [os.path.normcase(os.path.normpath(path)) for path in output_paths.outputs(source, 1)]
-        other, path = next(((writers[path], path) for path in paths if path in writers), (None, None))
-        if other and (source.is_optional or (source.is_new and not other.is_new and other.model == source.model)):
-            remedy = "{ext}" if other.model == source.model else "{model} and {ext}"
-            reasons[source] = f"since {other.path} writes {path}; put {remedy} in the output's name"
-        elif only_one and writers and source.is_optional:
-            reasons[source] = "since these options are for one model; render it by itself"
-        else:
-            for path in paths:
-                writers.setdefault(path, source)
-    return {source: f"{source.path}: it is left out, {reason}" for source, reason in reasons.items()}
 
 
 def all_exist(paths: Iterable[Path]) -> bool:

@@ -10,7 +10,7 @@ from typing import IO
 import numpy as np
 
 from kdrender.builder.records import TriangleRows
-from kdrender.errors import explaining
+from kdrender.errors import writing_scratch
 from kdrender.load.model import CHUNK
 
 _OVERHEAD = 200  # bytes for an array, apart from its data
@@ -44,7 +44,7 @@ class BucketStore(ExitStack):
             self._spill()
 
     def _spill(self) -> None:
-        with explaining(self._folder, "write scratch data there", "free some room, or choose another --tmp-dir"):
+        with writing_scratch(self._folder):
             if self._scratch is None:
                 self._scratch = self.enter_context(tempfile.TemporaryFile(dir=self._folder, buffering=0))  # noqa: SIM115
             for bucket in self._holding:

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, BinaryIO
 
 from kdrender.description.scene import SceneDescription
-from kdrender.errors import explaining
+from kdrender.errors import explaining, writing_scratch
 from kdrender.files import duplicate, real, replacing, sparing_inputs
 from kdrender.options import BuildOptions
 from kdrender.scene.mapped import MappedScene
@@ -33,7 +33,7 @@ def build_scene(
     budget = Budget(options.max_memory, source if isinstance(source, str | os.PathLike) else "the model")
     scratch = Path(options.tmp_dir or tempfile.gettempdir())
     if options.tmp_dir:
-        with explaining(scratch, "write scratch data there", "choose another --tmp-dir"):
+        with writing_scratch(scratch):
             tempfile.TemporaryFile(dir=scratch).close()
 
     from kdrender.builder.build import write_scene

@@ -58,6 +58,7 @@ def render(sources: tuple[Path, ...], quiet: bool, **options: Any) -> None:
     with reporting(quiet):
         from kdrender.cli.rendering import render_inputs
 
+        allow_many_files()
         render_inputs(sources, options)
 
 

@@ -27,7 +27,7 @@ def render_inputs(sources: Iterable[Path], options: dict[str, Any]) -> None:
     checks = checks_of(FileOptions)
     files = FileOptions(**checked({name: options.pop(name) for name in checks}, checks))
     listed = listed_inputs(Path(files.inputs)) if files.inputs else []
-    request, every_input = Request.of(options), find_inputs([*sources, *listed])
+    request, every_input = Request.of(options), find_inputs(sources, listed)
     output_paths, failures = OutputPaths.of(request, files), list[JobResult]()
     batch, inputs = Batch(every_input, request, output_paths, files), shard_of(every_input, files.shard)
     optional, passed_over = {source.path for source in inputs if source.is_optional}, list[JobResult]()

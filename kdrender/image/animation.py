@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from kdrender.errors import KdrenderError, explaining, require
 from kdrender.files import replacing
-from kdrender.image.formats import check_format
+from kdrender.image.formats import IMAGE_FORMATS, check_format, format_of
 from kdrender.image.write import png_of
 
 _H264 = (
@@ -27,8 +27,8 @@ _H264 = (
 def check_animation(path: Path, resolutions: set[tuple[int, int]], transparent: bool) -> None:
     if len(resolutions) > 1:
         raise KdrenderError(f"{path}: the frames differ in size; give --resolution, or put {{frame}} in the name")
-    if path.suffix.lower() == ".mp4":
-        require("imageio_ffmpeg", "video", f"{path}: MP4")
+    if (kind := format_of(path)) and not kind.pillow_animated:
+        require("imageio_ffmpeg", "video", f"{path}: {kind.name}")
     check_format(path, max(resolutions), transparent, animated=True)
 
 
@@ -55,16 +55,16 @@ class AnimationWriter:
         return (PIL.Image.open(io.BytesIO(self._file.read(size))) for size in self._sizes)
 
     def write(self, path: Path, fps: float) -> None:
+        kind = IMAGE_FORMATS[path.suffix.lower()]
         with replacing(path) as file:
-            if path.suffix.lower() == ".mp4":
+            if not kind.pillow_animated:
                 self._write_video(path, file, fps)
                 return
-            gif = path.suffix.lower() == ".gif"
-            tick = 10 if gif else 1  # milliseconds; durations are rounded so that their errors do not add up
+            tick = kind.tick  # durations are rounded so that their errors do not add up
             ends = np.rint(np.arange(len(self) + 1) * 1000 / fps / tick).astype(int) * tick
             durations = np.maximum(np.diff(ends), 2 * tick).tolist()
-            images = map(_paletted, self._images()) if gif else self._images()
-            style = {"format": "GIF", "disposal": 2} if gif else {"format": "WEBP", "quality": 90}
+            images = map(_paletted, self._images()) if kind.alpha_levels == 2 else self._images()
+            style = {"format": kind.name, **kind.pillow_animated}
             duration = durations if len(self) > 1 else durations[0]
             next(images).save(file, save_all=True, append_images=images, duration=duration, loop=0, **style)
 

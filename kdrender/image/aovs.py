@@ -14,9 +14,7 @@ from kdrender.image.heat import heat_map
 from kdrender.image.tonemap import srgb
 from kdrender.image.write import write_exr, write_png
 
-AOV_FORMATS = ("exr", "npy", "png")
 _LEVELS = 65535
-MOST_IN_EXR = (1 << 32) - 1  # whole numbers lie below this, which stands for -1
 
 
 class Ranges(NamedTuple):
@@ -115,12 +113,30 @@ def depth_scale_for(farthest: float) -> float:
     return next(scale for digit in (1, 2, 5, 10) if (scale := float(f"{digit}e{power}")) * _LEVELS >= farthest)
 
 
-def write_aov(path: Path, name: str, values: NDArray[Any], ranges: Ranges) -> None:
-    if path.suffix == ".npy":
-        with replacing(path) as file:
-            np.save(file, values)
-    elif path.suffix == ".exr":
-        kind = np.uint32 if values.dtype == np.int64 and values.max() > 1 << 24 else np.float32  # which would round
-        write_exr(path, {"RGB" if values.ndim == 3 else "Y": values.astype(kind)})
-    else:
-        write_png(path, *AOVS[name].png(values, ranges))
+def _write_npy(path: Path, name: str, values: NDArray[Any], ranges: Ranges) -> None:
+    with replacing(path) as file:
+        np.save(file, values)
+
+
+def _write_exr(path: Path, name: str, values: NDArray[Any], ranges: Ranges) -> None:
+    kind = np.uint32 if values.dtype == np.int64 and values.max() > 1 << 24 else np.float32  # which would round
+    write_exr(path, {"RGB" if values.ndim == 3 else "Y": values.astype(kind)})
+
+
+def _write_png(path: Path, name: str, values: NDArray[Any], ranges: Ranges) -> None:
+    write_png(path, *AOVS[name].png(values, ranges))
+
+
+class AovFormat(NamedTuple):
+    name: str
+    write: Callable[[Path, str, NDArray[Any], Ranges], None]
+    is_image: bool = True
+    largest_number: float = math.inf  # of faces. The next stands for -1
+    rounding: float = 0.0  # of a coordinate, as a share of it
+
+
+AOV_FORMATS = {
+    "exr": AovFormat("EXR", _write_exr, largest_number=(1 << 32) - 1, rounding=2.0**-23),
+    "npy": AovFormat("NPY", _write_npy, is_image=False),
+    "png": AovFormat("PNG", _write_png),
+}

@@ -20,6 +20,8 @@ class ImageFormat:
     longest_side: int = LONGEST_SIDE
     most_fps: float = math.inf
     pillow: Mapping[str, Any] = field(default_factory=dict)  # for a still
+    pillow_animated: Mapping[str, Any] = field(default_factory=dict)  # an animation without these is FFmpeg's
+    tick: int = 1  # the milliseconds that its durations count in
 
 
 PNG = ImageFormat("PNG", pillow={"compress_level": 3})
@@ -28,9 +30,13 @@ IMAGE_FORMATS = {
     ".png": PNG,
     ".jpg": _JPEG,
     ".jpeg": _JPEG,
-    ".webp": ImageFormat("WebP", animated=True, longest_side=16383, pillow={"quality": 95}),
+    ".webp": ImageFormat(
+        "WebP", animated=True, longest_side=16383, pillow={"quality": 95}, pillow_animated={"quality": 90}
+    ),
     ".exr": ImageFormat("EXR", linear=True),
-    ".gif": ImageFormat("GIF", still=False, animated=True, alpha_levels=2, most_fps=50),
+    ".gif": ImageFormat(
+        "GIF", still=False, animated=True, alpha_levels=2, most_fps=50, pillow_animated={"disposal": 2}, tick=10
+    ),
     ".mp4": ImageFormat("MP4", still=False, animated=True, alpha_levels=1, longest_side=16384),
 }
 

@@ -9,10 +9,12 @@ from kdrender.integrator.light_tree import LightBounds, merged
 from kdrender.kdt.container import damaged
 from kdrender.lanes.layout import dtype_of
 from kdrender.optics.lights.area import KIND_SHIFT, EmitterLeaf
+from kdrender.scene.contents import TRIANGLE_ROW, round_row
 from kdrender.scene.mapped import MappedScene
 from kdrender.scene.regions import GROUP_ROW
+from kdrender.shapes.capsule import CAPSULE, SPHERE
 from kdrender.shapes.instance import cofactors_of
-from kdrender.shapes.primitive import INSTANCE_SHIFT, LINE, TRIANGLE, kind_of, position_of
+from kdrender.shapes.primitive import INSTANCE_SHIFT, POINT, TRIANGLE, kind_of, position_of
 
 _MOST_LEAVES = 1 << 17  # beyond one for each instance
 _LEAST = 1e-30  # of an area or a power
@@ -47,21 +49,19 @@ def _own_leaves(
     scene: MappedScene, rows: NDArray[Any], first_row: int, together: int, two_sided: bool
 ) -> tuple[NDArray[Any], LightBounds]:
     """Of one prototype or one kind, before it is placed. This shares out the rows' stretches anew."""
+    kind = int(kind_of(rows["primitive"][0]))
+    layout = TRIANGLE_ROW if kind == TRIANGLE else round_row(SPHERE if kind == POINT else CAPSULE)
     words = scene.container.bytes[: scene.container.size & -4].view("<i4")
-    words = words.take(position_of(rows["primitive"])[:, None] // 4 + np.arange(11), mode="clip")
-    numbers, kind = words.view("<f4").astype(float), int(kind_of(rows["primitive"][0]))
+    words = words.take(position_of(rows["primitive"])[:, None] // 4 + np.arange(layout.itemsize // 4), mode="clip")
+    records = words.view(layout)[:, 0]
+    faces = records["face"]
     if kind == TRIANGLE:
-        corners, faces = numbers[:, :9].reshape(-1, 3, 3).swapaxes(1, 2), words[:, 9]
+        corners = records["axes"].astype(float).swapaxes(1, 2)
         centres, across = corners.mean(1), np.cross(corners[:, 1] - corners[:, 0], corners[:, 2] - corners[:, 0])
         areas = np.fmax(np.linalg.norm(across, axis=1) / 2, _LEAST)
         radii, normals = np.linalg.norm(corners - centres[:, None], axis=2).max(1), across / (2 * areas[:, None])
     else:
-        starts, faces, thickness, ends = (
-            numbers[:, :3],
-            words[:, 3],
-            numbers[:, 4],
-            numbers[:, 8:] if kind == LINE else numbers[:, :3],
-        )
+        starts, ends, thickness = (records[name].astype(float) for name in ("start", "end", "radius"))
         centres, radii = (starts + ends) / 2, np.linalg.norm(ends - starts, axis=1) / 2 + thickness
         areas, normals = np.fmax(4 * np.pi * thickness * radii, _LEAST), 0 * centres
     is_aimed, none = kind == TRIANGLE and not two_sided, np.zeros(len(rows))

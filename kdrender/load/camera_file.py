@@ -20,12 +20,11 @@ from kdrender.files import note_input, real
 from kdrender.image.read import size_of
 from kdrender.load.colmap import model_in, read_colmap
 from kdrender.load.text import decoded
-from kdrender.optics.camera import Camera, checked_intrinsics, checked_pose, folds_over
+from kdrender.optics.camera import DISTORTION, Camera, checked_intrinsics, checked_pose, folds_over
 
 OPENGL = np.diag([1.0, -1.0, -1.0, 1.0])  # between its axes and OpenCV's, either way
 ORTHOGRAPHIC = "ORTHOPHOTO"
 _PINHOLES = ("OPENCV", "PINHOLE", "SIMPLE_PINHOLE", "SIMPLE_RADIAL", "RADIAL", "FULL_OPENCV")
-DISTORTION = ("k1", "k2", "p1", "p2", "k3")
 _UNRENDERED = "k4 k5 k6 is_fisheye rolling_shutter ftheta_p1 latlong equirectangular"
 _SYNTHETIC = (800, 800)
 _term = number(-1e6, 1e6)  # of a distortion
@@ -85,7 +84,13 @@ def _read_transforms(path: Path, resolution: tuple[int, int] | None, apply_trans
     photos, names = [frame["file_path"] for frame in frames], [_name_of(frame["file_path"]) for frame in frames]
     shared = len(posixpath.commonpath([posixpath.dirname(name) for name in names]))
     below = tuple(name[shared:].lstrip("/") for name in names)
-    return CameraFile(cameras, tuple(path.parent / photo.replace("\\", "/") for photo in photos), below, implied)
+    return CameraFile(cameras, tuple(_photo_at(path, photo) for photo in photos), below, implied)
+
+
+def _photo_at(path: Path, name: str) -> Path:
+    """NeRF's synthetic scenes leave out the extension."""
+    photo = path.parent / name.replace("\\", "/")
+    return photo if os.path.isfile(photo) else Path(f"{photo}.png")
 
 
 def _before_transform(
@@ -165,8 +170,7 @@ class _Frame:
             size: tuple[int, int] = self._get("w and h", resolution)
             return size
         in_pixels = self._fields.keys() & {"fl_x", "fl_y", "cx", "cy", "K"}
-        image = self._path.parent / str(self._fields.get("file_path", "")).replace("\\", "/")
-        found = size_of(image) or size_of(Path(f"{image}.png"))
+        found = size_of(_photo_at(self._path, str(self._fields.get("file_path", ""))))
         if in_pixels and not (found or asked):
             raise self._error(f"w and h are missing, and {min(in_pixels)} counts their pixels", "add them")
         return ((found or asked) if in_pixels else (asked or found)) or _SYNTHETIC

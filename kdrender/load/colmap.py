@@ -11,7 +11,7 @@ import numpy as np
 from kdrender.errors import KdrenderError, UsageError, explaining
 from kdrender.files import mapped, note_input, open_regular
 from kdrender.load.text import are_numbers
-from kdrender.optics.camera import Camera
+from kdrender.optics.camera import DISTORTION, Camera
 
 _PLACES = ("", "0", "sparse", "sparse/0", "colmap/sparse/0")  # of a model, below the folder that is given
 # In the order of their numbers, with their parameters. `f` is both focal lengths.
@@ -21,18 +21,19 @@ _MODELS = {
     "SIMPLE_RADIAL": "f cx cy k1",
     "RADIAL": "f cx cy k1 k2",
     "OPENCV": "fx fy cx cy k1 k2 p1 p2",
-    "OPENCV_FISHEYE": None,
+    "OPENCV_FISHEYE": "fx fy cx cy k1 k2 k3 k4",
     "FULL_OPENCV": "fx fy cx cy k1 k2 p1 p2 k3 k4 k5 k6",
-    "FOV": None,
-    "SIMPLE_RADIAL_FISHEYE": None,
-    "RADIAL_FISHEYE": None,
-    "THIN_PRISM_FISHEYE": None,
+    "FOV": "fx fy cx cy omega",
+    "SIMPLE_RADIAL_FISHEYE": "f cx cy k1",
+    "RADIAL_FISHEYE": "f cx cy k1 k2",
+    "THIN_PRISM_FISHEYE": "fx fy cx cy k1 k2 p1 p2 k3 k4 sx1 sy1",
 }
 _UNDISTORT = "run `colmap image_undistorter`, and give its folder"
 _POINT_BYTES = 24
 
 
 class _Lens(NamedTuple):
+    model: str
     resolution: tuple[int, int]
     parameters: dict[str, float]
 
@@ -73,13 +74,15 @@ def _read(path: Path, reader: Any) -> list[Any]:
 def _camera(path: Path, photo: _Image, lenses: dict[int, _Lens]) -> Camera:
     if photo.lens not in lenses:
         raise KdrenderError(f"{path}: {photo.name} has the camera {photo.lens}, which is not listed; export it again")
-    (resolution, own), pose = lenses[photo.lens], np.eye(4)
+    (model, resolution, own), pose = lenses[photo.lens], np.eye(4)
+    if "FISHEYE" in model or any(own.get(name) for name in ("omega", "k4", "k5", "k6")):
+        raise KdrenderError(f"{path}: {photo.name} has a distortion ({model}) that is not rendered; {_UNDISTORT}")
     intrinsics = [[own.get("fx", own.get("f")), 0, own["cx"]], [0, own.get("fy", own.get("f")), own["cy"]], [0, 0, 1]]
     with np.errstate(all="ignore"):
         w, *axis = np.divide(photo.pose[:4], np.linalg.norm(photo.pose[:4]))
         turn = np.cross(np.eye(3), axis)
         pose[:3, :3], pose[:3, 3] = np.eye(3) + 2 * w * turn + 2 * turn @ turn, photo.pose[4:]
-    distortion = tuple(own.get(name, 0) for name in ("k1", "k2", "p1", "p2", "k3"))
+    distortion = tuple(own.get(name, 0) for name in DISTORTION)
     try:
         return Camera(np.array(intrinsics), pose, resolution, distortion=distortion)
     except UsageError as error:
@@ -93,10 +96,7 @@ def _parameters_of(path: Path, model: str) -> list[str]:
 
 
 def _lens(path: Path, model: str, width: int, height: int, values: Any) -> _Lens:
-    parameters = dict(zip(_parameters_of(path, model), map(float, values), strict=True))
-    if any(parameters.get(name) for name in ("k4", "k5", "k6")):
-        raise KdrenderError(f"{path}: its distortion has k4, k5 or k6, which are not rendered; {_UNDISTORT}")
-    return _Lens((width, height), parameters)
+    return _Lens(model, (width, height), dict(zip(_parameters_of(path, model), map(float, values), strict=True)))
 
 
 def _lines(path: Path) -> Iterator[tuple[int, str]]:
@@ -116,8 +116,8 @@ def _text_lenses(path: Path) -> Iterator[tuple[int, _Lens]]:
 def _text_images(path: Path) -> Iterator[_Image]:
     """Each image's line is followed by one of its points, which is all numbers, and which scripts often leave out."""
     for number, line in _lines(path):
-        words = line.split(None, 9)
-        if len(words) in (3, 6, 9, 10) and line[-1].isdigit() and are_numbers(words[-1].split(None, 1)[0]):
+        words, first = line.split(None, 9), line.split(None, 12)[:12]
+        if len(first) % 3 == 0 and are_numbers(" ".join(first)):
             continue
         try:
             yield _Image(words[9], int(words[8]), [float(word) for word in words[1:8]])

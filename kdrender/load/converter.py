@@ -12,7 +12,7 @@ from typing import Any, NoReturn
 
 import psutil
 
-from kdrender.errors import KdrenderError, explaining, warn, warnings_to
+from kdrender.errors import KdrenderError, warn, warnings_to, writing_scratch
 from kdrender.interpreter import private_output, start_module
 from kdrender.load.assets import Assets
 from kdrender.load.graph import DEEPEST
@@ -28,7 +28,7 @@ _GLANCE = 0.05  # seconds between two looks at its memory
 def converted(source: Source, module: str, growth: float, *arguments: Any) -> Any:
     """What the module's program makes of the file. `growth` is about how many bytes it takes for each of the file's."""
     source.check_fits(source.path.stat().st_size * growth)
-    with explaining(source.scratch, "write scratch data there", "free some room, or choose another --tmp-dir"):
+    with writing_scratch(source.scratch):
         scratch = tempfile.TemporaryDirectory(".part", ".kdrender-", source.scratch)
     with scratch as folder, start_module(module, []) as process:
         try:

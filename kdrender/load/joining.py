@@ -30,7 +30,7 @@ def joined(given: Iterable[Any], load_one: Callable[[Any], Model], up: str | Non
         entries.append(Entry(name_for(source, number), model, np.eye(4), None, None, None, {}))
     if not up and (other := next((m for m in models if m.description.up != first.description.up), None)):
         cause = f"its format has {other.description.up} up, and that of {first.name} has {first.description.up}"
-        warn(f"{other.name}: {cause}, which is taken for all; say which is right with up")
+        warn(f"{other.name}: {cause}, which is taken for all; say which is right with --up")
     name = first.name if len(models) == 1 or not isinstance(sources[0], Path) else f"{first.name} and the others"
     check_placements(name, sum(map(placements_of, entries)))
     return assemble(name, entries, SceneDescription(first.description.up))

@@ -36,13 +36,17 @@ def load(given: Any, options: BuildOptions, budget: Budget, scratch: Path) -> Mo
     radii = Radii(options.point_radius, options.line_radius)
     if isinstance(given, MappedScene):
         return with_radii(model_of(given), radii, keep_own=True)
-    textures, variants = TextureStore(budget, scratch), list[str]()
+    textures, variants, as_first_release = (
+        TextureStore(budget, scratch),
+        list[str](),
+        isinstance(options, FirstReleaseOptions),
+    )
 
     def load_mesh(mesh: Any, radii: Radii = radii) -> Model:
         if not isinstance(mesh, Path):
             from kdrender.load.formats.trimesh_objects import read_object
 
-            return read_object(mesh, radii, with_alpha=not isinstance(options, FirstReleaseOptions))
+            return read_object(mesh, radii, with_alpha=not as_first_release)
         source = Source(mesh, Assets(mesh, options.asset_root, textures), budget, scratch, radii, options)
         model = _read(source)
         variants.extend(source.variants)
@@ -50,11 +54,11 @@ def load(given: Any, options: BuildOptions, budget: Budget, scratch: Path) -> Mo
 
     given = Path(given) if isinstance(given, str | os.PathLike) else given
     if isinstance(given, Mapping):
-        model = SceneFile(None, budget, textures, radii, load_mesh).model_of(given)
+        model = SceneFile(None, budget, textures, radii, load_mesh, as_first_release).model_of(given)
     elif isinstance(given, list | tuple) or (isinstance(given, Path) and os.path.isdir(given)):
         model = with_radii(joined([given] if isinstance(given, Path) else given, load_mesh, options.up), radii)
     elif isinstance(given, Path) and given.suffix.lower() == ".toml":
-        model = SceneFile(given, budget, textures, radii, load_mesh).read()
+        model = SceneFile(given, budget, textures, radii, load_mesh, as_first_release).read()
     else:
         model = with_radii(load_mesh(given), radii)
     textures.close()
@@ -77,7 +81,9 @@ def _read(source: Source) -> Model:
             start = file.read(256)
         if lack := lack_for(path):
             raise lack
-        if (suffix := path.suffix.lower()) not in MESH_SUFFIXES:
+        if (suffix := path.suffix.lower()) in (".kdt", ".toml"):
+            raise KdrenderError(f"{path}: only meshes can be built, joined or placed; give those that it was made from")
+        if suffix not in MESH_SUFFIXES:
             raise KdrenderError(
                 f"{path}: this kind of file cannot be read as a mesh; convert it to one of {', '.join(MESH_SUFFIXES)}"
             )

@@ -14,20 +14,9 @@ from numpy.typing import NDArray
 
 from kdrender.checks import (
     OWN_COLORS,
-    Check,
-    Triple,
     check_one,
     checked,
-    checks_of,
-    color,
-    length_or_auto,
-    number,
-    one_of,
-    path_text,
-    reflectance_or_file,
-    triple,
 )
-from kdrender.description.axes import up_axis
 from kdrender.description.light import Environment, Light
 from kdrender.description.material import WHITE, Bitmap, Material, TextureRef
 from kdrender.description.scene import SceneDescription
@@ -41,96 +30,21 @@ from kdrender.load.graph import PLACEMENT_BYTES, check_placements
 from kdrender.load.model import Model
 from kdrender.load.places import checked_places, read_places
 from kdrender.load.radii import Radii, auto_radius, radii_for
+from kdrender.load.scene_keys import CAMERA, ENVIRONMENT, LIGHT, MATERIAL, MESH, RENDER, TOP, Checks, table_of
 from kdrender.load.text import decoded, read_bytes
 from kdrender.load.textures import TextureStore
 from kdrender.memory import Budget
 from kdrender.optics.bsdfs import BSDFS, MATERIAL_TYPES
 from kdrender.optics.lights import LIGHT_TYPES
-from kdrender.options import SHADINGS, check_camera, checks_in, storable
+from kdrender.options import check_camera, storable
 
-Checks = Mapping[str, Check]
 _Wanted = tuple[Any, Radii]  # a file or a trimesh object, and whether its points and its lines are asked for
 _GROWTH, _MESH_GROWTH = 60, 16  # bytes of memory for each byte of a scene file, and of a mesh that loads whole
 
 
-def _name(value: Any) -> str:
-    if not isinstance(value, str):
-        raise ValueError("must be a name in quotes")
-    return value
-
-
-def _direction(value: Any) -> Triple:
-    if not any(direction := triple(value)):
-        raise ValueError("must have a length")
-    return direction
-
-
-def _scale(value: Any) -> Triple:
-    if not all(scale := triple(value if np.ndim(value) else [number()(value)] * 3)):
-        raise ValueError("must not be 0")
-    return scale
-
-
-def _table(value: Any) -> dict[str, Any]:
-    if not isinstance(value, Mapping):
-        raise ValueError("must be a table, under a heading in single brackets")
-    return dict(value)
-
-
-def _tables(value: Any) -> list[dict[str, Any]]:
-    if not isinstance(value, list | tuple) or not all(isinstance(entry, Mapping) for entry in value):
-        raise ValueError("must be tables, each under a heading in double brackets")
-    return list(value)
-
-
-def _mesh(value: Any) -> Any:
-    is_object = any(kind.__module__.startswith("trimesh.") for kind in type(value).__mro__)
-    return value if is_object else path_text(value)
-
-
-def _places(value: Any) -> Any:
-    return np.asarray(value) if isinstance(value, np.ndarray | list | tuple) else path_text(value)
-
-
-RENDER, CAMERA = checks_in("render"), checks_in("camera")
-TOP: Checks = {
-    "up": up_axis,
-    "render": _table,
-    "camera": _table,
-    "environment": _table,
-    "materials": _table,
-    "meshes": _tables,
-    "lights": _tables,
-}
-ENVIRONMENT: Checks = {"color": color, "hdri": path_text, "rotation": number(), "strength": number(0)}
-MATERIAL: Checks = checks_of(Material) | {
-    "type": one_of(*MATERIAL_TYPES),
-    "texture": path_text,
-    "color": reflectance_or_file,
-}
 _PARAMETERS = {name for bsdf in BSDFS for name in bsdf.parameters}  # that only some types have a use for
 _MAKE_PBR = set(MATERIAL_TYPES["pbr"].parameters) - {"ior"}
 _STORED_UNUSED = {"metallic", "roughness", "ior"}  # as release 0.1.0 did, so that its checkpoints know the scene
-MESH: Checks = {
-    "file": _mesh,
-    "material": _name,
-    "shading": one_of(*SHADINGS),
-    "scale": _scale,
-    "rotate": triple,
-    "translate": triple,
-    "instances": _places,
-    "name": _name,
-    "point_radius": length_or_auto,
-    "line_radius": length_or_auto,
-}
-LIGHT: Checks = {
-    "type": one_of(*LIGHT_TYPES),
-    "position": triple,
-    "direction": _direction,
-    "intensity": color,
-    "irradiance": color,
-    "angle": number(0, 180),
-}
 
 
 class SceneFile:
@@ -141,6 +55,7 @@ class SceneFile:
         textures: TextureStore,
         radii: Radii,
         load_mesh: Callable[[Any, Radii], Model],
+        as_first_release: bool,
     ) -> None:
         """With no file, paths start from the working folder."""
         self._file, self._budget, self._textures, self._load_mesh = (
@@ -149,6 +64,7 @@ class SceneFile:
             textures,
             load_mesh,
         )
+        self._as_first_release = as_first_release
         self._own_colors = set[str]()  # the materials that keep a model's
         self._radii, self._auto_radii = radii, dict[tuple[_Wanted, int], float]()
 
@@ -157,7 +73,7 @@ class SceneFile:
 
     def _checked(self, table: str, given: Any, checks: Checks, needed: Iterable[str] = ()) -> dict[str, Any]:
         try:
-            values = checked(check_one(table, given, _table), checks)
+            values = checked(check_one(table, given, table_of) or {}, checks)
             check_camera(values)
         except UsageError as error:
             raise self._error(table, str(error) + ("" if "; " in str(error) else "; correct it")) from None
@@ -209,7 +125,7 @@ class SceneFile:
         if not placements and (empty := [values["instances"] for values in tables if "instances" in values]):
             name = empty[0] if isinstance(empty[0], Path) else self._file
             raise KdrenderError(f"{name}: it has no instances, so the scene is empty; save at least one")
-        return assemble(str(self._file), entries, description)
+        return assemble(str(self._file), entries, description, self._as_first_release)
 
     def _models(self, wanted: list[_Wanted]) -> dict[_Wanted, Model]:
         """A budget that is named for one mesh must also hold those that are still to be loaded."""
@@ -314,10 +230,8 @@ def _load_estimate(file: Path) -> int:
     """Nothing for a file that is streamed."""
     with explaining(file, "read it", "check its permissions"), file.open("rb") as opened:
         start = opened.read(1024)
-    kind = MESH_FORMATS.get(file.suffix.lower())
-    streamed = kind and (
-        file.suffix.lower() == ".obj" or (kind.streams and (b"\0" in start or b"format binary" in start))
-    )
+    streams = kind.streams if (kind := MESH_FORMATS.get(file.suffix.lower())) else "never"
+    streamed = streams == "always" or (streams == "binary" and (b"\0" in start or b"format binary" in start))
     return 0 if streamed else file.stat().st_size * _MESH_GROWTH
 
 

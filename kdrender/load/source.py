@@ -12,7 +12,7 @@ from kdrender.errors import KdrenderError, Unsupported, size_text, warn
 from kdrender.files import mapped
 from kdrender.load.assets import Assets
 from kdrender.load.radii import Radii
-from kdrender.load.text import read_bytes
+from kdrender.load.text import line_of, read_bytes
 from kdrender.memory import Budget
 from kdrender.options import BuildOptions, FirstReleaseOptions
 
@@ -86,5 +86,5 @@ class Source:
 
     def check_commas(self, text: str, first_line: int = 1) -> None:
         if "," in text and (found := re.search(_BAD_NUMBER, text)):
-            line = first_line + text.count("\n", 0, found.end())
+            line = first_line - 1 + line_of(text, found.end())
             raise self.error(f"line {line} has a decimal comma in {found[1]}", "export it again with decimal points")

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from kdrender.errors import explaining
+from kdrender.errors import writing_scratch
 from kdrender.files import mapped
 from kdrender.load.source import Source
 
@@ -23,13 +23,8 @@ class Spool:
     def __len__(self) -> int:
         return self._rows
 
-    def _writing(self) -> Any:
-        return explaining(
-            self._source.scratch, "write scratch data there", "free some room, or choose another --tmp-dir"
-        )
-
     def extend(self, rows: NDArray[Any]) -> None:
-        with self._writing():
+        with writing_scratch(self._source.scratch):
             self._file.write(np.ascontiguousarray(rows, self._row.base).reshape(-1).view(np.uint8).data)
         self._rows += len(rows)
 
@@ -39,7 +34,7 @@ class Spool:
             self.extend(np.full(min(rows - self._rows, 1 << 16), value, self._row))
 
     def finish(self) -> NDArray[Any]:
-        with self._writing(), self._file as file:
+        with writing_scratch(self._source.scratch), self._file as file:
             size, budget = file.tell(), self._source.budget
             if size > _HELD or (size and budget.used > budget.limit / 3):  # as when many tiles are joined
                 file.rollover()

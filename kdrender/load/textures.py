@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kdrender.description.material import Bitmap
-from kdrender.errors import TooLittleMemory, explaining, missing_extra
+from kdrender.errors import TooLittleMemory, missing_extra, writing_scratch
 from kdrender.image.read import KTX2_SIGNATURE, decode_ktx2, joined_bands, ktx2_size, open_texture, texel_bands
 from kdrender.load.finder import MissingAsset
 from kdrender.memory import MIB, Budget
@@ -64,7 +64,7 @@ class TextureStore:
         if self._held + size <= _HELD:
             self._held += size
             return Bitmap.of(joined_bands(bands, width, height))
-        with explaining(self._scratch, "write scratch data there", "free some room, or choose another --tmp-dir"):
+        with writing_scratch(self._scratch):
             file, mapping = self._segment_for(size)
             start = file.tell()
             file.writelines(band.data for band in bands)

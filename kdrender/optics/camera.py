@@ -9,6 +9,8 @@ from numpy.typing import NDArray
 from kdrender.checks import checked, number, one_of, resolution
 from kdrender.errors import UsageError
 
+DISTORTION = ("k1", "k2", "p1", "p2", "k3")
+
 
 @dataclass(frozen=True, eq=False)
 class Camera:

@@ -64,6 +64,9 @@ class StoredBvh(NamedTuple):
         )
 
 
+TRIANGLE_ROW = np.dtype([("axes", "<f4", (3, 3)), ("face", "<i4")])
+
+
 def checked_position(value: Any, size: int) -> int:
     if not 0 < (position := int(value)) <= size - 64:
         raise ValueError("a position lies outside the file")

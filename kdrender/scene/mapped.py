@@ -23,6 +23,7 @@ from kdrender.scene.contents import (
     HIERARCHIES,
     INSTANCE_ROW,
     MOST_INSTANCES,
+    TRIANGLE_ROW,
     StoredBvh,
     StoredPrototype,
     round_row,
@@ -157,7 +158,7 @@ class MappedScene:
 
     def triangles(self, position: int, count: int) -> tuple[NDArray[np.float32], NDArray[np.int32]]:
         """Their corners, and their face numbers."""
-        rows = self.records(position, count, [("axes", "<f4", (3, 3)), ("face", "<i4")])
+        rows = self.records(position, count, TRIANGLE_ROW)
         return rows["axes"].swapaxes(1, 2), rows["face"]
 
     def is_mirrored(self, faces: NDArray[np.int64], primitives: NDArray[np.int64]) -> NDArray[np.bool_]:

@@ -35,6 +35,10 @@ def _cause(scene: MappedScene, config: RenderConfig, bulk: Bulk, aimed: bool) ->
         return ", perhaps since clip cuts it away; move the plane, or turn it round"
     if config.options.backfaces != "keep":
         return ", perhaps since its back faces are hidden; look from the other side, or keep them"
+    if config.options.pixel_size:
+        return ", perhaps since it is seen edge on; say which axis is up, as with --up +Z"
+    if aimed and config.options.world_up:
+        return "; check the camera, and that --world-up is the up axis of its world"
     if aimed:
         return "; check the camera, or leave its options out"
     if area < 10 * _NEARLY_EMPTY * size**2 and not scene.report["triangles"]:

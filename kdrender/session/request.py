@@ -1,5 +1,6 @@
 """What a render was asked for, checked before any work starts."""
 
+import re
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -26,7 +27,7 @@ _WAYS = {
     "turntable": (),
     "views": ("elevation",),
     "random_views": ("eye",),
-    "pixel_size": (*_AIMING, *_LENS, "resolution", "normalize", "aperture"),
+    "pixel_size": (*_AIMING, *_LENS, "normalize", "aperture"),
 }
 _UNLIT_SAMPLES = 16
 
@@ -98,6 +99,7 @@ class Request:
             stored.pop("ortho", None)
         if "pixel_size" in given:
             stored = {name: value for name, value in stored.items() if name not in checks_in("camera")}
+            stored.setdefault("filter", "box")  # a wider one would reach past the bounds, and fade the border
         if given.get("material") == "unlit":
             stored = (
                 {"ground": False, "tonemap": "none"}
@@ -131,7 +133,9 @@ def _range_of(name: str, value: Any, check: Check) -> tuple[float, float] | None
     if isinstance(value, str) and ":" in value:
         with suppress(ValueError):
             value = [float(end) for end in value.split(":")]
-    if isinstance(value, str) or np.ndim(value) == 0:
+    if isinstance(value, str) and re.fullmatch(r"-?[\d.]+(-|\.\.|:).+", value):
+        raise UsageError(f"{name} must be one number, or a range such as 20:60, not {value[:60]}")
+    if not isinstance(value, list | tuple | np.ndarray) or getattr(value, "shape", None) == ():
         return None
     ends = [check_one(name, end, check) for end in value]
     if len(ends) != 2 or None in ends or ends[0] > ends[1]:
@@ -154,6 +158,8 @@ def _check_together(given: dict[str, Any]) -> None:
         raise UsageError(f"{ways[0]} and {clash[0]} both say where the camera is; leave out one of them")
     if "eye" in given and "distance" in given:
         raise UsageError("eye already fixes the distance; leave out one of them")
+    if "pixel_size" in given and "resolution" in given:
+        raise UsageError("pixel_size and resolution both set the picture's size; leave out one of them")
     if "tile" in given and "pixel_size" not in given:
         raise UsageError("tile cuts up an orthophoto; give pixel_size too")
     if "tile" in given and (given.get("denoise") or given.get("spp") == "auto" or "time_limit" in given):

@@ -2,7 +2,6 @@
 
 import logging
 import math
-import os
 import time
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
@@ -16,37 +15,32 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from kdrender.builder.files import SamplesFor, build_scene
 from kdrender.checks import Triple
 from kdrender.description.axes import upright_axes
-from kdrender.description.scene import SceneDescription
 from kdrender.errors import KdrenderError, UsageError, require, warn
-from kdrender.image.aovs import AOVS, Ranges, depth_scale_for
+from kdrender.image.aovs import Ranges, depth_scale_for
 from kdrender.image.film import Film, Layers
 from kdrender.image.resolve import resolved
 from kdrender.integrator.config import View, tile_side
 from kdrender.integrator.stats import summary
 from kdrender.lanes.device import CPU, open_device
 from kdrender.optics.camera import Camera
-from kdrender.options import RenderOptions
 from kdrender.pool.processes import running
 from kdrender.progress import Advance, phase
 from kdrender.scene.device import file_of
-from kdrender.scene.mapped import MappedScene
 from kdrender.session.checkpoint import Checkpoint, Saved
 from kdrender.session.configure import lit_by
 from kdrender.session.coverage import warn_if_empty
 from kdrender.session.draws import Draws, ViewLighting
 from kdrender.session.frames import render_frames
 from kdrender.session.job import RenderJob
+from kdrender.session.opening import ADAPTIVE_COST, samples_in, scene_for
 from kdrender.session.request import Request
-from kdrender.session.resume import building_for, choices_of, default_settings, restored, settings_of
+from kdrender.session.resume import choices_of, default_settings, restored, settings_of
 from kdrender.session.scheduler import FrameScheduler, SamplingPlan
 from kdrender.session.setup import set_up
 from kdrender.session.sharing import share_of_work
 from kdrender.studio.orthophoto import world_file
-
-_ADAPTIVE_COST = 16  # about as many plain samples a pixel
 
 
 class RenderedImage(NamedTuple):
@@ -59,43 +53,6 @@ class RenderedImage(NamedTuple):
     world_file: str | None
 
 
-def scene_for(source: Any, options: RenderOptions, samples: SamplesFor) -> MappedScene:
-    if isinstance(source, MappedScene):
-        scene = source
-        scene.integrity.check_unchanged()
-    elif isinstance(source, str | os.PathLike) and Path(source).suffix.lower() == ".kdt":
-        scene = MappedScene.open(Path(source))
-    else:
-        return build_scene(source, None, building_for(options), options.shading, samples)
-    if options.variant not in (None, scene.description.variant):
-        raise KdrenderError(
-            f'{scene.name}: it was not built with the variant "{options.variant}"; build it again with that'
-        )
-    if isinstance(options.plate, int) or options.tolerance:
-        name = "tolerance" if options.tolerance else "plate"
-        warn(f"{scene.name}: it is built, so {name} changes nothing; give that when building it")
-    # A file keeps its creases and its radii, so other ones take a new tree.
-    resized = [kind for kind, radius in (("points", options.point_radius), ("lines", options.line_radius)) if radius]
-    for kind in (kind for kind in resized if not scene.report[kind]):
-        warn(f"{scene.name}: it holds no {kind}, so their radius changes nothing; give that when building it")
-    if not any(map(scene.report.get, [*resized, *(["triangles"] if options.shading == "smooth" else [])])):
-        return scene
-    instancing = "on" if scene.has_instances and options.instancing == "auto" else options.instancing
-    return build_scene(scene, None, replace(options.building, instancing=instancing), options.shading, samples)
-
-
-def _samples_in(request: Request, description: SceneDescription) -> float:
-    """AOVs that describe the tree are to describe the one that `build` would write."""
-    options = request.options(description)
-    if any(AOVS[name].is_cost for name in options.aov) or options.stats or options.pixel_size:
-        return math.inf
-    pixels = (
-        sum(math.prod(camera.resolution) for camera in request.cameras)
-        or math.prod(options.resolution) * request.frames
-    )
-    return pixels * (_ADAPTIVE_COST if isinstance(options.spp, str) else max(options.spp, 1))
-
-
 class Session:
     def __init__(self, source: Any, request: Request) -> None:
         # With a cluster the GPUs are the workers', and this process needs none.
@@ -103,7 +60,7 @@ class Session:
         self._device = open_device(here)
         self.request, self.scene = (
             request,
-            scene_for(source, replace(request.options(), device=here), partial(_samples_in, request)),
+            scene_for(source, replace(request.options(), device=here), partial(samples_in, request)),
         )
         self.options = options = request.options(self.scene.description)
         if options.denoise:
@@ -121,7 +78,7 @@ class Session:
         self.failures: list[KdrenderError] = []  # failures that did not cost the picture
 
     def lighting(self, number: int) -> ViewLighting:
-        return self._draws.lighting(number, self.views[number])
+        return self._draws.lighting(0 if self.options.tile else number, self.views[number])  # tiles are one view
 
     @cached_property
     def ranges(self) -> Ranges:
@@ -146,7 +103,7 @@ class Session:
             numbers = list(range(len(self.views)) if numbers is None else numbers)
             views = [self.views[number] for number in numbers]
             pixels, plan = sum(math.prod(view.camera.resolution) for view in views), self._plan
-            samples = pixels * (_ADAPTIVE_COST if self._config.adaptive else plan.spp)
+            samples = pixels * (ADAPTIVE_COST if self._config.adaptive else plan.spp)
             config = replace(self._config, within=self._surroundings())
             seconds = (plan.time_limit or math.inf) * len(views)
             share = share_of_work(self.options, pixels, samples, seconds, self._device is CPU)

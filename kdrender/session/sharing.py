@@ -22,6 +22,7 @@ class Share(NamedTuple):
 
 def share_of_work(options: RenderOptions, pixels: int, samples: int, seconds: float, on_cpu: bool) -> Share:
     """`seconds` is the time limit of all the frames together."""
+    # For a few threads a container's quota hardly matters, and loky, which knows of it, is slow to import.
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     threads = 1 if samples < _SMALL else min(options.workers or cores, _MOST_THREADS)
     in_threads = options.workers is None and (samples + pixels < _SHORT or seconds < 2)

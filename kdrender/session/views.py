@@ -10,7 +10,7 @@ import numpy as np
 from kdrender.checks import Triple, triple
 from kdrender.description.axes import upright_axes
 from kdrender.description.scene import FileCamera
-from kdrender.errors import KdrenderError
+from kdrender.errors import KdrenderError, warn
 from kdrender.integrator.config import View
 from kdrender.optics.camera import Camera, in_space
 from kdrender.options import RenderOptions, stored_options
@@ -22,6 +22,7 @@ from kdrender.studio import framing
 from kdrender.studio.orthophoto import orthophoto
 
 _UNIT_CUBE = np.array(list(product((-0.5, 0.5), repeat=3)))  # framed for every normalised model, so all get one camera
+_HIGHEST_GROUND = 10_000
 
 
 def space_for(scene: MappedScene, options: RenderOptions) -> tuple[Triple, float]:
@@ -53,6 +54,7 @@ def views_for(scene: MappedScene, request: Request, options: RenderOptions, bulk
         )
         yield view(framing.from_file(own, hull, lens), near=own.near / unit)
     elif options.pixel_size:
+        _check_looks_down(scene, options, up)
         for framed, window in orthophoto(scene.bounds, upright_axes(up), options.pixel_size, options.tile):
             yield view(framed, window=window)
     elif options.random_views:
@@ -68,6 +70,14 @@ def views_for(scene: MappedScene, request: Request, options: RenderOptions, bulk
     else:
         shown = _UNIT_CUBE if options.normalize else hull
         yield from map(view, framing.turntable(shown, up, options, options.turntable or 1))
+
+
+def _check_looks_down(scene: MappedScene, options: RenderOptions, up: str) -> None:
+    """Most formats state no up axis, and a survey's is not the usual one."""
+    middle = abs(scene.bounds.mean(0) @ upright_axes(up).T)
+    if not options.up and middle[1] > max(_HIGHEST_GROUND, 10 * middle[2], 10 * np.ptp(scene.bounds, axis=0).max()):
+        cause = f"{up} is taken to be up, but the model lies {middle[1]:,.0f} along it, as a northing would"
+        warn(f"{scene.name}: {cause}; give --up +Z for a survey")
 
 
 def _lens_of(

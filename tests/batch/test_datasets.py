@@ -84,6 +84,7 @@ def test_draws_go_by_the_seed_and_the_name_alone():
         ("--random-views 2 --fov 60:20", ["fov", "lower end"]),
         ("--random-views 2 --elevation 0:100", ["elevation", "90"]),
         ("--random-views 2 --distance a:b", ["distance", "number"]),
+        ("--random-views 2 --fov 20-50", ["fov", "20:60"]),
         ("--random-views 2 --views 2", ["random_views", "views"]),
         ("--eye 1,2,3 --distance 2", ["eye", "distance"]),
         ("--lighting uniform --hdri a.hdr", ["lighting", "hdri"]),
@@ -226,3 +227,12 @@ def test_a_frame_may_have_other_digits_and_other_braces_stay():
     assert sorted(path.name for path in Path("out").iterdir()) == [
         f"00{k}-{k}-{{name}}{{tile}}{{frame:x}}.png" for k in (0, 1)
     ]
+
+
+def test_listed_models_that_share_a_name_keep_their_folders():
+    for folder in ("all/x/1", "all/x/2", "all/y/1"):
+        Path(folder).mkdir(parents=True)
+        lumpy_ball(1).export(f"{folder}/model.ply")
+    Path("list.txt").write_text("all/x/1/model.ply\nall/y/1\n")
+    run("render", "--inputs", "list.txt", *TINY, "-o", "out/{model}.png")
+    assert sorted(path.as_posix() for path in Path("out").rglob("*.png")) == ["out/x/1/model.png", "out/y/1/model.png"]

@@ -94,7 +94,7 @@ def test_an_exr_that_would_round_positions_gets_a_warning(site):
     assert "--aov-format npy" in run(*words, "position").stderr and not run(*words, "height").stderr
 
 
-@pytest.mark.parametrize("look", [("--material", "unlit"), ("--edges",)], ids=str)
+@pytest.mark.parametrize("look", [("--material", "unlit"), ("--edges", "--lighting", "random")], ids=str)
 def test_tiles_have_the_pixels_of_the_whole(site, look, device):
     words = ("render", site, "--pixel-size", 0.5, "--spp", 2, *look, "--device", device, "-q")
     run(*words, "-o", "whole.png")
@@ -153,7 +153,9 @@ def write_colmap(folder, binary, model=(6, "FULL_OPENCV"), names=("b/DJI.2.JPG",
     pose[:3, 3] = 0.1, 0.2, 4
     poses = [(1, 0, 0, 0, 0, 0, 5), (*trimesh.transformations.quaternion_from_matrix(pose), *pose[:3, 3])]
     if binary:
-        (folder / "cameras.bin").write_bytes(struct.pack("<QIiQQ12d", 1, 7, model[0], 40, 30, *values))
+        (folder / "cameras.bin").write_bytes(
+            struct.pack("<QIiQQ4dIiQQ12d", 2, 1, 8, 9, 9, 9, 4, 4, 1, 7, model[0], 40, 30, *values)
+        )
         rows = (
             struct.pack("<I7dI", k, *poses[k], 7) + name.encode() + struct.pack("<xQ", 3 * k) + bytes(72 * k)
             for k, name in enumerate(names)
@@ -184,10 +186,10 @@ def test_colmaps_cameras_are_read_named_and_exported(binary):
 
 @pytest.mark.parametrize("binary", [False, True])
 def test_a_wrong_colmap_model_is_refused_with_its_cause(binary, rng):
-    write_colmap("fish", binary, (5, "OPENCV_FISHEYE"))
-    refused("render", "a.ply", "--cameras", "fish", naming=["OPENCV_FISHEYE", "image_undistorter"])
+    write_colmap("fish", binary, (10, "THIN_PRISM_FISHEYE"))
+    refused("render", "a.ply", "--cameras", "fish", naming=["THIN_PRISM_FISHEYE", "image_undistorter"])
     refused("render", "a.ply", "--cameras", ".", naming=["no COLMAP model"])
-    write_colmap("twice", binary, names=("a.jpg", "a.png"))
+    write_colmap("twice", binary, names=("0002.jpg", "0002"))
     refused("render", "a.ply", "--cameras", "twice", "-o", "{name}.png", naming=["{frame}"], status=2)
     for path in sorted(Path("twice").iterdir()):
         data = np.fromfile(path, np.uint8)
@@ -221,3 +223,18 @@ def test_nerfstudios_applied_transform_is_told_of_and_can_be_applied():
     assert "--apply-transform" in run(*words).stderr and "applied" not in run(*words, "--no-apply-transform").stderr
     camera = kdrender.render("a.ply", cameras="c.json", apply_transform=True, spp=1).camera
     np.testing.assert_allclose(camera.world_to_camera, original.world_to_camera, atol=1e-12)
+
+
+def test_a_photo_that_is_named_without_its_extension_is_spared():
+    save_texture("r_0.png", np.zeros((4, 4, 3)))
+    frame = {"file_path": "./r_0", "transform_matrix": np.eye(4).tolist()}
+    Path("c.json").write_text(json.dumps({"camera_angle_x": 1, "frames": [frame]}))
+    refused("render", "a.ply", "--cameras", "c.json", "-o", "{name}.png", naming=["r_0.png", "destroy"])
+
+
+def test_an_orthophoto_is_solid_to_its_border_and_warns_of_a_side_view():
+    flat = mesh_of(square() + np.array([500_000, 4_000_000, 20]))
+    assert (kdrender.render(flat, pixel_size=0.25, up="+Z", spp=4).alpha == np.ones((8, 8))).all()
+    with pytest.warns(kdrender.KdrenderWarning, match=r"--up \+Z") as told:
+        kdrender.render(flat, pixel_size=0.25, spp=4)
+    assert len(told) == 2

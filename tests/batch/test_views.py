@@ -179,7 +179,7 @@ def test_synthetic_and_off_centre_cameras_are_read(box):
 @pytest.mark.parametrize(
     ("fields", "naming"),
     [
-        ({"k1": 0.1}, "k1 gives a lens distortion"),
+        ({"k4": 0.1}, "k4 gives a kind of lens"),
         ({"distortion_params": [0, 0.2]}, "distortion"),
         ({"camera_model": "OPENCV_FISHEYE"}, "camera_model"),
         ({"transform_matrix": None}, "transform_matrix is missing"),

@@ -11,7 +11,7 @@ from support.shapes import lumpy_ball
 
 from bench.measure import command, mib, say, timed
 from kdrender.integrator.pathtracer import PathTracer
-from kdrender.session import session
+from kdrender.session import opening
 
 THUMBNAILS = ("-o", "thumbs/{model}.webp", "--resolution", 256)
 
@@ -30,7 +30,7 @@ def share_outside_the_work():
 
     run("render", "few", *THUMBNAILS, "-j1", "--spp", 1)
     with (
-        mock.patch.object(session, "build_scene", clocked(session.build_scene)),
+        mock.patch.object(opening, "build_scene", clocked(opening.build_scene)),
         mock.patch.object(PathTracer, "sample_halves", clocked(PathTracer.sample_halves)),
     ):
         seconds, _ = timed(partial(run, "render", "few", *THUMBNAILS, "-j1"), time.perf_counter)

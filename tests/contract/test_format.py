@@ -2,6 +2,7 @@
 
 import json
 import struct
+from contextlib import suppress
 from itertools import pairwise
 from pathlib import Path
 
@@ -130,6 +131,9 @@ def test_damage_with_good_checksums_never_crashes_or_hangs(seed, device):
     reader.save(Path("b.kdt"))
     try:
         scene = kdrender.open("b.kdt")
+        for query in (lambda: scene.closest(rays[0]).point, lambda: scene.intersect_all(*rays).point):
+            with suppress(kdrender.KdrenderError):
+                assert query().shape[1] == 3
         assert scene.intersect(*rays).normal.shape == sound.intersect(*rays).normal.shape
         kdrender.render(scene, resolution=8, spp=2, checkpoint="c")
         assert np.isfinite(Checkpoint(Path("c")).read().film.sums).all()
@@ -145,6 +149,8 @@ def test_a_loop_of_nodes_is_reported(rng, device):
     for rays in (scattered_rays(rng, 64), bundled_rays(rng, 64)):
         with pytest.raises(kdrender.KdrenderError, match="loop"):
             kdrender.open("a.kdt").intersect(*rays)
+    with pytest.raises(kdrender.KdrenderError, match="loop"):
+        kdrender.open("a.kdt").closest(rays[0])
 
 
 def test_a_leaf_that_is_longer_than_its_file_is_reported(rng, device):

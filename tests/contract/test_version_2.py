@@ -128,6 +128,9 @@ def test_damage_with_good_checksums_never_crashes_or_hangs(seed, device):
     wild, mild = rng.integers(-(2**31), 2**31, len(places)), rng.integers(-200, 200, len(places))
     np.frombuffer(reader.data, np.int32)[places] = np.where(rng.random(len(places)) < 0.5, wild, mild)
     reader.save(Path("b.kdt"))
+    for query in ("closest", "contains"):
+        with suppress(kdrender.KdrenderError):
+            assert getattr(kdrender.open("b.kdt"), query)(rng.normal(size=(32, 3))) is not None
     try:
         use_in_every_way([np.concatenate(p) for p in zip(scattered_rays(rng, 64), bundled_rays(rng, 64), strict=True)])
     except kdrender.KdrenderError as error:
@@ -210,3 +213,5 @@ def test_damage_in_a_large_file_is_found_by_the_rays_that_meet_it(name, monkeypa
     Path("b.kdt").write_bytes(reader.data)
     with pytest.raises(kdrender.KdrenderError, match="checksum"):
         from_above("b.kdt", 200, resolution=200, spp=1)
+    with pytest.raises(kdrender.KdrenderError, match="checksum"):
+        kdrender.open("b.kdt").closest(grid)

@@ -53,6 +53,8 @@ def test_a_list_is_one_model_in_the_studio(device):
         ([], "empty"),
         ([1], "int is not a model"),
         ({}, "meshes"),
+        ({1: 2}, "1 is not known"),
+        (["a.kdt"], "a.kdt"),
         ({"meshs": []}, "nearest known name is meshes"),
         ({"meshes": [{"file": 3}]}, "number 1: file"),
         (
@@ -143,3 +145,14 @@ def test_the_ground_lies_under_what_is_left(device):
         abs(kdrender.render(tall, clip=(0, -1, 0, 0), **view).alpha - kdrender.render(short, **view).alpha).mean()
         < 0.01
     )
+
+
+def test_a_scaled_model_keeps_the_view_of_its_orthographic_camera():
+    def with_camera(tree):
+        tree["cameras"] = [{"type": "orthographic", "orthographic": {"xmag": 2, "ymag": 2, "znear": 0, "zfar": 99}}]
+        tree["scenes"][0]["nodes"].append(len(tree["nodes"]))
+        tree["nodes"].append({"camera": 0, "translation": [0, 0, 5]})
+
+    mesh_of(square()).export("a.glb", tree_postprocessor=with_camera)
+    scaled = {"meshes": [{"file": "a.glb", "scale": 10}]}
+    assert kdrender.render(scaled, file_camera=0, resolution=8, spp=0, aov="mask").aovs["mask"].mean() == 0.25

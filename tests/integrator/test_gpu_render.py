@@ -107,6 +107,7 @@ def test_every_stage_and_every_aov(gpu, monkeypatch, rng):
         (kdrender.open(ROOT / "tests/stored/version-1/scene.kdt"), {}),  # extensions and an HDRI
         (kdrender.build(PARTS / "knot.ply"), {"wireframe": True, "denoise": True, "clamp": 2}),
         (kdrender.build(panes(rng)), {"backfaces": "cull"}),
+        (kdrender.build(panes(rng)), {"clip": (1, 0.2, 0.1, 0.3), "lighting": "random", "resolution": (24, 16)}),
         (kdrender.build(panes(rng)), {"spp": "auto", "edges": True, "resolution": (24, 16)}),
         (with_instances_and_wires(rng), {"wireframe": True, "backfaces": "file"}),
     ]:

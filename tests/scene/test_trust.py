@@ -168,8 +168,9 @@ def test_no_damage_changes_a_close_view_in_silence(large, spp, rng):
 def test_a_query_checks_what_it_reads(large):
     rays = np.mgrid[0.01:1:64j, 1:2, 0.01:1:64j].reshape(3, -1).T, (0, -1, 0)
     damage(large[0][0].offset + 36)
-    with pytest.raises(kdrender.KdrenderError, match="damaged"):
-        kdrender.open("a.kdt").intersect(*rays)
+    for query, given in (("intersect", rays), ("intersect_all", rays), ("closest", [rays[0] * (1, 0, 1)])):
+        with pytest.raises(kdrender.KdrenderError, match="damaged"):
+            getattr(kdrender.open("a.kdt"), query)(*given)
 
 
 def test_a_file_that_is_written_over_is_reported_and_one_that_is_touched_is_not():

@@ -20,6 +20,7 @@ from kdrender.session import configure, deadline, scheduler
 from kdrender.session.checkpoint import Checkpoint
 from kdrender.session.frames import render_frames
 from kdrender.session.job import Result
+from kdrender.studio import framing
 
 LONG = ("render", "a.kdt", "--resolution", "160x120", "-q")
 SMALL = ("render", "a.kdt", "--resolution", 24, "--checkpoint", "c")
@@ -133,7 +134,7 @@ def test_a_finished_render_carries_on_with_its_own_studio(monkeypatch):
     expected = kdrender.render("a.kdt", resolution=24, spp=21)
     kdrender.render("a.kdt", resolution=24, spp=8, checkpoint="c")
     monkeypatch.setattr(configure, "studio_lights", lambda up: ())
-    monkeypatch.setattr(configure.framing, "_FILL", 0.5)
+    monkeypatch.setattr(framing, "_FILL", 0.5)
     built(lumpy_ball(3), "a.kdt", offset_bits=12)
     for _ in range(2):
         assert np.array_equal(kdrender.render("a.kdt", resolution=24, spp=21, checkpoint="c").color, expected.color)

@@ -1,7 +1,7 @@
 """One reader a format. Each is a module with `read(source)`, which is imported when its format is met."""
 
 from pathlib import Path
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from kdrender.errors import Unsupported, missing_extra
 from kdrender.files import files_below
@@ -10,7 +10,7 @@ from kdrender.files import files_below
 class MeshFormat(NamedTuple):
     module: str
     needs: tuple[str, str] | None = None  # a library, and the extra that brings it
-    streams: bool = False  # in its binary form
+    streams: Literal["never", "binary", "always"] = "never"
     names_files: bytes | None = None  # a pattern that finds the images and libraries that a file names
     is_new: bool = False  # release 0.1.0 passed over it in a folder, so it must not spoil a run on one
 
@@ -18,13 +18,13 @@ class MeshFormat(NamedTuple):
 _IMAGE_NAME = rb'(?i)(?<![^\0-\x1f"@])([^\0-\x1f"@]{1,1024}\.(?:png|jpe?g|webp|gif|exr|usd[ac]?))'
 _GLTF = MeshFormat("gltf.reader", names_files=rb'"uri"\s*:\s*("(?!data:)(?:[^"\\]|\\.){1,4096}")')
 _DAE_NAME = rb"<(?:init_from|ref)\b[^<>]*>\s*(?:<!\[CDATA\[)?([^<>]{1,4096})"
-_LAS = MeshFormat("las.reader", ("laspy", "formats"), streams=True, is_new=True)
+_LAS = MeshFormat("las.reader", ("laspy", "formats"), streams="always", is_new=True)
 _CAD = MeshFormat("cad.reader", ("cascadio", "cad"), is_new=True)
 _USD = MeshFormat("usd.reader", ("pxr", "usd"), names_files=_IMAGE_NAME, is_new=True)
 MESH_FORMATS = {
-    ".obj": MeshFormat("obj.reader", names_files=rb"mtllib[ \t]+((?:\\\r?\n|[^\r\n])+)"),
-    ".ply": MeshFormat("ply.reader", streams=True, names_files=rb"(?i)comment[ \t]+texturefile[ \t]+([^\r\n]+)"),
-    ".stl": MeshFormat("stl", streams=True),
+    ".obj": MeshFormat("obj.reader", streams="always", names_files=rb"mtllib[ \t]+((?:\\\r?\n|[^\r\n])+)"),
+    ".ply": MeshFormat("ply.reader", streams="binary", names_files=rb"(?i)comment[ \t]+texturefile[ \t]+([^\r\n]+)"),
+    ".stl": MeshFormat("stl", streams="binary"),
     ".off": MeshFormat("off"),
     ".gltf": _GLTF,
     ".glb": _GLTF,

@@ -25,6 +25,12 @@ NAME = "the trimesh object"
 _KINDS = {trimesh.Trimesh: TRIANGLE, trimesh.PointCloud: POINT, Path: LINE}
 
 
+def bare(mesh: Any) -> Any:
+    """Its triangles alone. A scene must have a face, so an empty mesh gets one that nothing can hit."""
+    vertices, faces = (mesh.vertices, mesh.faces) if len(mesh.faces) else ([[0] * 3], [[0] * 3])
+    return trimesh.Trimesh(vertices, faces, process=False)
+
+
 def read_object(given: Any, radii: Radii, with_alpha: bool) -> Model:
     if not isinstance(given, (trimesh.Scene, *_KINDS)):
         raise UsageError(

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kdrender.description.scene import SceneDescription
-from kdrender.errors import Unsupported, explaining, missing_extra
+from kdrender.errors import Unsupported, missing_extra, writing_scratch
 from kdrender.files import mapped
 from kdrender.interpreter import start_module
 from kdrender.load.formats.las.decoder import RECORD
@@ -55,7 +55,7 @@ def _check_header(source: Source) -> None:
 
 def _decoded(source: Source) -> NDArray[np.uint8]:
     with (
-        explaining(source.scratch, "write scratch data there", "free some room, or choose another --tmp-dir"),
+        writing_scratch(source.scratch),
         tempfile.TemporaryFile(dir=source.scratch) as file,
         start_module("kdrender.load.formats.las.decoder", [str(source.path)]) as decoder,
     ):

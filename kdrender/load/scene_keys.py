@@ -1,0 +1,103 @@
+"""The tables of a scene file, with the check of each key."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from kdrender.checks import (
+    Check,
+    Triple,
+    checks_of,
+    color,
+    length_or_auto,
+    number,
+    one_of,
+    path_text,
+    reflectance_or_file,
+    triple,
+)
+from kdrender.description.axes import up_axis
+from kdrender.description.material import Material
+from kdrender.optics.bsdfs import MATERIAL_TYPES
+from kdrender.optics.lights import LIGHT_TYPES
+from kdrender.options import SHADINGS, checks_in
+
+Checks = Mapping[str, Check]
+
+
+def _name(value: Any) -> str:
+    if not isinstance(value, str):
+        raise ValueError("must be a name in quotes")
+    return value
+
+
+def _direction(value: Any) -> Triple:
+    if not any(direction := triple(value)):
+        raise ValueError("must have a length")
+    return direction
+
+
+def _scale(value: Any) -> Triple:
+    if not all(scale := triple(value if np.ndim(value) else [number()(value)] * 3)):
+        raise ValueError("must not be 0")
+    return scale
+
+
+def table_of(value: Any) -> dict[str, Any]:
+    if not isinstance(value, Mapping):
+        raise ValueError("must be a table, under a heading in single brackets")
+    return dict(value)
+
+
+def _tables(value: Any) -> list[dict[str, Any]]:
+    if not isinstance(value, list | tuple) or not all(isinstance(entry, Mapping) for entry in value):
+        raise ValueError("must be tables, each under a heading in double brackets (in Python, a list of dicts)")
+    return list(value)
+
+
+def _mesh(value: Any) -> Any:
+    is_object = any(kind.__module__.startswith("trimesh.") for kind in type(value).__mro__)
+    return value if is_object else path_text(value)
+
+
+def _places(value: Any) -> Any:
+    return np.asarray(value) if isinstance(value, np.ndarray | list | tuple) else path_text(value)
+
+
+RENDER, CAMERA = checks_in("render"), checks_in("camera")
+TOP: Checks = {
+    "up": up_axis,
+    "render": table_of,
+    "camera": table_of,
+    "environment": table_of,
+    "materials": table_of,
+    "meshes": _tables,
+    "lights": _tables,
+}
+ENVIRONMENT: Checks = {"color": color, "hdri": path_text, "rotation": number(), "strength": number(0)}
+MATERIAL: Checks = checks_of(Material) | {
+    "type": one_of(*MATERIAL_TYPES),
+    "texture": path_text,
+    "color": reflectance_or_file,
+}
+MESH: Checks = {
+    "file": _mesh,
+    "material": _name,
+    "shading": one_of(*SHADINGS),
+    "scale": _scale,
+    "rotate": triple,
+    "translate": triple,
+    "instances": _places,
+    "name": _name,
+    "point_radius": length_or_auto,
+    "line_radius": length_or_auto,
+}
+LIGHT: Checks = {
+    "type": one_of(*LIGHT_TYPES),
+    "position": triple,
+    "direction": _direction,
+    "intensity": color,
+    "irradiance": color,
+    "angle": number(0, 180),
+}
