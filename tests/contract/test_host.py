@@ -49,7 +49,8 @@ P = collections.namedtuple("P", "x y")
 print(numba.njit(lambda a, b: (a == b, a != b, a < b, a <= b, a > b, a >= b))(P(1, 2), P(1, 3)))
 """
 FORKING = """
-import os, sys, kdrender
+import os, sys, warnings, kdrender
+warnings.filterwarnings("ignore", "This process .* is multi-threaded")  # Python's own, from 3.12 on
 image = kdrender.render("a.kdt", resolution=8, spp=1, workers=2).color
 for workers in (1, 2):
     if os.fork() == 0:

@@ -183,9 +183,10 @@ def usda(body, name="a.usda", header=""):
 
 @pytest.mark.parametrize("suffix", ["usda", "usdc", "usdz"])
 def test_a_stage_has_its_subsets_and_its_preview_surfaces(suffix):
-    from pxr import Sdf
+    from pxr import Usd
 
-    Sdf.Layer.OpenAsAnonymous(usda(LOOKS, header='upAxis = "Z"')).Export("a.usdc")
+    stage = Usd.Stage.Open(usda(LOOKS, header='upAxis = "Z"'))
+    stage.GetRootLayer().Export("a.usdc")
     with zipfile.ZipFile("a.usdz", "w") as archive:
         archive.write("a.usdc"), archive.write(save_texture("t.png", QUARTERS))
     if suffix == "usdz":
