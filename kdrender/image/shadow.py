@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from kdrender.image.film import Film, Plane
+from kdrender.image.film import Film, Plane, bands
 from kdrender.image.pyramid import blurred, doubled, halved
 
 _LEVELS = 5
@@ -25,27 +25,46 @@ def smoothed_shadow(film: Film) -> Plane:
     """
     light = np.concatenate([film.mean("shadowed"), film.mean("unshadowed")])
     light /= max(float(light[1].max()), 1e-30)
-    counts, covered = film.ground_samples(), film.mean("coverage")[0]
-    noise = _NOISE * counts ** np.float32(-_CONVERGENCE)
-    # Behind a blend, the samples that reach the ground are fewer, and are not stratified.
-    noise += np.where(covered < 1, _NOISE * covered / (counts * np.sqrt(np.maximum(1 - covered, _TINY))), 0)
-    levels = [(light, noise)]
+    levels = [(light, _expected_noise(film))]
     coarser = np.float32(_ADAPTIVE_COARSER if film.adaptive else _COARSER)
     while len(levels) < _LEVELS and min(levels[-1][1].shape) > 4:
         light, noise = levels[-1]
-        levels.append((halved(light), halved(noise) * coarser))
+        levels.append((np.stack(list(map(halved, light))), halved(noise) * coarser))
 
     scale = np.float32(_noise_scale(levels[1][0], levels[1][1] / coarser) if len(levels) > 1 else 1)
     shadowed, unshadowed = levels[-1][0]
     shadow = shadowed / (unshadowed + _TINY)
-    for (shadowed, unshadowed), noise in reversed(levels[:-1]):
-        shadow = doubled(shadow, noise.shape)
-        detail = shadowed - shadow * unshadowed
-        noise *= (shadow * (1 - shadow) + _LEAST) * unshadowed * np.sqrt(unshadowed) * scale
-        energy, noise = blurred(halved(np.stack([detail * detail, noise])))
-        kept = doubled(np.maximum(1 - noise / (energy + _TINY), 0), detail.shape)
-        shadow = np.clip(shadow + kept * detail / (unshadowed + np.float32(0.01)), 0, 1)
-    return np.where(blurred(unshadowed) > 0, shadow, np.float32(0))  # there is none above the horizon
+    for light, noise in reversed(levels[:-1]):
+        shadow = _refined(doubled(shadow, noise.shape), light, noise, scale)
+    unshadowed = levels[0][0][1]
+    levels.clear()
+    shadow[~(blurred(unshadowed) > 0)] = 0  # there is none above the horizon
+    return np.asarray(shadow)
+
+
+def _expected_noise(film: Film) -> Plane:
+    noise, coverage = film.ground_samples(), film.mean("coverage")[0]
+    for rows in bands(*noise.shape):
+        counts, covered = noise[rows], coverage[rows]
+        # Behind a blend, the samples that reach the ground are fewer, and are not stratified.
+        behind = np.where(covered < 1, _NOISE * covered / (counts * np.sqrt(np.maximum(1 - covered, _TINY))), 0)
+        noise[rows] = _NOISE * counts ** np.float32(-_CONVERGENCE) + behind
+    return noise
+
+
+def _refined(shadow: Plane, light: Plane, noise: Plane, scale: np.float32) -> Plane:
+    """With one level's detail. It works in place, since the finest level's planes are as large as the film's."""
+    detail, unshadowed = light
+    for rows in bands(*shadow.shape):
+        shade, lit = shadow[rows], unshadowed[rows]
+        detail[rows] -= shade * lit
+        noise[rows] *= (shade * (1 - shade) + _LEAST) * lit * np.sqrt(lit) * scale
+    expected = blurred(halved(noise))
+    energy = blurred(halved(np.square(detail, out=noise)))
+    kept = doubled(np.maximum(1 - expected / (energy + _TINY), 0), detail.shape)
+    for rows in bands(*shadow.shape):
+        shadow[rows] = np.clip(shadow[rows] + kept[rows] * detail[rows] / (unshadowed[rows] + np.float32(0.01)), 0, 1)
+    return shadow
 
 
 def _noise_scale(light: Plane, noise: NDArray[np.floating[Any]]) -> float:
@@ -65,8 +84,11 @@ def faded(shadow: Plane) -> Plane:
     """To nothing at the frame's edge. A deep shadow holds out longer than a faint one."""
     reach = 0.36 * min(shadow.shape)
     ramps = [np.minimum(np.arange(size), np.arange(size)[::-1]).astype(np.float32) / reach for size in shadow.shape]
-    wide, narrow = (np.multiply.outer(*(_smooth_step(ramp * steepness) for ramp in ramps)) for steepness in (1, 3.6))
-    return np.asarray(shadow * (wide + (narrow - wide) * _smooth_step(shadow)))
+    steps, shown = [[_smooth_step(ramp * steepness) for ramp in ramps] for steepness in (1, 3.6)], np.empty_like(shadow)
+    for rows in bands(*shadow.shape):
+        wide, narrow = (np.multiply.outer(down[rows], across) for down, across in steps)
+        shown[rows] = shadow[rows] * (wide + (narrow - wide) * _smooth_step(shadow[rows]))
+    return shown
 
 
 def _smooth_step(x: Plane) -> Plane:
