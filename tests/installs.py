@@ -59,7 +59,9 @@ with tempfile.TemporaryDirectory() as name:
         try_the_commands(installed(work / kind, requirement), work / f"{kind}-user")
         print(f"{kind}: the three commands work", flush=True)
     call(
-        installed(work / "oldest", f"{wheel}[test]", *lower_bounds()) / "pytest",
+        installed(work / "oldest", f"{wheel}[test]", *lower_bounds()) / "python",
+        "-m",  # some tests need the checkout on the path
+        "pytest",
         "-q",
         "-n2",
         "--dist=loadfile",
