@@ -3,6 +3,7 @@
 import math
 import multiprocessing
 import os
+import sys
 import time
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
@@ -23,8 +24,18 @@ _LONGEST_WAIT = 3600
 
 # Workers outlive a job that ends well, so the next one need not wait for them. They end with this process.
 _idle: list["Worker"] = []
+
+
+def _disown_processes() -> None:
+    """In a forked child. Python 3.12 would wait for the parent's resource trackers at exit, and print a traceback."""
+    _idle.clear()
+    for name in ("multiprocessing.resource_tracker", "loky.backend.resource_tracker"):
+        if module := sys.modules.get(name):
+            module._resource_tracker._pid = None
+
+
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_idle.clear)
+    os.register_at_fork(after_in_child=_disown_processes)
 
 
 class _Assignment(NamedTuple):
