@@ -14,7 +14,7 @@ from kdrender.image.aovs import AOV_FORMATS
 from kdrender.image.formats import format_of
 from kdrender.image.write import world_file_for
 from kdrender.integrator.config import View
-from kdrender.load.formats import MESH_FORMATS, MESH_SUFFIXES, lack_for, models_below
+from kdrender.load.formats import MESH_FORMATS, NO_MESHES, lack_for, models_below
 from kdrender.load.text import decoded
 from kdrender.options import FileOptions
 from kdrender.session.request import Request
@@ -51,7 +51,7 @@ def find_inputs(named: Iterable[Path], listed: Sequence[Path] = ()) -> list[Inpu
     for item in (item for items in found.values() for item in items):
         inputs[item[:2]] = min(inputs.get(item[:2], item), item)  # one that is also named counts as named
     for folder in (path for path, items in found.items() if not items):
-        message = f"{folder}: it has no mesh files; give a folder with some of {', '.join(MESH_SUFFIXES)}"
+        message = f"{folder}: {NO_MESHES}"
         if not inputs:
             raise KdrenderError(message)
         warn(message)

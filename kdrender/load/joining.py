@@ -9,8 +9,9 @@ import numpy as np
 
 from kdrender.description.scene import SceneDescription
 from kdrender.errors import KdrenderError, UsageError, warn
+from kdrender.files import real
 from kdrender.load.assembly import Entry, assemble, name_for, placements_of
-from kdrender.load.formats import MESH_SUFFIXES, OTHER_FORMATS, lack_for, models_below
+from kdrender.load.formats import NO_MESHES, OTHER_FORMATS, lack_for, models_below
 from kdrender.load.graph import check_placements
 from kdrender.load.model import Model
 from kdrender.progress import phase
@@ -25,9 +26,8 @@ def joined(given: Iterable[Any], load_one: Callable[[Any], Model], up: str | Non
         for source in sources:
             models.append(load_one(source))
             advance(1)
-    first, entries = models[0], list[Entry]()
-    for number, (source, model) in enumerate(zip(sources, models, strict=True)):
-        entries.append(Entry(name_for(source, number), model, np.eye(4), None, None, None, {}))
+    first = models[0]
+    entries = [Entry(name_for(sources[k], k), model, np.eye(4), None, None, None, {}) for k, model in enumerate(models)]
     if not up and (other := next((m for m in models if m.description.up != first.description.up), None)):
         cause = f"its format has {other.description.up} up, and that of {first.name} has {first.description.up}"
         warn(f"{other.name}: {cause}, which is taken for all; say which is right with --up")
@@ -38,14 +38,14 @@ def joined(given: Iterable[Any], load_one: Callable[[Any], Model], up: str | Non
 
 def _sources_in(given: Iterable[Any]) -> Iterator[Any]:
     """A file that is named twice is taken once."""
-    seen = set[str]()
+    seen = set[Path]()
     for source in given:
         if not isinstance(source, str | os.PathLike):
             yield source
             continue
         for path in _tiles_in(Path(source)) if os.path.isdir(source) else [Path(source)]:
-            if (real := os.path.realpath(path)) not in seen:
-                seen.add(real)
+            if (file := real(path)) not in seen:
+                seen.add(file)
                 yield path
 
 
@@ -55,5 +55,5 @@ def _tiles_in(folder: Path) -> list[Path]:
     for path in {path.suffix.lower(): path for path in reversed(others)}.values():
         warn(f"{lack_for(path)}, since such files are left out")
     if len(others) == len(found):
-        raise KdrenderError(f"{folder}: it has no mesh files; give a folder with some of {', '.join(MESH_SUFFIXES)}")
+        raise KdrenderError(f"{folder}: {NO_MESHES}")
     return [path for path in found if path.suffix.lower() not in OTHER_FORMATS]

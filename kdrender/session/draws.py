@@ -44,11 +44,14 @@ class Draws:
 
     def orbit(self, number: int, ranges: Mapping[str, Range]) -> dict[str, float]:
         """Directions are even over the part of the sphere that the ranges leave."""
-        drawn = {name: self._generator(name, number).uniform(*ends) for name, ends in ranges.items()}
-        if "elevation" in ranges:
-            low, high = ranges["elevation"]
-            rise = self._generator("elevation", number).uniform(*(math.sin(math.radians(end)) for end in (low, high)))
-            drawn["elevation"] = min(max(math.degrees(math.asin(rise)), low), high)
+        drawn = {}
+        for name, (low, high) in ranges.items():
+            uniform = self._generator(name, number).uniform
+            if name == "elevation":
+                rise = uniform(math.sin(math.radians(low)), math.sin(math.radians(high)))
+                drawn[name] = min(max(math.degrees(math.asin(rise)), low), high)
+            else:
+                drawn[name] = uniform(low, high)
         return drawn
 
     @cached_property

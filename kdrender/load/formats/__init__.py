@@ -39,6 +39,7 @@ MESH_FORMATS = {
     ".laz": _LAS,
 }
 MESH_SUFFIXES = tuple(MESH_FORMATS)
+NO_MESHES = f"it has no mesh files; give a folder with some of {', '.join(MESH_SUFFIXES)}"
 
 # Models that a folder may hold and we cannot read, by the format that each is best turned into.
 _OTHERS = {
