@@ -50,11 +50,22 @@ class BucketStore(ExitStack):
             for bucket in self._holding:
                 bucket.spilled.extend((self._scratch.seek(0, 2), sum(map(len, bucket.held))))
                 for rows in _joined(bucket.held):
-                    unwritten = rows.data.cast("B")
-                    while unwritten:
-                        unwritten = unwritten[self._scratch.write(unwritten) :]
+                    _write_whole(self._scratch, rows)
                 bucket.held = []
         self._holding, self._held_bytes = {}, 0
+
+    def rewrite(self, bucket: Bucket, rows: TriangleRows) -> None:
+        """As many as it has. They take the old ones' places."""
+        first = 0
+        with writing_scratch(self._folder):
+            for offset, count in zip(bucket.spilled[::2], bucket.spilled[1::2], strict=True):
+                assert self._scratch is not None
+                self._scratch.seek(offset)
+                _write_whole(self._scratch, rows[first : first + count])
+                first += count
+        if bucket.held:
+            self._held_bytes -= _OVERHEAD * (len(bucket.held) - 1)
+            bucket.held = [rows[first:].copy() if first else rows]
 
     def chunks(self, bucket: Bucket) -> Iterator[TriangleRows]:
         """Safe to use while other buckets grow, though that may spill this one."""
@@ -76,7 +87,7 @@ class BucketStore(ExitStack):
 
     def read(self, bucket: Bucket) -> TriangleRows:
         if bucket.held and not bucket.spilled:
-            return np.concatenate(bucket.held)
+            return np.concatenate(bucket.held) if len(bucket.held) > 1 else bucket.held[0]
         rows, filled = np.empty((bucket.count, bucket.width), np.float32), 0
         for chunk in self.chunks(bucket):
             rows[filled : filled + len(chunk)] = chunk
@@ -87,6 +98,12 @@ class BucketStore(ExitStack):
         self._held_bytes -= sum(rows.nbytes + _OVERHEAD for rows in bucket.held)
         self._holding.pop(bucket, None)
         bucket.held, bucket.spilled = [], array("q")
+
+
+def _write_whole(file: IO[bytes], rows: TriangleRows) -> None:
+    unwritten = rows.data.cast("B")
+    while unwritten:
+        unwritten = unwritten[file.write(unwritten) :]
 
 
 def _joined(parts: list[TriangleRows]) -> Iterator[TriangleRows]:

@@ -37,11 +37,12 @@ def _farthest_runs(rows: FloatRows, directions: FloatRows, boxes: FloatRows, run
         for row in range(_RUN * run, min(_RUN * run + _RUN, len(rows))):
             box = union(box, triangle_box(address_of(rows) + row * rows.strides[0]))
         write_box(address_of(boxes) + BOX_BYTES * run, box)
+    stride = _STRIDE % len(boxes)
     for at in range(0, DIRECTIONS, LANES):
         direction = peek_triples(Float, address_of(directions) + 12 * at, LANES)
-        best, winner = Float(-INFINITY), Int(0)
-        for turn in range(len(boxes)):
-            run = turn * _STRIDE % len(boxes)
+        best, winner, run = Float(-INFINITY), Int(0), 0
+        for _ in range(len(boxes)):
+            run = run + stride - len(boxes) * (run + stride >= len(boxes))
             low, high = (
                 read_vec3(address_of(boxes) + BOX_BYTES * run),
                 read_vec3(address_of(boxes) + BOX_BYTES * run + 16),

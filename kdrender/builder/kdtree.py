@@ -4,7 +4,7 @@ import zlib
 from collections.abc import Iterator
 from contextlib import closing
 from functools import partial
-from itertools import chain, repeat
+from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,15 +15,16 @@ from kdrender.builder.budget import BuildBudget
 from kdrender.builder.hull import farthest
 from kdrender.builder.measure import LocalSpace, Measures
 from kdrender.builder.output import Output
-from kdrender.builder.records import FACE, columns_for, records, width_of
-from kdrender.builder.region import BuildJob, BuiltRegion, RegionTask, SeamTask
-from kdrender.builder.seams import SeamNormals
+from kdrender.builder.records import FACE, columns_for, corner_rows, records, width_of
+from kdrender.builder.region import BuildJob, BuiltRegion, most_references
+from kdrender.builder.seams import SmoothRegions
 from kdrender.builder.stats import TreeStats
-from kdrender.builder.top import Top, TopLeaf, sample_step
+from kdrender.builder.top import Top, TopLeaf
 from kdrender.load.model import Prototype
-from kdrender.pool.executor import Work, in_threads
+from kdrender.pool.executor import in_threads
 from kdrender.progress import phase
 from kdrender.shapes import triangle
+from kdrender.tree.building.builders import Subtree
 from kdrender.tree.building.pack import pack_tree
 from kdrender.tree.node import LEAF
 
@@ -54,11 +55,7 @@ def write_kd_tree(
     budget = BuildBudget(output.budget, output.name, measured.count, measured.emitting, width_of(columns))
     with BucketStore(budget.for_buckets, output.scratch) as store:
         top = Top(store, triangle.SHAPE, FACE, output.threads_for_pass(measured.count))
-        step = sample_step(sum(map(len, measured.sample)), measured.count)
-        sample = [
-            np.pad(space.to_local(part[::step].reshape(-1, 3, 3)).reshape(-1, 9), ((0, 0), (0, 1)))
-            for part in measured.sample
-        ]
+        sample = [corner_rows(part, FACE + 1, space) for part in measured.sample]
         measured.sample.clear()
         rows_of, digest = (
             partial(records, columns=columns, space=space),
@@ -69,29 +66,20 @@ def write_kd_tree(
         )
 
         leaves, work = [leaf for leaf in top.leaves if leaf.bucket.count], job.start()
-        wanted = 1 if on_gpu else min(output.threads_for(measured.count), len(leaves))
-        threads = budget.workers(wanted, largest=max(leaf.bucket.count for leaf in leaves))
-        normals = (
-            _seam_normals(leaves, store, work, threads) if measured.is_smoothed and len(leaves) > 1 else repeat(None)
+        threads = min(output.threads_for(measured.count), len(leaves))
+        threads = budget.workers(threads, largest=max(leaf.bucket.count for leaf in leaves))
+        regions = SmoothRegions(store, leaves)
+        if measured.is_smoothed:
+            regions.smooth(threads)
+        subtrees = (
+            Subtree(regions.take(region), leaf.cell, leaf.depth, most_references(leaf.bucket.count))
+            for region, leaf in enumerate(leaves)
         )
-        tasks = (
-            [RegionTask(store.read(leaf.bucket), leaf.cell, leaf.depth, next(normals)) for leaf in group]
-            for group in _groups(leaves, budget.rows_for_gpu() if on_gpu else 0)
-        )
-        with closing(in_threads(work, tasks, threads)) as groups:
+        tasks = ([next(subtrees) for _ in group] for group in _groups(leaves, budget.rows_for_gpu() if on_gpu else 0))
+        with closing(in_threads(work, tasks, 1 if on_gpu else threads)) as groups:
             return _write(output, top, chain.from_iterable(groups), store, directions, measured.count)._replace(
                 digest=digest
             )
-
-
-def _seam_normals(leaves: list[TopLeaf], store: BucketStore, work: Work, threads: int) -> Iterator[Any]:
-    seams, tasks = SeamNormals(store), (SeamTask(store.read(leaf.bucket), leaf.cell) for leaf in leaves)
-    with phase("smoothing", sum(leaf.bucket.count for leaf in leaves), "triangles") as advance:
-        for leaf, seam in zip(leaves, in_threads(work, tasks, threads), strict=True):
-            seams.report(*seam)
-            advance(leaf.bucket.count)
-        seams.settle()
-    return map(seams.take, range(len(leaves)))
 
 
 def _groups(leaves: list[TopLeaf], most_rows: int) -> Iterator[list[TopLeaf]]:

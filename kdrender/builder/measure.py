@@ -20,7 +20,8 @@ from kdrender.progress import phase
 from kdrender.shapes.capsule import capsule_areas
 from kdrender.shapes.primitive import KINDS, TRIANGLE
 
-SAMPLE = 1 << 18
+_FEWEST_SAMPLED, _MOST_SAMPLED, _SAMPLED_SHARE = 1 << 12, 1 << 18, 1 / 8
+_FOR_THE_MIDDLE = 2048  # corners
 
 
 @dataclass
@@ -63,8 +64,9 @@ class LocalSpace(NamedTuple):
         size = 2.0 ** math.frexp((high - low).max() or 1)[1]
         origin = np.round((low + high) / 2 / size) * size + 0.0
         # A stray corner at zero must not cost a model at survey coordinates its precision.
-        if corners := [part[:, :3] for part in sample if len(part)]:
-            low, middle, high = np.quantile(np.concatenate(corners)[::3], [0.1, 0.5, 0.9], axis=0)
+        step = sum(map(len, sample)) // _FOR_THE_MIDDLE + 1
+        if corners := [part[::step, :3] for part in sample if len(part)]:
+            low, middle, high = np.quantile(np.concatenate(corners), [0.1, 0.5, 0.9], axis=0)
             if 0 < (high - low).max() < abs(middle - origin).max() * 2.0**-10:
                 origin = middle
         return cls(origin, 1 / size)
@@ -81,10 +83,11 @@ class LocalSpace(NamedTuple):
 
 
 def sampled(faces: NDArray[Any], total: int) -> NDArray[np.bool_]:
-    """About `SAMPLE` of `total` faces. A plain stride would beat against the rows of a grid."""
+    """Enough of `total` faces to plan their regions. A plain stride would beat against the rows of a grid."""
     mixed = faces.astype(np.uint32) * np.uint32(0x9E3779B1)
     mixed = (mixed ^ mixed >> np.uint32(15)) * np.uint32(0x85EBCA6B)
-    return np.asarray(mixed <= min(SAMPLE / max(total, 1), 1) * 0xFFFFFFFF)
+    wanted = min(max(total * _SAMPLED_SHARE, _FEWEST_SAMPLED), _MOST_SAMPLED)
+    return np.asarray(mixed <= int(min(wanted / max(total, 1), 1) * 0xFFFFFFFF))
 
 
 @entry
@@ -125,8 +128,9 @@ def _measure_chunk(numbered: tuple[int, Mesh], total: int, powers: NDArray[np.fl
         mirrored = [int(chunk.faces[0]), int(chunk.faces[-1]) + 1] if chunk.is_mirrored else []
     else:
         area, rows = _measure_round_shapes(corners, chunk.radius, bounds, finite), corners[:, 0]
-    sample, count = rows[finite & sampled(np.arange(first, first + len(chunk)), total)], int(np.count_nonzero(finite))
-    emitting = int(np.count_nonzero(finite & (powers.take(chunk.materials, mode="clip") > 0)))
+    sample = rows.compress(finite & sampled(np.arange(first, first + len(chunk), dtype=np.uint32), total), axis=0)
+    count = int(np.count_nonzero(finite))
+    emitting = int(np.count_nonzero(finite & (powers.take(chunk.materials, mode="clip") > 0))) if powers.any() else 0
     return Measures(
         count,
         len(chunk) - count,

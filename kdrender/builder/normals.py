@@ -6,202 +6,272 @@ does not matter how a quad was cut. Corners are one vertex if their positions ar
 """
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from kdrender.builder.records import CREASED, NORMALS, SMOOTH, TriangleRows
-from kdrender.lanes import entry, inline, minimum
-from kdrender.lanes.functions import lowest_bit
-from kdrender.lanes.layout import Bytes, DoubleRows, FloatRows, IntRows, Ints
+from kdrender.lanes import entry, inline, movemask, reduce_sum, select, sqrt
+from kdrender.lanes.functions import four_lane_numbers, lowest_bit, rotate_triples
+from kdrender.lanes.layout import Bytes, FloatRows, IntRows, Ints, Longs
+from kdrender.lanes.memory import address_of, peek, poke, prefetch
+from kdrender.lanes.vectors import FloatX4, FloatX8
 from kdrender.scene.octahedron import encode
 from kdrender.scene.regions import FLAT
 
 _CREASE = math.cos(math.radians(40))  # faces that meet more sharply than this keep their edge
-_HALF_CREASE = math.cos(math.radians(20))
-_FLAT = 1 - 5e-9  # a normal that is this near its face's is not stored
+# These two are squared distances between unit vectors, since in float32 a cosine cannot tell small angles apart.
+_HALF_CREASE = 2 - 2 * math.cos(math.radians(20))
+_FLAT = 1e-8  # a normal that is this near its face's is not stored
+_MAGNIFIED = 2.0**16  # keeps the squares of areas within float32's range
 _LARGEST_FAN = 32  # a larger fan is judged by this many of its faces, which keeps the work linear
+_RUN = 32  # triangles whose places in the hash table are fetched ahead
 _END = -1
 
 
-class _Fans(NamedTuple):
-    """A hash table of vertices, each with a list of its corners. Corner k of triangle t is number 4 t + k."""
+class _Mesh(NamedTuple):
+    """Corner k of triangle t is number 4 t + k. Vectors have a fourth lane of 0."""
 
-    table: Ints  # the list's head
-    following: Ints
-    opened: Ints  # the slots that are in use
-    faces: DoubleRows  # each triangle's unit normal, and its corners' weights
+    face_normals: FloatRows
+    weights: FloatRows  # by triangle and corner
+    vertex_of: Ints  # by corner, or _END if its normal was given
+    following: Ints  # the next corner of the same vertex
+    creased: Bytes  # by corner
+    positions: FloatRows  # by vertex, as are the rest
+    means: FloatRows  # of the face normals
+    first_corner: Ints
+    codes: Ints  # of the means
+    sharp: Bytes  # some face is far from the mean
+
+
+class _Fan(NamedTuple):
+    """The faces around one vertex."""
+
+    normals: FloatRows
+    columns: FloatRows  # the same, transposed
+    weighted: FloatRows  # their normals times their weights
+    neighbours: Longs  # a bit for each face within the crease angle
 
 
 @inline
-def _slot(words: IntRows, table: Ints, triangle: int, k: int) -> int:
-    """Where a corner's position is in the table, or where it would go."""
+def _row(rows: FloatRows, row: Any) -> Any:
+    return peek(FloatX4, address_of(rows) + 16 * row)
+
+
+@inline
+def _set_row(rows: FloatRows, row: int, vector: FloatX4) -> None:
+    poke(address_of(rows) + 16 * row, vector)
+
+
+@inline
+def _point(words: IntRows, triangle: int, k: int) -> Any:
+    return select(four_lane_numbers() < 3, peek(FloatX4, address_of(words) + triangle * words.strides[0] + 12 * k), 0)
+
+
+@inline
+def _dot(a: FloatX4, b: FloatX4) -> Any:
+    return reduce_sum(a * b)
+
+
+@inline
+def _angles(sine: FloatX4, cosine: FloatX4) -> FloatX4:
+    turn = (sine - abs(cosine)) / (sine + abs(cosine))
+    acute = (1 + turn * (1.2694 + turn * turn * (0.1081 * turn * turn - 0.3775))) * (math.pi / 4)  # within 0.001
+    return select(cosine < 0, math.pi - acute, acute)
+
+
+@inline
+def _measure_face(words: IntRows, triangle: int, mesh: _Mesh) -> None:
+    a = _point(words, triangle, 0)
+    u, v = (_point(words, triangle, 1) - a) * _MAGNIFIED, (_point(words, triangle, 2) - a) * _MAGNIFIED
+    normal = rotate_triples(u * rotate_triples(v) - rotate_triples(u) * v)
+    sine, corner = sqrt(FloatX4(_dot(normal, normal))), four_lane_numbers()
+    cosine = select(corner == 0, FloatX4(_dot(u, v)), select(corner == 1, FloatX4(_dot(u, u - v)), _dot(v, v - u)))
+    _set_row(mesh.face_normals, triangle, select(sine > 0, normal / sine, 0))
+    _set_row(mesh.weights, triangle, select(sine > 0, sine * _angles(sine, cosine), 0))
+
+
+@inline
+def _weighted(mesh: _Mesh, corner: int) -> Any:
+    return _row(mesh.face_normals, corner >> 2) * peek(np.float32, address_of(mesh.weights) + 4 * corner)
+
+
+@inline
+def _hash(words: IntRows, triangle: int, k: int) -> int:
     x, y, z = words[triangle, 3 * k], words[triangle, 3 * k + 1], words[triangle, 3 * k + 2]
-    mixed = (x * 0x2545F4914F6CDD1D + y) * 0x369DEA0F31A53F85 + z
-    slot: int = ((mixed ^ mixed >> 29) * 0x2545F4914F6CDD1D >> 36) & len(table) - 1
-    while table[slot] != _END:
-        other, first = np.uint32(table[slot] >> 2), np.uint32(3 * (table[slot] & 3))
-        if (words[other, first] == x) & (words[other, first + 1] == y) & (words[other, first + 2] == z):
-            break
-        slot = slot + 1 & len(table) - 1
-    return slot
+    mixed: int = (x * 0x2545F4914F6CDD1D + y) * 0x369DEA0F31A53F85 + z
+    return (mixed ^ mixed >> 29) * 0x2545F4914F6CDD1D >> 36
 
 
 @inline
-def _link(rows: FloatRows, words: IntRows, wanted: Bytes, fans: _Fans, opening: np.bool_) -> int:
-    """One pass opens a list for each wanted corner's vertex, and another adds the remaining corners to those."""
+def _vertex_at(point: FloatX4, slot: int, table: Ints, mesh: _Mesh, unused: int) -> Any:
+    """From a hash table of positions. A new one becomes vertex `unused`, with no branch to mispredict."""
+    _set_row(mesh.positions, unused, point)
+    _set_row(mesh.means, unused, FloatX4(0))
+    mesh.first_corner[unused] = _END
+    while True:
+        place = np.uint32(slot & len(table) - 1)
+        table[place] = vertex = min(np.uint32(table[place]), np.uint32(unused))
+        if movemask(_row(mesh.positions, vertex) == point) == 15:
+            return vertex
+        slot += 1
+
+
+@inline
+def _weld(words: IntRows, table: Ints, mesh: _Mesh) -> int:
+    """Join the pending corners into vertices, and sum the faces around those. Returns their count."""
     vertices = 0
-    for triangle in range(len(words)):
-        linked = False
-        for k in range(3):
-            if wanted[3 * triangle + k] == opening and CREASED <= words[triangle, NORMALS + k] <= SMOOTH:
-                slot = _slot(words, fans.table, triangle, k)
-                head = fans.table[slot]
-                if opening or head != _END:
-                    fans.following[4 * triangle + k], fans.table[slot] = head, 4 * triangle + k
-                    if opening:
-                        fans.opened[vertices] = slot
-                    vertices, linked = vertices + (head == _END), True
-        if linked:
-            _measure_face(rows, triangle, fans.faces)
+    for first in range(0, len(words), _RUN):
+        end = min(first + _RUN, len(words))
+        for triangle in range(first, end):
+            _measure_face(words, triangle, mesh)
+            for k in range(3):
+                mesh.vertex_of[4 * triangle + k] = slot = _hash(words, triangle, k) & len(table) - 1
+                prefetch(address_of(table) + 4 * slot)
+        for triangle in range(first, end):
+            for k in range(3):
+                corner, code = 4 * triangle + k, words[triangle, NORMALS + k]
+                slot, mesh.vertex_of[corner] = mesh.vertex_of[corner], _END
+                if CREASED <= code <= SMOOTH:
+                    mesh.vertex_of[corner] = vertex = _vertex_at(
+                        _point(words, triangle, k), slot, table, mesh, vertices
+                    )
+                    mesh.following[corner], mesh.first_corner[vertex] = mesh.first_corner[vertex], corner
+                    mesh.creased[corner] = code == CREASED
+                    _set_row(mesh.means, vertex, _row(mesh.means, vertex) + _weighted(mesh, corner))
+                    vertices += vertex == vertices
     return vertices
 
 
 @inline
-def _point(rows: FloatRows, triangle: int, k: int) -> tuple[float, float, float]:
-    return (
-        np.float64(rows[triangle, 3 * k]),
-        np.float64(rows[triangle, 3 * k + 1]),
-        np.float64(rows[triangle, 3 * k + 2]),
+def _direction(total: FloatX4) -> tuple[FloatX4, int]:
+    """As a unit vector and as a code. A total of 0 gives NaNs, and a code that must not be used."""
+    return total / sqrt(FloatX4(_dot(total, total))), encode(
+        np.float64(total[0]), np.float64(total[1]), np.float64(total[2])
     )
 
 
 @inline
-def _angle(sine: float, cosine: float) -> float:
-    turn = (sine - abs(cosine)) / (sine + abs(cosine))
-    acute = (1 + turn * (1.2694 + turn * turn * (0.1081 * turn * turn - 0.3775))) * (math.pi / 4)  # within 0.001
-    return math.pi / 2 + math.copysign(math.pi / 2 - acute, -cosine)
-
-
-@inline
-def _measure_face(rows: FloatRows, triangle: int, faces: DoubleRows) -> None:
-    a, b, c = _point(rows, triangle, 0), _point(rows, triangle, 1), _point(rows, triangle, 2)
-    ux, uy, uz, vx, vy, vz = b[0] - a[0], b[1] - a[1], b[2] - a[2], c[0] - a[0], c[1] - a[1], c[2] - a[2]
-    x, y, z = uy * vz - uz * vy, uz * vx - ux * vz, ux * vy - uy * vx
-    sine, cosine = math.sqrt(x * x + y * y + z * z) + 1e-300, ux * vx + uy * vy + uz * vz
-    inverse = 1 / sine
-    faces[triangle, 0], faces[triangle, 1], faces[triangle, 2] = x * inverse, y * inverse, z * inverse
-    faces[triangle, 3] = sine * _angle(sine, cosine)
-    faces[triangle, 4] = sine * _angle(sine, ux * ux + uy * uy + uz * uz - cosine)
-    faces[triangle, 5] = sine * _angle(sine, vx * vx + vy * vy + vz * vz - cosine)
-
-
-@inline
-def _face(faces: DoubleRows, corner: int) -> tuple[float, float, float, float]:
-    """The unit normal of a corner's face, and the corner's weight."""
-    triangle = corner >> 2
-    return faces[triangle, 0], faces[triangle, 1], faces[triangle, 2], faces[triangle, 3 + (corner & 3)]
-
-
-@inline
-def _near(fan: DoubleRows, size: int, x: float, y: float, z: float, least: float) -> int:
-    """A bit for each face whose cosine with (x, y, z) is above `least`."""
+def _near(fan: _Fan, size: int, normal: FloatX4, least: float) -> int:
+    """A bit for each face whose cosine with `normal` is above `least`."""
     near = 0
+    for first in range(0, size, 8):
+        at = address_of(fan.columns) + 4 * first
+        x, y, z = peek(FloatX8, at), peek(FloatX8, at + 4 * _LARGEST_FAN), peek(FloatX8, at + 8 * _LARGEST_FAN)
+        near |= movemask(x * normal[0] + y * normal[1] + z * normal[2] > least) << first
+    return near & (1 << size) - 1
+
+
+@inline
+def _reached(fan: _Fan, near: int) -> int:
+    """All that can be reached from the `near` faces in steps under the crease angle."""
+    reached = waiting = near
+    while waiting:
+        found = fan.neighbours[lowest_bit(waiting)] & ~reached
+        reached, waiting = reached | found, waiting & waiting - 1 | found
+    return reached
+
+
+@inline
+def _mean(fan: _Fan, members: int) -> tuple[FloatX4, int]:
+    total = FloatX4(0)
+    while members:
+        total, members = total + _row(fan.weighted, lowest_bit(members)), members & members - 1
+    return _direction(total)
+
+
+@inline
+def _gather_fan(mesh: _Mesh, vertex: int, fan: _Fan) -> int:
+    corner, count = mesh.first_corner[vertex], 0
+    while corner != _END:
+        corner, count = mesh.following[corner], count + 1
+    corner, size = mesh.first_corner[vertex], min(count, _LARGEST_FAN)
+    for place in range(count):
+        row, normal = place if count == size else place * size // count, _row(mesh.face_normals, corner >> 2)
+        fan.columns[0, row], fan.columns[1, row], fan.columns[2, row] = normal[0], normal[1], normal[2]
+        _set_row(fan.normals, row, normal)
+        _set_row(fan.weighted, row, _weighted(mesh, corner))
+        corner = mesh.following[corner]
+    return size
+
+
+@inline
+def _settle_sharp(words: IntRows, mesh: _Mesh, vertex: int, fan: _Fan) -> None:
+    size, corner = _gather_fan(mesh, vertex, fan), mesh.first_corner[vertex]
     for k in range(size):
-        near |= (fan[k, 0] * x + fan[k, 1] * y + fan[k, 2] * z > least) << k
-    return near
+        fan.neighbours[k] = _near(fan, size, _row(fan.normals, k), _CREASE)
+    group, group_mean, group_code = 0, FloatX4(0), 0  # the last that was reached, which the next corner may share
+    while corner != _END:
+        normal, creased = _row(mesh.face_normals, corner >> 2), mesh.creased[corner] != 0
+        near = _near(fan, size, normal, _CREASE if creased else -0.99)  # never the face's own back
+        if creased and near & ~group:
+            group = _reached(fan, near)
+            group_mean, group_code = _mean(fan, group)
+        mean, code = group_mean, group_code
+        # At a cone's tip the faces reach all the way round, and their mean suits none of them.
+        if not (creased and near and _dot(mean, normal) > _CREASE):
+            mean, code = _mean(fan, near)
+        stored = (_dot(mean, normal) > 0) & (_dot(mean - normal, mean - normal) > _FLAT)
+        words[corner >> 2, NORMALS + (corner & 3)] = select(stored, code, FLAT)
+        corner = mesh.following[corner]
 
 
 @inline
-def _mean(fan: DoubleRows, size: int, members: int, x: float, y: float, z: float) -> tuple[int, float]:
-    """The members' normal, and its cosine with (x, y, z)."""
-    sum_x = sum_y = sum_z = 0.0
-    for k in range(size):
-        weight = fan[k, 3] * (members >> k & 1)
-        sum_x, sum_y, sum_z = sum_x + weight * fan[k, 0], sum_y + weight * fan[k, 1], sum_z + weight * fan[k, 2]
-    cosine = (sum_x * x + sum_y * y + sum_z * z) / math.sqrt(sum_x * sum_x + sum_y * sum_y + sum_z * sum_z)
-    return encode(sum_x, sum_y, sum_z) if 0 < cosine < _FLAT else FLAT, cosine
-
-
-@inline
-def _normal(fan: DoubleRows, size: int, x: float, y: float, z: float, creased: bool) -> int:
-    reached = near = _near(fan, size, x, y, z, _CREASE if creased else -0.99)  # never the face's own back
-    if creased and near != (1 << size) - 1:
-        waiting = near
-        while waiting:
-            k = lowest_bit(waiting)
-            found = _near(fan, size, fan[k, 0], fan[k, 1], fan[k, 2], _CREASE) & ~reached
-            reached, waiting = reached | found, waiting & waiting - 1 | found
-    code, cosine = _mean(fan, size, reached, x, y, z)
-    # At a cone's tip the faces reach all the way round, and their mean suits none of them.
-    return code if reached == near or cosine > _CREASE else _mean(fan, size, near, x, y, z)[0]
-
-
-@inline
-def _settle_gentle(words: IntRows, fans: _Fans, head: int) -> int:
-    """Most vertices have all their faces near their mean, and so one normal. Returns the count of corners left."""
-    x = y = z = 0.0
-    corner, count = head, 0
-    while corner != _END:
-        face = _face(fans.faces, corner)
-        x, y, z = x + face[3] * face[0], y + face[3] * face[1], z + face[3] * face[2]
-        corner, count = fans.following[corner], count + 1
-    length = math.sqrt(x * x + y * y + z * z)
-    if not length > 0:
-        return count
-    code, corner, least = encode(x, y, z), head, length
-    while corner != _END:
-        face = _face(fans.faces, corner)
-        corner, least = fans.following[corner], minimum(face[0] * x + face[1] * y + face[2] * z, least)
-    if not least > length * _HALF_CREASE:
-        return count
-    corner = head
-    while corner != _END:
-        face = _face(fans.faces, corner)
-        words[corner >> 2, NORMALS + (corner & 3)] = code * (face[0] * x + face[1] * y + face[2] * z < length * _FLAT)
-        corner = fans.following[corner]
-    return 0
+def _settle_gentle(words: IntRows, mesh: _Mesh, vertices: int) -> None:
+    """Most vertices have all their faces near their mean, and so one normal. The others are marked sharp."""
+    for vertex in range(vertices):
+        mean, mesh.codes[vertex] = _direction(_row(mesh.means, vertex))
+        _set_row(mesh.means, vertex, mean)
+        mesh.sharp[vertex] = False
+    for triangle in range(len(words)):
+        for k in range(3):
+            own = mesh.vertex_of[4 * triangle + k]
+            if own >= 0:
+                apart = _row(mesh.means, own) - _row(mesh.face_normals, triangle)
+                words[triangle, NORMALS + k] = mesh.codes[own] * (_dot(apart, apart) > _FLAT)
+                mesh.sharp[own] |= not _dot(apart, apart) < _HALF_CREASE
 
 
 @entry
-def _smooth(rows: FloatRows, words: IntRows, wanted: Bytes, fans: _Fans, fan: DoubleRows) -> None:
-    vertices = _link(rows, words, wanted, fans, np.bool_(True))
-    _link(rows, words, wanted, fans, np.bool_(False))
-    for slot in fans.opened[:vertices]:
-        head = fans.table[slot]
-        count = _settle_gentle(words, fans, head)
-        corner, size = head, min(count, _LARGEST_FAN)
-        for place in range(count):
-            row = place if count == size else place * size // count
-            fan[row, 0], fan[row, 1], fan[row, 2], fan[row, 3] = _face(fans.faces, corner)
-            corner = fans.following[corner]
-
-        corner = head
-        for _ in range(count):
-            x, y, z, _weight = _face(fans.faces, corner)
-            creased = words[corner >> 2, NORMALS + (corner & 3)] == CREASED
-            words[corner >> 2, NORMALS + (corner & 3)] = _normal(fan, size, x, y, z, creased)
-            corner = fans.following[corner]
+def _smooth(words: IntRows, table: Ints, mesh: _Mesh, fan: _Fan) -> None:
+    vertices = _weld(words, table, mesh)
+    _settle_gentle(words, mesh, vertices)
+    for vertex in range(vertices):
+        if mesh.sharp[vertex]:
+            _settle_sharp(words, mesh, vertex, fan)
 
 
 @entry
-def _count_pending(words: IntRows, wanted: Bytes) -> int:
+def _count_pending(words: IntRows) -> int:
     count = 0
     for triangle in range(len(words)):
         for k in range(3):
-            code = words[triangle, NORMALS + k]
-            count += wanted[3 * triangle + k] & (code >= CREASED) & (code <= SMOOTH)
+            count += CREASED <= words[triangle, NORMALS + k] <= SMOOTH
     return count
 
 
-def work_out_normals(rows: TriangleRows, wanted: NDArray[np.bool_]) -> None:
-    """Settle the pending corners that are `wanted`, and those that share their vertices.
+def work_out_normals(rows: TriangleRows) -> bool:
+    """Settle the pending corners, and say whether there were any. A normal is right if `rows` holds its whole fan."""
+    words, corners = rows.view(np.int32), 4 * len(rows)
+    if not (count := _count_pending(words)):
+        return False
+    mesh = _Mesh(
+        face_normals=_vectors(len(rows)),
+        weights=_vectors(len(rows)),
+        vertex_of=np.empty(corners, np.int32),
+        following=np.empty(corners, np.int32),
+        creased=np.empty(corners, np.uint8),
+        positions=_vectors(count),
+        means=_vectors(count),
+        first_corner=np.empty(count, np.int32),
+        codes=np.empty(count, np.int32),
+        sharp=np.empty(count, np.uint8),
+    )
+    columns, neighbours = np.zeros((3, _LARGEST_FAN), np.float32), np.empty(_LARGEST_FAN, np.int64)
+    table = np.full(1 << (count + count // 3).bit_length(), count, np.int32)  # an empty slot is above every vertex
+    _smooth(words, table, mesh, _Fan(_vectors(_LARGEST_FAN), columns, _vectors(_LARGEST_FAN), neighbours))
+    return True
 
-    `rows` must hold every triangle around those vertices.
-    """
-    words, flags = rows.view(np.int32), np.ascontiguousarray(wanted).reshape(-1).view(np.uint8)
-    if count := _count_pending(words, flags):
-        table = np.full(1 << (count + len(rows)).bit_length(), _END, np.int32)
-        fans = _Fans(table, np.empty(4 * len(rows), np.int32), np.empty(count, np.int32), np.empty((len(rows), 6)))
-        _smooth(rows, words, flags, fans, np.empty((_LARGEST_FAN, 4)))
+
+def _vectors(count: int) -> FloatRows:
+    return np.empty((count, 4), np.float32)

@@ -50,6 +50,13 @@ def records(chunk: Mesh, columns: dict[str, slice], space: LocalSpace) -> Triang
     return rows if finite else rows[np.isfinite(corners).all((1, 2))]
 
 
+def corner_rows(corners: NDArray[np.float64], width: int, space: LocalSpace) -> TriangleRows:
+    """Rows with nothing but their corners."""
+    rows = np.zeros((len(corners), width), np.float32)
+    _store_corners(np.ascontiguousarray(corners), triple(space.origin.tolist(), float), space.scale, False, rows)
+    return rows
+
+
 @entry
 def _store_corners(
     corners: DoubleRows, origin: tuple[float, float, float], scale: float, mirrored: bool, rows: FloatRows
@@ -57,15 +64,13 @@ def _store_corners(
     """As `to_local` gives them, but with no -0, so that they weld. Returns whether all are finite."""
     spoilt = False
     for row in range(len(rows)):
-        total = 0.0
         for corner in range(3):
-            given = 3 * (-corner % 3 if mirrored else corner)
-            for axis in range(3):
-                rows[row, 3 * corner + axis] = np.float32(
-                    (corners[row, given + axis] - origin[axis]) * scale
-                ) + np.float32(0)
-                total += corners[row, given + axis]
-        spoilt |= total * 0 != 0
+            given = np.uint32(6 - 3 * (corner - 1) if mirrored and corner else 3 * corner)
+            x, y, z = corners[row, given], corners[row, given + 1], corners[row, given + 2]
+            rows[row, 3 * corner] = np.float32((x - origin[0]) * scale) + np.float32(0)
+            rows[row, 3 * corner + 1] = np.float32((y - origin[1]) * scale) + np.float32(0)
+            rows[row, 3 * corner + 2] = np.float32((z - origin[2]) * scale) + np.float32(0)
+            spoilt |= (x + y + z) * 0 != 0
     return not spoilt
 
 

@@ -7,20 +7,17 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from kdrender.builder import hull, measure, normals, records
+from kdrender.builder import hull, measure, normals, records, seams
 from kdrender.builder.emitters import FOUND, emitters_in
-from kdrender.builder.records import FACE, NORMALS, TriangleRows
+from kdrender.builder.records import FACE, TriangleRows
 from kdrender.builder.stats import TreeStats
-from kdrender.lanes import Kernel, entry, kernels_in, movemask
+from kdrender.lanes import Kernel, entry, kernels_in
 from kdrender.lanes.device import CPU, open_device
-from kdrender.lanes.layout import Bytes, FloatRows, IntRows, Ints
-from kdrender.lanes.memory import address_of, peek
-from kdrender.lanes.vectors import FloatX4
+from kdrender.lanes.layout import IntRows, Ints
 from kdrender.pool.executor import Work
 from kdrender.scene.integrity import piece_checksums
 from kdrender.scene.regions import REGION_ROW, WHITE
 from kdrender.shapes import triangle
-from kdrender.shapes.box import read_box
 from kdrender.shapes.interface import Shape
 from kdrender.tree.building import pack, route, subtree
 from kdrender.tree.building.builders import CpuBuilder, GpuBuilder, Subtree, builder_on
@@ -32,27 +29,6 @@ from kdrender.tree.node import Node
 def most_references(triangles: int) -> int:
     """In one region. This bounds the time and the memory that slivers and fans can take."""
     return min(32 * triangles, triangles + (1 << 21))
-
-
-class Seam(NamedTuple):
-    """The triangles that a region shares with others, in its own order."""
-
-    faces: NDArray[np.int32]
-    normals: NDArray[np.int32]
-
-
-class SeamTask(NamedTuple):
-    """Work out the normals of shared triangles' corners, where this region holds the whole fan."""
-
-    rows: TriangleRows
-    cell: NDArray[np.float32]
-
-
-class RegionTask(NamedTuple):
-    rows: TriangleRows
-    cell: NDArray[np.float32]
-    depth: int
-    seam_normals: NDArray[np.int32] | None
 
 
 class _Contents(NamedTuple):
@@ -75,43 +51,26 @@ class BuiltRegion(NamedTuple):
 
 
 @entry
-def _mark_inside(rows: FloatRows, cell: FloatRows, inside: Bytes, shared: Bytes) -> None:
-    low, high = read_box(address_of(cell))
-    for row in range(len(rows)):
-        whole = True
-        for corner in range(3):
-            point = peek(FloatX4, address_of(rows) + row * rows.strides[0] + 12 * corner)
-            inside[3 * row + corner] = within = movemask((low <= point) & (point < high)) & 7 == 7
-            whole &= within
-        shared[row] = not whole
-
-
-def _corners_inside(rows: TriangleRows, cell: NDArray[np.float32]) -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:
-    """Which corners lie in the cell, and which triangles have one that does not."""
-    inside, shared = np.empty((len(rows), 3), bool), np.empty(len(rows), bool)
-    _mark_inside(rows, np.pad(cell, ((0, 0), (0, 1))), inside.reshape(-1).view(np.uint8), shared.view(np.uint8))
-    return inside, shared
-
-
-@entry
 def _store_triangles(words: IntRows, order: Ints, out: IntRows) -> None:
     for place in range(len(order)):
-        row = order[place]
-        for axis in range(3):
-            for corner in range(3):
-                out[place, 3 * axis + corner] = words[row, 3 * corner + axis]
-        out[place, FACE] = words[row, FACE]
+        row = words[np.uint32(order[place])]
+        a, b, c = row[0:3], row[3:6], row[6:9]
+        out[place, 0], out[place, 1], out[place, 2] = a[0], b[0], c[0]
+        out[place, 3], out[place, 4], out[place, 5] = a[1], b[1], c[1]
+        out[place, 6], out[place, 7], out[place, 8] = a[2], b[2], c[2]
+        out[place, FACE] = row[FACE]
 
 
 @entry
 def _store_attribute(words: IntRows, order: Ints, first: int, out: IntRows) -> None:
     for place in range(len(order)):
+        row = words[np.uint32(order[place]), first:]
         for word in range(out.shape[1]):
-            out[place, word] = words[order[place], first + word]
+            out[place, word] = row[word]
 
 
 def builder_kernels(shape: Shape = triangle.SHAPE) -> list[Kernel]:
-    kernels = kernels_in(subtree, normals, route, pack, hull, measure, records, sys.modules[__name__])
+    kernels = kernels_in(subtree, normals, seams, route, pack, hull, measure, records, sys.modules[__name__])
     return [kernel for kernel in kernels if kernel.static in (None, shape)]
 
 
@@ -126,16 +85,13 @@ class BuildJob:
     coarse: bool
 
     def start(self) -> Work:
-        """A task is a `SeamTask`, or a list of `RegionTask`, whose trees are built in one go."""
+        """A task is a list of subtrees, which are built in one go."""
         CPU.compile(builder_kernels())
         device = open_device(self.device)
         with device.held():
             trees = builder_on(device, self.name, triangle.SHAPE, self.offset_bits, self.coarse)
 
-        def work(task: SeamTask | list[RegionTask]) -> Seam | list[BuiltRegion]:
-            if isinstance(task, SeamTask):
-                return _seam(task)
-            subtrees = [_smoothed(region) for region in task]
+        def work(subtrees: list[Subtree]) -> list[BuiltRegion]:
             with device.held():
                 return self._regions(trees, subtrees)
 
@@ -182,18 +138,3 @@ class BuildJob:
             emitters = emitters_in(rows, order, self.powers.take(materials, mode="clip"))
         data, extremes = [*parts.values(), packed.data], hull.extremes_of(rows, self.directions)
         return BuiltRegion(data, row, packed.root, stats, extremes, emitters, piece_checksums(data))
-
-
-def _smoothed(task: RegionTask) -> Subtree:
-    inside, shared = _corners_inside(task.rows, task.cell)
-    normals.work_out_normals(task.rows, inside)
-    if task.seam_normals is not None:
-        task.rows.view(np.int32)[shared, NORMALS : NORMALS + 3] = task.seam_normals
-    return Subtree(task.rows, task.cell, task.depth, most_references(len(task.rows)))
-
-
-def _seam(task: SeamTask) -> Seam:
-    inside, shared = _corners_inside(task.rows, task.cell)
-    normals.work_out_normals(task.rows, inside & shared[:, None])
-    words = task.rows.view(np.int32)[shared]
-    return Seam(words[:, FACE].copy(), np.where(inside[shared], words[:, NORMALS : NORMALS + 3], 0))

@@ -60,7 +60,9 @@ class TreeStats:
             len(build_tree.tag) - len(leaves), extensions, float(build_tree.area.sum(dtype=float) - areas.sum())
         )
         if with_leaves:
-            stats.cost += float((areas * (-(-sizes // BLOCK) * _BLOCK_COST + sizes * _TRIANGLE_COST)).sum())
+            by_size = np.bincount(sizes, areas)
+            size = np.arange(len(by_size))
+            stats.cost += float((by_size * (-(-size // BLOCK) * _BLOCK_COST + size * _TRIANGLE_COST)).sum())
             stats.leaf_sizes, stats.leaf_depths = _counted(sizes), _counted(build_tree.depth.take(leaves))
         return stats
 

@@ -20,7 +20,7 @@ from kdrender.tree.node import LEAF
 
 REGION = 1 << 16  # the size aimed at; a bucket of more than twice this is split again
 MOST_COPIES = 2.0  # top splits stop before they would multiply the triangles by more
-_FEWEST_SAMPLES, _ENOUGH_SAMPLES = 64, 8192  # a region
+_FEWEST_SAMPLES = 64  # a region
 
 
 @dataclass
@@ -112,11 +112,6 @@ class Top:
             for rows in self._store.chunks(parent.bucket)
         ]
         self._divide(parent, self._store.drain(parent.bucket), np.asarray, count, parts, lambda _: None, copies)
-
-
-def sample_step(sampled: int, count: int) -> int:
-    """A plan for few regions needs only every so many of a sample."""
-    return sampled * REGION // (count * _ENOUGH_SAMPLES) | 1
 
 
 def _plan(shape: Shape, parent: TopLeaf, sample: TriangleRows, count: int, copies: float) -> BuildTree:

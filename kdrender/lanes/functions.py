@@ -82,7 +82,7 @@ def four_lane_numbers() -> FloatX4: ...
 
 
 @primitive
-def rotate_triples(vector: Float) -> Float:
+def rotate_triples(vector: T) -> T:
     """Turn each group of four lanes from (a, b, c, d) to (b, c, a, d)."""
 
 

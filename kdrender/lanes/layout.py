@@ -17,6 +17,7 @@ Longs = Annotated[np.ndarray[Any, np.dtype[np.int64]], 1]
 Floats = Annotated[np.ndarray[Any, np.dtype[np.float32]], 1]
 Doubles = Annotated[np.ndarray[Any, np.dtype[np.float64]], 1]
 IntRows = Annotated[np.ndarray[Any, np.dtype[np.int32]], 2]
+LongRows = Annotated[np.ndarray[Any, np.dtype[np.int64]], 2]
 FloatRows = Annotated[np.ndarray[Any, np.dtype[np.float32]], 2]
 DoubleRows = Annotated[np.ndarray[Any, np.dtype[np.float64]], 2]
 

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from kdrender.lanes import INFINITY, fma, inline, maximum, minimum, select
+from kdrender.lanes import fma, inline, maximum, minimum, select
 from kdrender.lanes.memory import peek
 from kdrender.lanes.vectors import FloatX4
 from kdrender.shapes.box import Box, divide, intersection, union
@@ -20,23 +20,38 @@ def triangle_box(triangle: int) -> Box:
 
 
 @inline
-def _add_edge(start: int, end: int, axis: int, plane: Any, lower: Box, upper: Box) -> tuple[Box, Box]:
+def _point_box(corner: int) -> Box:
+    return Box(peek(FloatX4, corner), peek(FloatX4, corner))
+
+
+@inline
+def _crossing(start: int, end: int, axis: int, plane: Any) -> Box:
+    """Around the point where an edge passes through the plane."""
     a, b = peek(FloatX4, start), peek(FloatX4, end)
-    height, other = FloatX4(peek(np.float32, start + 4 * axis)), FloatX4(peek(np.float32, end + 4 * axis))
-    nothing = Box(FloatX4(INFINITY), FloatX4(-INFINITY))
-    point = fma(b - a, (plane - height) / (other - height), a)
+    height, other = peek(np.float32, start + 4 * axis), peek(np.float32, end + 4 * axis)
+    point = fma(b - a, FloatX4((plane - height) / (other - height)), a)
     slack = (abs(a) + abs(b)) * _ROUNDING  # outwards: rounded to nearest, a piece would leave holes in a wall
-    crossing = select((height < plane) ^ (other < plane), Box(point - slack, point + slack), nothing)
-    lower = union(union(lower, crossing), select(height <= plane, Box(a, a), nothing))
-    upper = union(union(upper, crossing), select(height >= plane, Box(a, a), nothing))
-    return lower, upper
+    return Box(point - slack, point + slack)
+
+
+@inline
+def _is_below(corner: int, axis: int, plane: Any) -> Any:
+    return peek(np.float32, corner + 4 * axis) < plane
 
 
 @inline
 def clip(triangle: int, box: Box, axis: int, plane: Any) -> tuple[Box, Box]:
-    lower = upper = Box(FloatX4(INFINITY), FloatX4(-INFINITY))
-    lower, upper = _add_edge(triangle, triangle + 12, axis, plane, lower, upper)
-    lower, upper = _add_edge(triangle + 12, triangle + 24, axis, plane, lower, upper)
-    lower, upper = _add_edge(triangle + 24, triangle, axis, plane, lower, upper)
+    """The plane cuts off a tip, and leaves a base with the other two corners."""
+    a, b, c = triangle, triangle + 12, triangle + 24
+    a_below, b_below, c_below = _is_below(a, axis, plane), _is_below(b, axis, plane), _is_below(c, axis, plane)
+    a_is_tip, c_is_tip = b_below == c_below, a_below == b_below
+    if a_is_tip & c_is_tip:  # it lies on one side
+        lower = upper = triangle_box(triangle)
+    else:
+        a, b, c = b - 12 * a_is_tip + 12 * c_is_tip, a + 12 * a_is_tip, c - 12 * c_is_tip
+        cut = union(_crossing(a, b, axis, plane), _crossing(a, c, axis, plane))
+        tip, base = union(cut, _point_box(a)), union(cut, union(_point_box(b), _point_box(c)))
+        tip_below = FloatX4(peek(np.float32, a + 4 * axis)) < plane
+        lower, upper = select(tip_below, tip, base), select(tip_below, base, tip)
     below, above = divide(box, axis, plane)
     return intersection(lower, below), intersection(upper, above)

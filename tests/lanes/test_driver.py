@@ -71,6 +71,7 @@ def test_a_device_that_means_nothing_is_a_usage_error(name):
 
 def test_work_that_the_card_cannot_hold_is_refused_and_the_card_stays_usable(stand_in, monkeypatch, rng):
     scene = built(soup(rng, 9000, 0.01), "b.kdt")
+    run("render", "a.ply", "--device", "cuda", "--resolution", 8, "--spp", 1)  # which makes the queues
     with monkeypatch.context() as patch:
         patch.setenv("STAND_IN_MIB", "0")
         refused("render", "b.kdt", "--device", "cuda", naming=["b.kdt: the scene needs", "is free", "--device cpu"])

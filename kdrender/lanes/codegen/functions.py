@@ -136,7 +136,9 @@ define(eight_lane_numbers, lambda: INT_X8, lambda _: INT_X8.llvm(list(range(8)))
 define(four_lane_numbers, lambda: FLOAT_X4, lambda _: FLOAT_X4.llvm([0.0, 1.0, 2.0, 3.0]))
 
 define(
-    rotate_triples, common_type, lambda e, v: e.shuffle(v, v, [i // 4 * 4 + (1, 2, 0, 3)[i % 4] for i in range(LANES)])
+    rotate_triples,
+    common_type,
+    lambda e, v: e.shuffle(v, v, [i // 4 * 4 + (1, 2, 0, 3)[i % 4] for i in range(v.type.count)]),
 )
 
 define(movemask, lambda _: types.int64, IrEmitter.mask_bits)

@@ -17,7 +17,7 @@ from kdrender.tree.building import level_pack, levels, pack
 from kdrender.tree.building.level_pack import Packing, Roots, Spans
 from kdrender.tree.building.levels import LOW_HALF, OWNER_OFFSET, PLANES, Budgets, Nodes
 from kdrender.tree.building.pack import PackedTree
-from kdrender.tree.building.subtree import NUMBER_OFFSET, BuildTree, build_subtree, root_boxes
+from kdrender.tree.building.subtree import NUMBER_OFFSET, BuildTree, Workspace, build_subtree, root_boxes
 from kdrender.tree.node import Node
 
 _COARSE_LEAF = 32  # triangles
@@ -36,11 +36,18 @@ class Subtree(NamedTuple):
 class CpuBuilder:
     def __init__(self, shape: Shape, offset_bits: int, coarse: bool) -> None:
         self._shape, self._offset_bits, self._enough = shape, offset_bits, _COARSE_LEAF if coarse else 0
+        self._workspace = Workspace()
 
     def build(self, subtrees: Sequence[Subtree]) -> list[BuildTree] | None:
         return [
             build_subtree(
-                self._shape, s.triangles, s.cell, depth=s.depth, most_references=s.most_references, enough=self._enough
+                self._shape,
+                s.triangles,
+                s.cell,
+                depth=s.depth,
+                most_references=s.most_references,
+                enough=self._enough,
+                workspace=self._workspace,
             )
             for s in subtrees
         ]

@@ -95,7 +95,7 @@ def price_planes(nodes: Nodes, count: int, start: int, boxes: FloatRows, typical
         cell, subtree = read_box(row_of(nodes.cell, node)), nodes.subtree[node]
         area, (below, above) = half_area(cell), divide(cell, axis, plane)
         cost = (leaf_cost(Float(lower)) * half_area(below) + leaf_cost(Float(upper)) * half_area(above)) / area
-        saving = (leaf_cost(Float(held)) - split_price(typical[subtree], area) - cost)[0]
+        saving = (leaf_cost(Float(held)) - split_price(typical[subtree], area) / area - cost)[0]
         fits = (lower + upper + 2 - held) * budgets.held[subtree] <= budgets.spare[subtree] * held
         if fits and saving > 2.0**-20 and nodes.cell[node, axis] <= plane <= nodes.cell[node, 4 + axis]:
             atomic_max(nodes.split, node, (as_int(saving) & -4 | axis) << 32 | as_int(plane) & LOW_HALF)

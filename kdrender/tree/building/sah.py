@@ -1,7 +1,7 @@
-"""Where to split: the surface area heuristic, tried on a vector of planes an axis at once.
+"""Where to split: the surface area heuristic, tried on a vector of planes at once.
 
 Each plane's cost comes from two integer counts. Most planes are the bounds of boxes picked evenly from the
-node, so they gather where the triangles are and land exactly on walls.
+node, so they gather where the triangles are and land exactly on walls. Costs are left times the cell's half area.
 """
 
 from typing import Any, NamedTuple
@@ -14,46 +14,54 @@ from kdrender.lanes import (
     Float,
     Int,
     Long,
-    Vec3,
     as_float,
     as_int,
-    broadcast,
     first_lane,
     fma,
     inline,
     lane_numbers,
     maximum,
     minimum,
+    reduce_max,
     reduce_min,
     select,
 )
-from kdrender.lanes.functions import tallied, tally_value
-from kdrender.lanes.memory import Memory, fetch
+from kdrender.lanes.functions import four_lane_numbers, rotate_triples, tallied, tally_value
+from kdrender.lanes.memory import Memory, fetch, peek
+from kdrender.lanes.vectors import FloatX4
 from kdrender.shapes.box import BOX_BYTES, Box, half_area, intersection, read_box, union
-from kdrender.shapes.triangle import read_vec3
 from kdrender.tree.node import BLOCK, LEAF
 
 # Costs are in triangles tested. They were fitted to the work of bounce rays, with the file's size as a second aim.
 _BLOCK_COST = 10
-_STEP_COST = 0.4
-_BYTES_COST, _MOST_BYTES_COST = 15, 11  # of a split in a cell of one typical triangle's size, and in any cell
-_SAMPLE = 256  # boxes
+_STEP_COST = np.float32(0.4)
+_BYTES_COST = np.float32(15)  # of a split in a cell of one typical triangle's size
+_MOST_BYTES_COST = np.float32(11)  # in any cell
 _FEW_TRIANGLES = 2000  # whose bytes hardly matter
+
+# How hard to search. With these, trees cost within 1% of those from trying every axis at every attempt.
+_SAMPLE = 256  # boxes
+_HOPE = 0.33  # the share of the faces along an axis that a split on it is expected to save
+_MANY, _SPARSE = 512, 32  # boxes, and typical areas to a box, above which a node matters enough for a thorough search
 
 
 class Split(NamedTuple):
     cost: Any
     axis: Any  # or LEAF
     plane: Any
-    lower: Any  # how many boxes reach each side
-    upper: Any
 
 
-class _Bounds(NamedTuple):
-    low: Vec3
-    triangle: Int
-    high: Vec3
-    unused: Int
+class _Node(NamedTuple):
+    boxes: Memory
+    held: int
+    cell: Box
+    tight: Box  # around the boxes
+    area: Any
+    rim: FloatX4
+
+
+class _Bound(NamedTuple):
+    at: Float
 
 
 @inline
@@ -74,88 +82,86 @@ def leaf_cost(count: Float) -> Float:
 @inline
 def split_price(typical: Any, area: Any) -> Any:
     """A split's bytes are the same anywhere, but it saves work in proportion to its cell's area."""
-    return np.float32(_STEP_COST + minimum(_BYTES_COST * typical / area, _MOST_BYTES_COST))
+    return _STEP_COST * area + minimum(_BYTES_COST * typical, _MOST_BYTES_COST * area)
 
 
 @inline
-def _planes(boxes: Memory, count: int, tight: Box, attempt: int) -> Vec3:
-    lane, low, high = lane_numbers(), broadcast(tight.low), broadcast(tight.high)
+def _rim(cell: Box) -> FloatX4:
+    """On each axis, the half area that the cell loses for each unit that is cut from it."""
+    turned = rotate_triples(cell.high - cell.low)
+    return select(four_lane_numbers() < 3, turned + rotate_triples(turned), 0)
+
+
+@inline
+def _empty_cut(node: _Node) -> Split:
+    """The best split that leaves one side empty, which needs no counting."""
+    below, above = node.tight.low - node.cell.low, node.cell.high - node.tight.high
+    saved = select(four_lane_numbers() < 3, maximum(below, above) * node.rim, 0)
+    axis = first_lane(saved == reduce_max(saved))
+    planes = select(below > above, node.tight.low, node.tight.high)
+    return Split((node.area - reduce_max(saved)) * leaf_cost(FloatX4(node.held))[0], axis, planes[axis])
+
+
+@inline
+def _planes(node: _Node, axis: int, attempt: int) -> Float:
+    lane, low, high = lane_numbers(), node.tight.low[axis], node.tight.high[axis]
     if attempt == 1:
-        return fma(high - low, (Float(lane) + 1) * (1 / (LANES + 1)), low)
+        return fma(Float(high - low), (Float(lane) + 1) * (1 / (LANES + 1)), low)
     # With eight boxes or fewer, the first attempt has both bounds of every one.
-    spread = Float(lane >> 1) * 2 if count <= LANES // 2 else Float(lane) + 0.38 * attempt % 1
-    picked = fetch(_Bounds, boxes, Long(Int(spread * (count / LANES))) * BOX_BYTES)
-    planes = select((lane + attempt) & 1 == 0, picked.low, picked.high)
-    if attempt == 0 and count > LANES // 2:
-        planes = select(lane == 0, low, select(lane == LANES - 1, high, planes))
-    return planes
+    spread = Float(lane >> 1) * 2 if node.held <= LANES // 2 else Float(lane) + 0.38 * attempt % 1
+    picked = Int(spread * (node.held / LANES)) * BOX_BYTES + (lane + attempt & 1) * 16 + 4 * axis
+    return fetch(_Bound, node.boxes, Long(picked)).at
 
 
 @inline
-def _tally(tallies: Vec3, a: Vec3, b: Vec3) -> Vec3:
-    """The lanes where a < b, axis by axis."""
-    return Vec3(tallied(tallies.x, a.x < b.x), tallied(tallies.y, a.y < b.y), tallied(tallies.z, a.z < b.z))
+def _counts(node: _Node, axis: int, planes: Float, most: int) -> tuple[Float, Float]:
+    """How many boxes reach each side. Many are judged by a sample, unless `most` is so near that that will not do."""
+    stride = node.held // _SAMPLE | 1 if most >= 2 * node.held else 1
+    lower = upper = Float(0)
+    bounds = node.boxes.address + 4 * axis
+    while bounds < node.boxes.address + node.boxes.size:
+        lower = tallied(lower, Float(peek(np.float32, bounds)) < planes)
+        upper = tallied(upper, planes < peek(np.float32, bounds + 16))
+        bounds += stride * BOX_BYTES
+    lower, upper = tally_value(lower), tally_value(upper)
+    if stride == 1:
+        return lower, upper
+    share = node.held / -(-node.held // stride)
+    some_lower, some_upper = Float(planes > node.tight.low[axis]), Float(planes < node.tight.high[axis])
+    return maximum(lower * share, some_lower), maximum(upper * share, some_upper)  # the sample may have missed them
 
 
 @inline
-def _counts(tallies: Vec3, share: Any, a: Vec3, b: Vec3) -> Vec3:
-    """Each box that was tallied stands for a `share`. Where a < b there is some box, though a sample may have none."""
-    counts = Vec3(tally_value(tallies.x), tally_value(tallies.y), tally_value(tallies.z)) * share
-    return maximum(counts, Vec3(Float(a.x < b.x), Float(a.y < b.y), Float(a.z < b.z)))
-
-
-@inline
-def _best_on_axis(best: Split, axis: int, cell: Box, planes: Float, lower: Float, upper: Float, most: int) -> Split:
-    size, scale = cell.high - cell.low, np.float32(1) / half_area(cell)
-    width, depth = size[(axis + 1) % 3], size[(axis + 2) % 3]
-    cap, rim = width * depth * scale, (width + depth) * scale
-    below, above = planes - cell.low[axis], cell.high[axis] - planes
-    cost = (below * rim + cap) * leaf_cost(lower) + (above * rim + cap) * leaf_cost(upper)
-    cost = select((minimum(below, above) >= 0) & (lower + upper <= most), minimum(cost, INFINITY), INFINITY)
-    least = reduce_min(cost)
-    lane = first_lane(cost == least)
-    found = Split(least, np.int64(axis), planes[lane], np.int64(lower[lane]), np.int64(upper[lane]))
-    return select(least < best.cost, found, best)
-
-
-@inline
-def _least_cost(count: int, cell: Box, tight: Box) -> Any:
-    """Of any split of one block, which settles most leaves. It cuts off empty space, or leaves a block on each side."""
-    size, area = cell.high - cell.low, half_area(cell)
-    smallest_face = minimum(size[0] * size[1], minimum(size[1], size[0]) * size[2])
-    return (
-        minimum(
-            half_area(intersection(tight, cell)) * (_BLOCK_COST + count), (area + smallest_face) * (_BLOCK_COST + 1)
-        )
-        / area
-    )
+def _best_on_axis(node: _Node, axis: int, attempt: int, most: int) -> Split:
+    planes = _planes(node, axis, attempt)
+    lower, upper = _counts(node, axis, planes, most)
+    below, above, rim = planes - node.cell.low[axis], node.cell.high[axis] - planes, node.rim[axis]
+    cost = fma(above, -rim, node.area) * leaf_cost(lower) + fma(below, -rim, node.area) * leaf_cost(upper)
+    cost = select((minimum(below, above) >= 0) & (lower + upper <= most), cost, INFINITY)
+    return Split(reduce_min(cost), np.int64(axis), planes[first_lane(cost == reduce_min(cost))])
 
 
 @inline
 def best_split(first: int, count: int, cell: Box, most: int, typical: Any) -> Split:
     """The best split of the `count` boxes at address `first` that leaves at most `most` on its two sides."""
-    boxes, tight = Memory(first, count * BOX_BYTES), read_box(first)
+    tight = read_box(first)
     for k in range(1, count):
         tight = union(tight, read_box(first + k * BOX_BYTES))
+    area, whole = half_area(cell), leaf_cost(FloatX4(count))[0]
+    node = _Node(Memory(first, count * BOX_BYTES), count, cell, intersection(tight, cell), area, _rim(cell))
+    best = Split(whole * area - split_price(typical, area), np.int64(LEAF), np.float32(0))
+    cut = _empty_cut(node)
+    best = select(cut.cost < best.cost, cut, best)
 
-    price = split_price(typical, half_area(cell))
-    best = Split(leaf_cost(Float(count))[0] - price, np.int64(LEAF), np.float32(0), count, count)
-    if count <= BLOCK and best.cost <= _least_cost(count, cell, tight):
-        return best
-    # Many boxes are judged by a sample, unless the cap on their copies is so near that the counts must be exact.
-    stride = count // _SAMPLE | 1 if most >= 2 * count else 1
-    share = np.float32(count / -(-count // stride)) if stride > 1 else np.float32(1)
-    for attempt in range(1 + (count > 16) + (count > 256) + 2 * (count > 2048)):
-        planes = _planes(boxes, count, tight, attempt)
-        lower = upper = Vec3(Float(0), Float(0), Float(0))
-        for box in range(first, first + count * BOX_BYTES, stride * BOX_BYTES):
-            lower = _tally(lower, read_vec3(box), planes)
-            upper = _tally(upper, planes, read_vec3(box + 16))
-        lower, upper = (
-            _counts(lower, share, broadcast(tight.low), planes),
-            _counts(upper, share, planes, broadcast(tight.high)),
-        )
-        best = _best_on_axis(best, 0, cell, planes.x, lower.x, upper.x, most)
-        best = _best_on_axis(best, 1, cell, planes.y, lower.y, upper.y, most)
-        best = _best_on_axis(best, 2, cell, planes.z, lower.z, upper.z, most)
+    sides = select(four_lane_numbers() < 3, (cell.high - cell.low) * node.rim, 0)  # the faces along each axis
+    if count <= BLOCK and best.cost <= (area + area - reduce_max(sides)) * np.float32(_BLOCK_COST + 1):
+        return best  # as for most leaves: two blocks would cost more, wherever the plane
+    hoped, longest = fma(sides, -_HOPE, area) * whole, first_lane(sides == reduce_max(sides))
+    thorough = count > _MANY or area > _SPARSE * typical * count
+    for attempt in range(1 + (count > (16 if thorough else 128)) + (count > 256) + 2 * (count > 2048)):
+        for turn in range(3):
+            axis = (longest + turn) % 3
+            if thorough or axis == best.axis or (attempt == 0 and hoped[axis] < best.cost):
+                found = _best_on_axis(node, axis, attempt, most)
+                best = select(found.cost < best.cost, found, best)
     return best

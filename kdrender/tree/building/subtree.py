@@ -1,12 +1,13 @@
 """Builds a subtree over some triangles on the CPU, as a `BuildTree` that `pack.py` turns into bytes."""
 
+import threading
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from kdrender.lanes import as_int, entry, inline, maximum, minimum
-from kdrender.lanes.layout import FloatRows, Floats, IntRows, Ints
+from kdrender.lanes import as_int, entry, inline, maximum, minimum, movemask, select
+from kdrender.lanes.layout import FloatRows, Floats, Ints, LongRows
 from kdrender.lanes.memory import address_of, peek, poke
 from kdrender.lanes.vectors import FloatX8
 from kdrender.shapes import AnyShape, AnySorted
@@ -28,6 +29,17 @@ class BuildTree(NamedTuple):
     references: Ints
 
 
+class Workspace(threading.local):
+    """Each thread keeps its boxes' memory from one subtree to the next, since the system clears every fresh page."""
+
+    _boxes = np.empty((0, 8), np.float32)
+
+    def boxes(self, count: int) -> NDArray[np.float32]:
+        if len(self._boxes) < count:
+            self._boxes = np.empty((count, 8), np.float32)
+        return self._boxes
+
+
 @inline
 def write_reference(address: int, box: Box, number: int) -> int:
     """Returns the address for the next one. Every box gets some thickness, so a face in a plane needs no rule."""
@@ -44,7 +56,7 @@ def _first_boxes(shape: AnyShape, rows: FloatRows, cell: Box, start: int) -> int
     for number in range(len(rows)):
         row = address_of(rows) + number * rows.strides[0]
         box, inside = shape.bounds(row), True
-        for axis in range(3):
+        for axis in range(3 * (movemask((box.low < cell.low) | (box.high > cell.high)) & 7 != 0)):
             if box.low[axis] < cell.low[axis]:
                 inside &= box.high[axis] > cell.low[axis]  # one that only touches belongs to the neighbour
                 box = shape.clip(row, box, axis, cell.low[axis])[1]
@@ -71,30 +83,20 @@ def root_boxes(shape: Shape, rows: NDArray[np.float32], cell: NDArray[np.float32
 
 @inline
 def _partition(
-    shape: AnyShape, rows: FloatRows, start: int, end: int, axis: int, plane: Any, spare: int
+    shape: AnyShape, rows: FloatRows, start: int, end: int, axis: int, plane: Any, lower: int, spare: int
 ) -> tuple[int, int]:
-    """Put the upper side's boxes from `start` to the first address returned, and the lower side's up to the second.
-
-    `spare` has room for twice the boxes, and two more.
-    """
-    upper, lower, first_across = start, spare, spare + end - start + BOX_BYTES
-    across = first_across
-    for address in range(start, end, BOX_BYTES):
-        box = peek(FloatX8, address)
-        below, above = peek(np.float32, address + 4 * axis) < plane, peek(np.float32, address + 16 + 4 * axis) > plane
-        poke(lower, box)
-        poke(upper, box)
-        poke(across, box)
-        lower += BOX_BYTES * (not above)
-        upper += BOX_BYTES * (not below)
-        across += BOX_BYTES * (below & above)
-    for address in range(first_across, across, BOX_BYTES):
+    """The lower side's boxes go to `lower`, and the upper side's stay at `start`. Returns where each of those ends."""
+    address, upper, across = start, start, spare
+    while address < end:
+        below, above = peek(np.float32, address + 16 + 4 * axis) <= plane, peek(np.float32, address + 4 * axis) >= plane
+        poke(select(below, lower, select(above, upper, across)), peek(FloatX8, address))
+        lower, upper = lower + BOX_BYTES * below, upper + BOX_BYTES * above
+        across, address = across + BOX_BYTES * (not below | above), address + BOX_BYTES
+    for address in range(spare, across, BOX_BYTES):
         number = peek(np.int32, address + NUMBER_OFFSET)
         parts = shape.clip(address_of(rows) + number * rows.strides[0], read_box(address), axis, plane)
         lower, upper = write_reference(lower, parts[0], number), write_reference(upper, parts[1], number)
-    for offset in range(0, lower - spare, BOX_BYTES):
-        poke(upper + offset, peek(FloatX8, spare + offset))
-    return upper, upper + lower - spare
+    return lower, upper
 
 
 @entry
@@ -106,12 +108,15 @@ def _build_subtree(
     enough: int,
     build_tree: BuildTree,
     boxes: FloatRows,
-    pending: IntRows,
+    pending: LongRows,
 ) -> tuple[int, int]:
-    """Returns the counts of nodes and references. The boxes of all pending nodes form one stack."""
-    bottom, cell = address_of(boxes), read_box(address_of(cells))
-    spare = bottom + (len(build_tree.references) + 1) * BOX_BYTES
-    start, end = bottom, _first_boxes(shape, rows, cell, bottom)
+    """Returns the counts of nodes and references.
+
+    The boxes of pending nodes lie on two stacks. A node's are on top of one, and its lower child's go on the other.
+    """
+    start, cell = address_of(boxes) + BOX_BYTES & -BOX_BYTES, read_box(address_of(cells))
+    other_top, spare = start + len(boxes) // 3 * BOX_BYTES, start + len(boxes) // 3 * 2 * BOX_BYTES
+    end = _first_boxes(shape, rows, cell, start)
     made = (end - start) // BOX_BYTES
     allowed = len(build_tree.references)  # what `made` may reach by the end of this node's subtree
     typical = typical_area(start, made)
@@ -119,22 +124,24 @@ def _build_subtree(
     while True:
         count, axis, plane = (end - start) // BOX_BYTES, LEAF, np.float32(0)
         if count > enough and depth < MAX_DEPTH and nodes + top + 3 <= len(build_tree.tag):
-            _, axis, plane, _, _ = best_split(start, count, cell, count + allowed - made, typical)
+            _, axis, plane = best_split(start, count, cell, count + allowed - made, typical)
         build_tree.tag[nodes], build_tree.depth[nodes], build_tree.area[nodes] = axis, depth, half_area(cell)
         build_tree.payload[nodes] = count if axis == LEAF else as_int(plane)
         nodes += 1
 
         if axis != LEAF:
-            middle, end = _partition(shape, rows, start, end, axis, plane, spare)
-            made += (end - start) // BOX_BYTES - count
+            lower_end, upper_end = _partition(shape, rows, start, end, axis, plane, other_top, spare)
+            lower, upper = (lower_end - other_top) // BOX_BYTES, (upper_end - start) // BOX_BYTES
+            made += lower + upper - count
             cell, upper_cell = divide(cell, axis, plane)
             depth += 1
             write_box(address_of(cells) + top * BOX_BYTES, upper_cell)
-            pending[top, 0], pending[top, 1], pending[top, 2] = (start - bottom) // BOX_BYTES, depth, allowed
+            pending[top, 0], pending[top, 1], pending[top, 2] = start, upper_end, other_top
+            pending[top, 3], pending[top, 4] = depth, allowed
             top += 1
             # The lower child gets its share of the copies still allowed, and what it leaves goes to the upper one.
-            allowed = made + (allowed - made) * ((end - middle) // BOX_BYTES) // max((end - start) // BOX_BYTES, 1)
-            start = middle
+            allowed = made + (allowed - made) * lower // max(lower + upper, 1)
+            start, end, other_top = other_top, lower_end, upper_end
             continue
 
         for address in range(start, end, BOX_BYTES):
@@ -143,8 +150,8 @@ def _build_subtree(
         if top == 0:
             return nodes, references
         top -= 1
-        start, end, cell = bottom + pending[top, 0] * BOX_BYTES, start, read_box(address_of(cells) + top * BOX_BYTES)
-        depth, allowed = pending[top, 1], pending[top, 2]
+        start, end, other_top, depth, allowed = pending[top]
+        cell = read_box(address_of(cells) + top * BOX_BYTES)
 
 
 def build_subtree(
@@ -155,6 +162,7 @@ def build_subtree(
     depth: int,
     most_references: int,
     enough: int = 0,
+    workspace: Workspace | None = None,
 ) -> BuildTree:
     """Each row of `rows` starts with a shape and has at least one more word. `cell` is (low, high).
 
@@ -165,8 +173,8 @@ def build_subtree(
     tags, payloads, depths = (np.empty(most_nodes, np.int32) for _ in range(3))
     areas, listed = np.empty(most_nodes, np.float32), np.empty(most_references, np.int32)
     build_tree = BuildTree(tags, payloads, depths, areas, listed)
-    cells, pending = np.zeros((MAX_DEPTH, 8), np.float32), np.empty((MAX_DEPTH, 3), np.int32)
+    cells, pending = np.zeros((MAX_DEPTH, 8), np.float32), np.empty((MAX_DEPTH, 5), np.int64)
     cells[0].reshape(2, 4)[:, :3] = cell
-    boxes = np.empty((most_references + 2 * len(rows) + 4, 8), np.float32)
+    boxes = (workspace or Workspace()).boxes(3 * (most_references + 2))
     nodes, references = _build_subtree(shape, rows, cells, depth, enough, build_tree, boxes, pending)
     return BuildTree(tags[:nodes], payloads[:nodes], depths[:nodes], areas[:nodes], listed[:references])
