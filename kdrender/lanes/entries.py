@@ -18,6 +18,7 @@ R = TypeVar("R")
 F = TypeVar("F", bound=Callable[..., Any])
 
 INLINED: list[Callable[..., Any]] = []
+OUTLINED: set[str] = set()
 KERNELS: dict[str, "Kernel"] = {}  # by name
 _DRY_CALLS = 32  # of a kernel, after which a dry run says that it has found nothing, so that every loop ends
 
@@ -28,6 +29,12 @@ def inline(function: F) -> F:
     """A function that compiled code may call."""
     INLINED.append(function)
     return function
+
+
+def outlined(function: F) -> F:
+    """One that stays a call. Its loops then get the registers to themselves."""
+    OUTLINED.add(function.__name__)
+    return inline(function)
 
 
 def primitive(declaration: F) -> F:

@@ -11,7 +11,7 @@ from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 
-from kdrender.lanes.codegen.frontend import lowered, optimised, parameter_types
+from kdrender.lanes.codegen.frontend import lowered, optimised, parameter_types, tune_as_vector_code
 from kdrender.lanes.codegen.primitive import I8, I32, I64, IrEmitter
 from kdrender.lanes.codegen.types import ContainerType, StaticType, TableType
 from kdrender.lanes.cpu import CONSTANTS, target_machine
@@ -30,10 +30,8 @@ class _Wrapper:
         self._kernel, self._compiled, self._context = kernel, compiled, compiled.target_context
         kind = ir.FunctionType(_POINTER, [_POINTER, _POINTER.as_pointer(), I64])
         self.function = ir.Function(self._context.create_module("wrapper"), kind, kernel.name)
-        # This code is vectorised by hand. Unrolling its short loops only adds branches that mispredict.
-        self.function.attributes.add("optsize")
+        tune_as_vector_code(self.function)
         self.function.attributes.add("nounwind")
-        self.function.attributes.alignstack = 64  # or a spilled vector straddles two cache lines
         self._builder = ir.IRBuilder(self.function.append_basic_block())
         self._emitter = IrEmitter(self._context, self._builder, compiled.signature)
         self._return(self._run(self._arguments()))

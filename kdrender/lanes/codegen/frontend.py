@@ -17,7 +17,7 @@ from numba.extending import register_jitable
 
 from kdrender.lanes.codegen import functions, memory, operators, queue, rows, table, threads  # noqa: F401
 from kdrender.lanes.codegen.types import numba_type
-from kdrender.lanes.entries import INLINED, Kernel, Stage
+from kdrender.lanes.entries import INLINED, OUTLINED, Kernel, Stage
 from kdrender.lanes.geometry import active_lanes
 from kdrender.lanes.threads import each, new_count
 
@@ -26,10 +26,23 @@ from kdrender.lanes.threads import each, new_count
 _OPTIONS = {"error_model": "numpy", "fastmath": False, "_nrt": False, "forceinline": True, "no_cfunc_wrapper": True}
 
 
+def tune_as_vector_code(function: ir.Function) -> None:
+    function.attributes.add("optsize")  # it is vectorised by hand, and unrolled short loops only mispredict more
+    function.attributes.alignstack = 64  # or a spilled vector straddles two cache lines
+
+
 class _Library(JITCodeLibrary):
     def __init__(self, codegen: Any, name: str) -> None:
         super().__init__(codegen, name)
         self.modules: list[Any] = []
+
+    def add_ir_module(self, module: ir.Module) -> None:
+        for function in module.functions if self.name in OUTLINED else ():
+            if not function.is_declaration:
+                function.attributes.discard("alwaysinline")
+                function.attributes.add("noinline")
+                tune_as_vector_code(function)
+        super().add_ir_module(module)
 
     def add_llvm_module(self, module: Any) -> None:
         self.modules.append(module)

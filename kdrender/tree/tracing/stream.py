@@ -22,6 +22,7 @@ from kdrender.lanes import (
     load,
     maximum,
     minimum,
+    outlined,
     select,
     store,
 )
@@ -160,7 +161,7 @@ def _pop(slots: Slots, stack: Stack, pops: int) -> None:
         walks.top[slot], walks.slab_ray.t_near[slot] = top, t_near
 
 
-@inline
+@outlined
 def trace_stream(
     space: Space, tree: Tree, ray_states: Queue[RayState], count: int, any_hit: bool, stream_scratch: StreamScratch
 ) -> bool:
