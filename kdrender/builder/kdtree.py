@@ -57,17 +57,13 @@ def write_kd_tree(
         top = Top(store, triangle.SHAPE, FACE, output.threads_for_pass(measured.count))
         sample = [corner_rows(part, FACE + 1, space) for part in measured.sample]
         measured.sample.clear()
-        rows_of, digest = (
-            partial(records, columns=columns, space=space),
-            zlib.crc32(measured.bounds.tobytes(), output.digest),
-        )
-        digest = top.sort(
-            space.cell_around(measured.bounds), triangles.chunks(), rows_of, measured.count, sample, digest, "triangles"
-        )
+        rows_of, cell = partial(records, columns=columns, space=space), space.cell_around(measured.bounds)
+        digest = zlib.crc32(measured.bounds.tobytes(), output.digest)
+        digest = top.sort(cell, triangles.chunks(), rows_of, measured.count, sample, digest, "triangles")
 
-        leaves, work = [leaf for leaf in top.leaves if leaf.bucket.count], job.start()
-        threads = min(output.threads_for(measured.count), len(leaves))
-        threads = budget.workers(threads, largest=max(leaf.bucket.count for leaf in leaves))
+        leaves = [leaf for leaf in top.leaves if leaf.bucket.count]
+        wanted = min(output.threads_for(measured.count), len(leaves))
+        threads = budget.workers(wanted, largest=max(leaf.bucket.count for leaf in leaves))
         regions = SmoothRegions(store, leaves)
         if measured.is_smoothed:
             regions.smooth(threads)
@@ -76,10 +72,9 @@ def write_kd_tree(
             for region, leaf in enumerate(leaves)
         )
         tasks = ([next(subtrees) for _ in group] for group in _groups(leaves, budget.rows_for_gpu() if on_gpu else 0))
-        with closing(in_threads(work, tasks, 1 if on_gpu else threads)) as groups:
-            return _write(output, top, chain.from_iterable(groups), store, directions, measured.count)._replace(
-                digest=digest
-            )
+        with closing(in_threads(job.start(threads), tasks, 1 if on_gpu else threads)) as groups:
+            tree = _write(output, top, chain.from_iterable(groups), store, directions, measured.count)
+    return tree._replace(digest=digest)
 
 
 def _groups(leaves: list[TopLeaf], most_rows: int) -> Iterator[list[TopLeaf]]:

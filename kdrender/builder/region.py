@@ -1,6 +1,7 @@
 """A thread's share of a build: regions, from their buckets of triangles to their finished bytes."""
 
 import sys
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -14,7 +15,7 @@ from kdrender.builder.stats import TreeStats
 from kdrender.lanes import Kernel, entry, kernels_in
 from kdrender.lanes.device import CPU, open_device
 from kdrender.lanes.layout import IntRows, Ints
-from kdrender.pool.executor import Work
+from kdrender.pool.executor import Work, in_threads
 from kdrender.scene.integrity import piece_checksums
 from kdrender.scene.regions import REGION_ROW, WHITE
 from kdrender.shapes import triangle
@@ -84,8 +85,8 @@ class BuildJob:
     device: str
     coarse: bool
 
-    def start(self) -> Work:
-        """A task is a list of subtrees, which are built in one go."""
+    def start(self, threads: int) -> Work:
+        """A task is a list of subtrees, which are built in one go. So many threads share the host's part of one."""
         CPU.compile(builder_kernels())
         device = open_device(self.device)
         with device.held():
@@ -93,21 +94,23 @@ class BuildJob:
 
         def work(subtrees: list[Subtree]) -> list[BuiltRegion]:
             with device.held():
-                return self._regions(trees, subtrees)
+                return self._regions(trees, subtrees, threads)
 
         return work
 
-    def _regions(self, trees: CpuBuilder | GpuBuilder, subtrees: list[Subtree]) -> list[BuiltRegion]:
+    def _regions(self, trees: CpuBuilder | GpuBuilder, subtrees: list[Subtree], threads: int) -> list[BuiltRegion]:
         if (build_trees := trees.build(subtrees)) is None:
             half = len(subtrees) // 2
-            return self._regions(trees, subtrees[:half]) + self._regions(trees, subtrees[half:])
-        contents = [
-            self._contents(tree.triangles, build_tree) for tree, build_tree in zip(subtrees, build_trees, strict=True)
-        ]
+            return self._regions(trees, subtrees[:half], threads) + self._regions(trees, subtrees[half:], threads)
+
+        def spread(step: Callable[..., Any], *columns: list[Any]) -> list[Any]:
+            return list(in_threads(lambda row: step(*row), zip(*columns, strict=True), min(threads, len(subtrees))))
+
+        contents = spread(self._contents, [subtree.triangles for subtree in subtrees], build_trees)
         packed = trees.pack_tree(
             build_trees, [sum(part.nbytes for part in content.parts.values()) for content in contents]
         )
-        return list(map(self._region, contents, build_trees, packed))
+        return spread(self._region, contents, build_trees, packed)
 
     def _contents(self, rows: TriangleRows, build_tree: BuildTree) -> _Contents:
         words, order = rows.view(np.int32), pack.renumber(build_tree, len(rows))

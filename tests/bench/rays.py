@@ -3,6 +3,7 @@
 import subprocess
 import sys
 from functools import partial
+from itertools import count
 
 import numpy as np
 from support.shapes import built, square
@@ -15,7 +16,8 @@ AVX2 = {"NUMBA_CPU_NAME": "znver2", "NUMBA_CPU_FEATURES": "+avx2,+fma,+bmi,+bmi2
 
 
 def race(name, mesh, camera):
-    ours, theirs = fastest(lambda: built(mesh, "a.kdt"), lambda: Embree(mesh.vertices, mesh.faces), rounds=2)
+    new_files = (f"{name} {k}.kdt" for k in count())  # to replace one would also time the freeing of its pages
+    ours, theirs = fastest(lambda: built(mesh, next(new_files)), lambda: Embree(mesh.vertices, mesh.faces), rounds=2)
     scene, embree = built(mesh, "a.kdt"), Embree(mesh.vertices, mesh.faces)
     result, differing = {"build": theirs / ours, "bytes": scene.describe()["bytes"] / len(mesh.faces)}, 0
     line = f"{name:14} build {result['build']:.2f}x, {result['bytes']:.0f} B a triangle"
