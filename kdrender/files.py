@@ -3,7 +3,6 @@
 import hashlib
 import mmap
 import os
-import secrets
 import shutil
 import sys
 import time
@@ -105,7 +104,7 @@ def part_file(folder: Path) -> Iterator[BinaryIO]:
     """A new file, which the block may close and rename. Its lock tells `sweep` that its process lives."""
     with ExitStack() as stack:
         while True:
-            path = folder / f".kdrender-{secrets.token_hex(_TOKEN_BYTES)}.part"
+            path = folder / f".kdrender-{os.urandom(_TOKEN_BYTES).hex()}.part"
             temporaries.add(path)
             stack.callback(temporaries.discard, path)
             stack.callback(path.unlink, missing_ok=True)

@@ -34,6 +34,9 @@ def _sides(text: str) -> Any:
     return numbers(text.lower().replace("x", ","))
 
 
+_PARSERS: dict[str, Any] = {"N|WxH": _sides} | dict.fromkeys(("FILE", "DIR", "FILE|DIR"), click.Path())
+
+
 class _Flag(click.Option):
     def __init__(self, *arguments: Any, heading: str, **details: Any) -> None:
         super().__init__(*arguments, **details)
@@ -63,8 +66,7 @@ def _flag(name: str, option: Option, default: Any, heading: str) -> Decorator:
             return [choice for choice in metavar if choice.startswith(typed)]
 
         return flag(*spellings, metavar="|".join(metavar), help=help, shell_complete=complete)
-    parsers: dict[str, Any] = {"FILE": click.Path(), "DIR": click.Path(), "FILE|DIR": click.Path(), "N|WxH": _sides}
-    return flag(*spellings, metavar=metavar, type=str if option.is_text else parsers.get(metavar, numbers), help=help)
+    return flag(*spellings, metavar=metavar, type=str if option.is_text else _PARSERS.get(metavar, numbers), help=help)
 
 
 def flags_for(*records: type) -> Decorator:

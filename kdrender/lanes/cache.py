@@ -6,7 +6,6 @@ So no file is ever stale, one that is damaged counts as missing, and reading nee
 import hashlib
 import os
 import re
-import secrets
 import sys
 from contextlib import suppress
 from functools import cache
@@ -15,7 +14,7 @@ from pathlib import Path
 import llvmlite
 import platformdirs
 
-_IMPORT = re.compile(rb"^from (kdrender[\w.]*) import (\([^)]*\)|.*)", re.MULTILINE)
+_IMPORT = re.compile(rb"\nfrom (kdrender[\w.]*) import (\([^)]*\)|.*)")  # every module opens with a docstring
 _ROOT = f"{Path(__file__).parents[2]}{os.sep}"
 _DIGEST_BYTES = hashlib.sha256().digest_size
 
@@ -48,7 +47,7 @@ class Cached:
     def write(self, code: bytes) -> None:
         """A folder that is full or read-only costs a later run its time, and no more."""
         if self._file:
-            draft = self._file.with_name(f".{secrets.token_hex(8)}")  # another process may be about to read the file
+            draft = self._file.with_name(f".{os.urandom(8).hex()}")  # another process may be about to read the file
             with suppress(OSError):
                 try:
                     self._file.parent.mkdir(parents=True, exist_ok=True)
@@ -76,12 +75,19 @@ def fingerprint(module: str) -> str:
 def _source(module: str) -> bytes:
     """Empty for a name that is no module."""
     stem = _ROOT + module.replace(".", os.sep)
-    return b"".join(Path(path).read_bytes() for path in (f"{stem}.py", f"{stem}/__init__.py") if os.path.isfile(path))
+    path = f"{stem}/__init__.py" if _is_package(module) else f"{stem}.py"
+    return Path(path).read_bytes() if os.path.isfile(path) else b""
+
+
+@cache
+def _is_package(module: str) -> bool:
+    return os.path.isdir(_ROOT + module.replace(".", os.sep))
 
 
 @cache
 def _imports(module: str) -> list[str]:
     """By a pattern, since parsing every module would take longer than all the rest of a start."""
     statements = [(package.decode(), names.decode()) for package, names in _IMPORT.findall(_source(module))]
-    members = {f"{package}.{name}" for package, names in statements for name in re.findall(r"\w+", names)}
+    in_packages = [(package, names) for package, names in statements if _is_package(package)]
+    members = {f"{package}.{name}" for package, names in in_packages for name in re.findall(r"\w+", names)}
     return [package for package, _ in statements] + list(filter(_source, members))

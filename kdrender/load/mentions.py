@@ -1,12 +1,10 @@
 """Which images models and material files name, as far as can be told without loading them."""
 
 import glob
-import html
 import json
 import mmap
 import os
 import re
-import tomllib
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from functools import cache
@@ -67,12 +65,16 @@ def _possibly(path: Path) -> list[Path]:
 def _names(path: Path, suffix: str) -> Iterator[str]:
     with suppress(KdrenderError, OSError, ValueError, RecursionError):
         if suffix == ".toml" and path.stat().st_size < _LARGE:
+            import tomllib
+
             with open_regular(path) as file:
                 yield from _paths_in(tomllib.loads(decoded(file.read())))
         for text in _matches(path, suffix) if suffix in _PATTERNS else ():
             if suffix in (".gltf", ".glb"):
                 yield json.loads(text, strict=False)
             elif suffix == ".dae":
+                import html
+
                 yield html.unescape(text.removesuffix("]]")).strip()
             else:
                 yield from _readings(text)

@@ -5,19 +5,24 @@ from typing import TYPE_CHECKING, TypeAlias
 from kdrender.lanes.cuda.gpu import Gpu
 from kdrender.lanes.device import Device
 from kdrender.tree.tracing.hierarchies import Hierarchies
-from kdrender.tree.tracing.single import GpuTracer
 from kdrender.tree.tracing.tracer import Tracer
 
 if TYPE_CHECKING:
     from kdrender.tree.tracing.bvh_tracer import BvhTracer
+    from kdrender.tree.tracing.single import GpuTracer
 
 AnyTracer: TypeAlias = "Tracer | GpuTracer | BvhTracer"
 
 
 def tracer_on(device: Device, hierarchies: Hierarchies, name: str, purpose: str) -> AnyTracer:
     """They lie on the device, and `purpose` names the tracer's queues there."""
-    tree = hierarchies.tree
-    triangles = GpuTracer(device, tree, name, purpose) if isinstance(device, Gpu) else _on_cpu(hierarchies, name)
+    triangles: Tracer | GpuTracer
+    if isinstance(device, Gpu):
+        from kdrender.tree.tracing import single
+
+        triangles = single.GpuTracer(device, hierarchies.tree, name, purpose)
+    else:
+        triangles = _on_cpu(hierarchies, name)
     if not hierarchies.bvhs:
         return triangles
     from kdrender.tree.tracing.bvh_tracer import BvhTracer
