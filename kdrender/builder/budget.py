@@ -59,10 +59,8 @@ def triangle_bytes(width: int) -> int:
 
 def check_disk(name: str, tree: float, rows: float, limit: float, output: Path, scratch: Path) -> None:
     """`tree` is the bytes of the file, and `rows` of what is sorted at once. The paths are folders."""
-    spilled, same = (
-        1.1 * rows if 1.1 * rows > limit * _FOR_BUCKETS else 0,
-        output.stat().st_dev == scratch.stat().st_dev,
-    )
+    spilled = 1.1 * rows if 1.1 * rows > limit * _FOR_BUCKETS else 0
+    same = output.stat().st_dev == scratch.stat().st_dev
     for folder, size in [(output, tree + spilled)] if same else [(output, tree), (scratch, spilled)]:
         if size > (free := shutil.disk_usage(folder).free):
             raise KdrenderError(

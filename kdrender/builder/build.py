@@ -45,10 +45,8 @@ def write_scene(
     model: Model, file: BinaryIO, folder: Path, options: BuildOptions, budget: Budget, samples: float
 ) -> None:
     """`file` lies in `folder`. It is for one render of so many `samples`, unless those are infinite."""
-    powers, scratch = (
-        np.array([material.power for material in model.description.materials]),
-        Path(options.tmp_dir or folder),
-    )
+    powers = np.array([material.power for material in model.description.materials])
+    scratch = Path(options.tmp_dir or folder)
     plan = plan_for(model, options.instancing, powers)
     round_shapes = {kind: flattened(parts) for kind in (POINT, LINE) if (parts := model.parts_of(kind))}
     _check_room(model, plan, round_shapes, budget, folder, scratch)
@@ -196,10 +194,8 @@ def _check_room(
         for chunk in islice(triangles.chunks(), 1):
             width = width_of(columns_for(attributes_of(chunk, useful_attributes(model.description))))
             sizes.append((triangles.count, triangle_bytes(width), 4 * width))
-    stored, bucketed = (
-        sum(count * size for count, size, _ in sizes),
-        max((count * row for count, _, row in sizes), default=0),
-    )
+    stored = sum(count * size for count, size, _ in sizes)
+    bucketed = max((count * row for count, _, row in sizes), default=0)
     check_disk(model.name, stored, bucketed, budget.limit, folder, scratch)
     budget.reserve(model.name, f"{instances:,} instances", instances * INSTANCE_WORK, "")
 

@@ -8,8 +8,7 @@ from numpy.typing import NDArray
 from kdrender.lanes import INFINITY, LANES, Float, Int, any_lane, broadcast, dot, entry, maximum, select
 from kdrender.lanes.layout import FloatRows, Ints
 from kdrender.lanes.memory import address_of, peek_triples, poke
-from kdrender.lanes.vectors import FloatX4
-from kdrender.shapes.box import BOX_BYTES, Box, union, write_box
+from kdrender.shapes.box import BOX_BYTES, empty_box, union, write_box
 from kdrender.shapes.triangle import read_vec3
 from kdrender.shapes.triangle_bounds import triangle_box
 
@@ -33,7 +32,7 @@ def directions_for(cell: NDArray[np.float32]) -> NDArray[np.float32]:
 def _farthest_runs(rows: FloatRows, directions: FloatRows, boxes: FloatRows, runs: Ints) -> None:
     """A run is read only if its box reaches past the best so far, which few do when they are taken out of order."""
     for run in range(len(boxes)):
-        box = Box(FloatX4(INFINITY), FloatX4(-INFINITY))
+        box = empty_box()
         for row in range(_RUN * run, min(_RUN * run + _RUN, len(rows))):
             box = union(box, triangle_box(address_of(rows) + row * rows.strides[0]))
         write_box(address_of(boxes) + BOX_BYTES * run, box)
@@ -43,10 +42,8 @@ def _farthest_runs(rows: FloatRows, directions: FloatRows, boxes: FloatRows, run
         best, winner, run = Float(-INFINITY), Int(0), 0
         for _ in range(len(boxes)):
             run = run + stride - len(boxes) * (run + stride >= len(boxes))
-            low, high = (
-                read_vec3(address_of(boxes) + BOX_BYTES * run),
-                read_vec3(address_of(boxes) + BOX_BYTES * run + 16),
-            )
+            low = read_vec3(address_of(boxes) + BOX_BYTES * run)
+            high = read_vec3(address_of(boxes) + BOX_BYTES * run + 16)
             x, y, z = maximum(direction * broadcast(low), direction * broadcast(high))
             if not any_lane(x + y + z > best):
                 continue
@@ -75,11 +72,9 @@ def extremes_around(
     directions: NDArray[np.float32],
 ) -> NDArray[np.float32]:
     """Likewise for spheres, or capsules, of a few radii."""
-    outwards, found, left = (
-        directions / np.linalg.norm(directions, axis=1, keepdims=True),
-        [],
-        np.ones(len(radii), bool),
-    )
+    outwards = directions / np.linalg.norm(directions, axis=1, keepdims=True)
+    found = []
+    left = np.ones(len(radii), bool)
     while left.any():
         alike = radii == radii[left.argmax()]
         points = starts[alike] if ends is None else np.concatenate([starts[alike], ends[alike]])

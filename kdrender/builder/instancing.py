@@ -42,10 +42,8 @@ class Plan(NamedTuple):
 
 def plan_for(model: Model, instancing: str, powers: NDArray[np.float64]) -> Plan:
     parts = model.parts_of(TRIANGLE)
-    groups, placed = (
-        defaultdict[Any, list[Part]](list),
-        sum(part.prototype.count * len(part.transforms) for part in parts),
-    )
+    groups = defaultdict[Any, list[Part]](list)
+    placed = sum(part.prototype.count * len(part.transforms) for part in parts)
     for part in parts:
         groups[part.prototype, _in_proportion(powers[part.materials]).tobytes()].append(part)
     repeated, rest = list[Repeated](), list[Part]()
@@ -85,10 +83,8 @@ def _can_be_instances(transforms: NDArray[np.float64]) -> NDArray[np.bool_]:
         chunk = transforms[first : first + CHUNK]
         with np.errstate(invalid="ignore", over="ignore"):
             cofactors = cofactors_of(linear := chunk[:, :3, :3])
-            determinants, spread = (
-                np.einsum("ij,ij->i", linear[:, 0], cofactors[:, 0]),
-                np.einsum("ijk,ijk->i", cofactors, cofactors),
-            )
+            determinants = np.einsum("ij,ij->i", linear[:, 0], cofactors[:, 0])
+            spread = np.einsum("ijk,ijk->i", cofactors, cofactors)
             condition = np.sqrt(np.einsum("ijk,ijk->i", linear, linear) * spread)
             sound.append(
                 (condition <= abs(determinants) * _MOST_UNEVEN) & np.isfinite(condition + chunk[:, :3, 3].sum(1))

@@ -65,10 +65,8 @@ def write_round_shapes(
     extremes, emitters = list[Any](), []
     with BucketStore(budget.for_buckets, output.scratch) as store:
         top = Top(store, anchor.SHAPE, FACE_OFFSET // 4, output.threads_for_pass(measured.count))
-        sample, cell = (
-            [np.pad(space.to_local(part), ((0, 0), (0, 1))) for part in measured.sample],
-            space.cell_around(measured.bounds),
-        )
+        sample = [np.pad(space.to_local(part), ((0, 0), (0, 1))) for part in measured.sample]
+        cell = space.cell_around(measured.bounds)
         digest = top.sort(
             cell, primitives.chunks(), partial(_records, space=space), measured.count, sample, output.digest, shape.name
         )

@@ -35,11 +35,9 @@ class BvhStats:
 
     def add_top(self, top: "BvhStats") -> None:
         """Its leaves are the regions' roots."""
-        self.inner, self.extensions, self.depth = (
-            self.inner + top.inner,
-            self.extensions + top.extensions,
-            self.depth + top.depth,
-        )
+        self.inner = self.inner + top.inner
+        self.extensions = self.extensions + top.extensions
+        self.depth = self.depth + top.depth
 
 
 @dataclass

@@ -44,6 +44,7 @@ TEXTURE_SLOTS = {
 }
 WRAPS = ("repeat", "clamp", "mirror")
 ALPHA_MODES = ("opaque", "mask", "blend")
+RED, GREEN, BLUE, ALPHA = range(4)
 RGB = -1  # in place of one channel
 
 

@@ -107,10 +107,8 @@ class AdaptiveSampler:
         tile, (width, height) = self._tile, self._resolution
         left, top = max(tile.left - _REACH, 0), max(tile.top - _REACH, 0)
         right, bottom = min(tile.left + tile.width + _REACH, width), min(tile.top + tile.height + _REACH, height)
-        outer, inside = (
-            Tile(left, top, right - left, bottom - top),
-            replace(tile, left=tile.left - left, top=tile.top - top),
-        )
+        outer = Tile(left, top, right - left, bottom - top)
+        inside = replace(tile, left=tile.left - left, top=tile.top - top)
         hit, own = np.ones((outer.height, outer.width), bool), np.empty(tile.pixels, bool)
         hit[inside.window], own[self._all] = False, covered
         if len(rim := np.flatnonzero(hit).astype(np.int32)):

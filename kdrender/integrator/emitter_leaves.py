@@ -82,10 +82,8 @@ def _own_leaves(
 def _placed(
     scene: MappedScene, own: NDArray[Any], bounds: LightBounds, groups: NDArray[Any]
 ) -> tuple[NDArray[Any], LightBounds]:
-    leaves, powers = (
-        np.tile(own, (len(groups), 1)),
-        np.outer(np.fmax(groups["share"], 2.0**-25), bounds.power) * scene.emitted,
-    )
+    leaves = np.tile(own, (len(groups), 1))
+    powers = np.outer(np.fmax(groups["share"], 2.0**-25), bounds.power) * scene.emitted
     if not scene.has_instances or own["key"][0] >> KIND_SHIFT != TRIANGLE:
         return leaves[0], bounds._replace(power=powers[0])
     instances = scene.instances()[groups["instance"].clip(0, len(scene.instances()) - 1)]
@@ -99,10 +97,8 @@ def _placed(
         bounds.spread < 1e-3,
     )  # an uneven scale widens any other spread
     axes *= is_flat[:, None] / np.fmax(np.linalg.norm(axes, axis=2, keepdims=True), _LEAST)
-    centres, spreads = (
-        bounds.centre @ linear.swapaxes(1, 2) + offsets,
-        np.tile(np.where(is_flat, bounds.spread, 1), len(groups)),
-    )
+    centres = bounds.centre @ linear.swapaxes(1, 2) + offsets
+    spreads = np.tile(np.where(is_flat, bounds.spread, 1), len(groups))
     radii = np.ravel(scales * bounds.radius)
     return leaves.ravel(), LightBounds(
         centres.reshape(-1, 3), radii, axes.reshape(-1, 3), spreads, 0 * radii, powers.ravel()

@@ -41,10 +41,8 @@ def lamp_bounds(lamps: NDArray[Any]) -> LightBounds:
 
 def merged(bounds: LightBounds, starts: NDArray[Any]) -> LightBounds:
     """Of the runs that begin at `starts`. The centres go by power, since that is where most light comes from."""
-    power, runs = (
-        np.add.reduceat(bounds.power, starts),
-        np.repeat(np.arange(len(starts)), np.diff(starts, append=len(bounds.power))),
-    )
+    power = np.add.reduceat(bounds.power, starts)
+    runs = np.repeat(np.arange(len(starts)), np.diff(starts, append=len(bounds.power)))
     shares = (bounds.power / power[runs])[:, None]
 
     def ball(
@@ -65,10 +63,8 @@ def build_light_tree(lights: LightBounds) -> tuple[LightTree, NDArray[np.int32]]
     first_child, children, depth, light = _topology(lights)
     bounds, leaves = LightBounds(*(column[light] for column in lights)), np.empty(len(lights.power), np.int32)
     for level in range(depth[-1], 0, -1):
-        inner, below = (
-            np.flatnonzero((depth == level - 1) & (children > 0)),
-            slice(*np.searchsorted(depth, (level, level + 1))),
-        )
+        inner = np.flatnonzero((depth == level - 1) & (children > 0))
+        below = slice(*np.searchsorted(depth, (level, level + 1)))
         whole = merged(LightBounds(*(column[below] for column in bounds)), first_child[inner] - below.start)
         for column, values in zip(bounds, whole, strict=True):
             column[inner] = values

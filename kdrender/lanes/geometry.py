@@ -10,6 +10,7 @@ T = TypeVar("T", Float, Vec3)
 
 INFINITY = float("inf")
 TINY = 1e-37  # near the least normal float32: a floor for divisors
+TINY_DOUBLE = 1e-200
 
 
 @inline

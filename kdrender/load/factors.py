@@ -4,6 +4,8 @@ from typing import Any
 
 from kdrender.checks import LARGEST, Triple, triple
 
+INFINITE_IOR = 1e3  # with which a specular colour is the reflectance. glTF writes it as 0
+
 
 def factor(value: Any, most: float = 1) -> float:
     """A NaN gives 0."""

@@ -97,11 +97,9 @@ def _finite(primitives: Prototype) -> Iterator[NDArray[np.float64]]:
 def _meet_neighbours(points: FloatRows, probes: FloatRows, nearest: FloatRows) -> None:
     """Row k of `nearest` has each probe's k-th least squared distance. The last row counts the points at the probe."""
     for at in range(0, _PROBES, LANES):
-        probe, column, row_bytes = (
-            peek_triples(Float, address_of(probes) + 12 * at, LANES),
-            address_of(nearest) + 4 * at,
-            4 * _PROBES,
-        )
+        probe = peek_triples(Float, address_of(probes) + 12 * at, LANES)
+        column = address_of(nearest) + 4 * at
+        row_bytes = 4 * _PROBES
         farthest, coincident = peek(Float, column + row_bytes * (_NEIGHBOURS - 1)), Int(0)
         for point in range(len(points)):
             offset = probe - read_vec3(address_of(points) + 12 * point)

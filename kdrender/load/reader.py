@@ -36,11 +36,9 @@ def load(given: Any, options: BuildOptions, budget: Budget, scratch: Path) -> Mo
     radii = Radii(options.point_radius, options.line_radius)
     if isinstance(given, MappedScene):
         return with_radii(model_of(given), radii, keep_own=True)
-    textures, variants, as_first_release = (
-        TextureStore(budget, scratch),
-        list[str](),
-        isinstance(options, FirstReleaseOptions),
-    )
+    textures = TextureStore(budget, scratch)
+    variants = list[str]()
+    as_first_release = isinstance(options, FirstReleaseOptions)
 
     def load_mesh(mesh: Any, radii: Radii = radii) -> Model:
         if not isinstance(mesh, Path):

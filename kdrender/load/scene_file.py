@@ -58,12 +58,10 @@ class SceneFile:
         as_first_release: bool,
     ) -> None:
         """With no file, paths start from the working folder."""
-        self._file, self._budget, self._textures, self._load_mesh = (
-            file or Path("the scene"),
-            budget,
-            textures,
-            load_mesh,
-        )
+        self._file = file or Path("the scene")
+        self._budget = budget
+        self._textures = textures
+        self._load_mesh = load_mesh
         self._as_first_release = as_first_release
         self._own_colors = set[str]()  # the materials that keep a model's
         self._radii, self._auto_radii = radii, dict[tuple[_Wanted, int], float]()

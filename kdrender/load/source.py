@@ -41,6 +41,13 @@ class Source:
     def truncated(self, detail: str) -> KdrenderError:
         return self.error(f"the file is truncated ({detail})", "copy or export it again")
 
+    def mistaken_for(self, kind: str) -> KdrenderError:
+        return self.error(f"it does not start as a {kind} file does", "check that its ending suits its format")
+
+    def decimal_comma(self, line: object, number: str = "") -> KdrenderError:
+        cause = f"line {line} has a decimal comma" + (number and f" in {number}")
+        return self.error(cause, "export it again with decimal points")
+
     def drawn(self, present: Iterable[int], has_triangles: bool) -> list[int]:
         """Which of its kinds of points and lines are to be read."""
         return self._radii.drawn(self.path, present, has_triangles)
@@ -87,4 +94,4 @@ class Source:
     def check_commas(self, text: str, first_line: int = 1) -> None:
         if "," in text and (found := re.search(_BAD_NUMBER, text)):
             line = first_line - 1 + line_of(text, found.end())
-            raise self.error(f"line {line} has a decimal comma in {found[1]}", "export it again with decimal points")
+            raise self.decimal_comma(line, found[1])

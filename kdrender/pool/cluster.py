@@ -24,11 +24,8 @@ from kdrender.pool import remote
 from kdrender.pool.executor import Job, WorkerDied
 from kdrender.progress import phase
 
-CONNECTING, GATHERING, DESERTED = (
-    10,
-    12,
-    600,
-)  # seconds to wait for the scheduler, for a first worker, and for a new one
+# Seconds to wait for the scheduler, for a first worker, and for a new one.
+CONNECTING, GATHERING, DESERTED = 10, 12, 600
 _PIECE = 1 << 24
 _TASKS_A_SECOND = 16  # over the whole cluster, if all were as long as planned; many are shorter
 
@@ -80,11 +77,9 @@ def _client(address: str) -> Iterator[Any]:
 class Cluster:
     def __init__(self, client: Any, job: Job, file: BinaryIO | None) -> None:
         self._client, self._job, self._file = client, job, file
-        self._address, self._token, self._mark = (
-            client.scheduler.address,
-            secrets.token_hex(8),
-            file and content_mark(file),
-        )
+        self._address = client.scheduler.address
+        self._token = secrets.token_hex(8)
+        self._mark = file and content_mark(file)
         self._running: dict[Any, tuple[Any, bytes]] = {}  # each future's key and task
         self._finished: deque[tuple[Any, bytes, Any]] = deque()
         self._introduced, self._news = set[str](), threading.Event()

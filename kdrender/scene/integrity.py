@@ -56,12 +56,10 @@ class Integrity:
         self, file: BinaryIO, container: Container, description: SceneDescription, regions: NDArray[Any]
     ) -> None:
         self._regions = regions
-        self._file, self._container, self._description, self._header = (
-            file,
-            container,
-            description,
-            container.mapping[:ALIGNMENT],
-        )
+        self._file = file
+        self._container = container
+        self._description = description
+        self._header = container.mapping[:ALIGNMENT]
         self.visits, self._settled = np.zeros((2, (container.size >> self.block_bits) + 1), bool)
         self._begin(os.fstat(file.fileno()))
 

@@ -128,10 +128,8 @@ class MappedScene:
     def emitters(self) -> tuple[NDArray[Any], NDArray[Any]]:
         """With their groups. Lights are sampled whether or not a ray has visited them, so they are checked at once."""
         self.integrity.check_at([section.offset for section in self.container.sections if section.name == "emitters"])
-        rows, groups = (
-            self.container.section("emitters", EMITTER_ROW),
-            self.container.section("emitter_groups", GROUP_ROW),
-        )
+        rows = self.container.section("emitters", EMITTER_ROW)
+        groups = self.container.section("emitter_groups", GROUP_ROW)
         self.integrity.check_at(position_of(rows["primitive"]))
         if self.has_instances:
             self.integrity.check_at(self.first_instance + INSTANCE_BYTES * groups["instance"].astype(np.int64))

@@ -45,10 +45,8 @@ def bulk_of(scene: MappedScene) -> Bulk:
     if scene.has_instances or not _regions(scene):
         return Bulk(scene.hull)
     whole, sample = Bulk(scene.hull), _sample_of(scene)
-    centre, size = (
-        np.sort(sample.reshape(-1, 3), 0)[3 * len(sample) // 2],
-        np.linalg.norm(scene.cell[1] - scene.cell[0]),
-    )
+    centre = np.sort(sample.reshape(-1, 3), 0)[3 * len(sample) // 2]
+    size = np.linalg.norm(scene.cell[1] - scene.cell[0])
     radius = _radius_before_gap(_distances(sample, centre).max(1))
     if not 0 < radius * _GAP < _distances(scene.to_local(whole.hull), centre).max():
         return whole

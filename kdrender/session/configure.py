@@ -70,10 +70,8 @@ def config_for(scene: MappedScene, options: RenderOptions) -> RenderConfig:
     for unknown in unknown_names(scene.description):
         raise KdrenderError(f"{scene.name}: it has the {unknown}, which this kdrender does not know; upgrade kdrender")
     description, environment = scene.description, _environment(scene, options)
-    up, lights = (
-        options.up or description.up,
-        (*description.lights, *(description.file_lights if options.file_lights else ())),
-    )
+    up = options.up or description.up
+    lights = (*description.lights, *(description.file_lights if options.file_lights else ()))
     sky = Environment()
     if options.file_lights and not description.file_lights:
         warn(f"{scene.name}: it has no lights of its own, so file_lights changes nothing")

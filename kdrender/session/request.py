@@ -13,7 +13,8 @@ from kdrender.checks import Check, check_one, checked, checks_of
 from kdrender.description.scene import SceneDescription
 from kdrender.errors import UsageError, require, warn
 from kdrender.optics.camera import Camera, resized
-from kdrender.options import MOST_SAMPLES, RenderOptions, RequestOptions, check_camera, checks_in, stored_options
+from kdrender.options import RenderOptions, RequestOptions, check_camera, checks_in, stored_options
+from kdrender.options.values import MOST_SAMPLES
 
 _AIMING = ("eye", "target", "azimuth", "elevation", "distance")
 _RANGED = ("azimuth", "elevation", "fov", "distance")

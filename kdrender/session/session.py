@@ -58,10 +58,8 @@ class Session:
         # With a cluster the GPUs are the workers', and this process needs none.
         here = request.options().device if request.cluster is None else "cpu"
         self._device = open_device(here)
-        self.request, self.scene = (
-            request,
-            scene_for(source, replace(request.options(), device=here), partial(samples_in, request)),
-        )
+        self.request = request
+        self.scene = scene_for(source, replace(request.options(), device=here), partial(samples_in, request))
         self.options = options = request.options(self.scene.description)
         if options.denoise:
             require("mitsuba_oidn", "denoise", f"{self.scene.name}: denoising")

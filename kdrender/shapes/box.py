@@ -2,7 +2,7 @@
 
 from typing import Any, NamedTuple
 
-from kdrender.lanes import inline, maximum, minimum, movemask, select
+from kdrender.lanes import INFINITY, inline, maximum, minimum, movemask, select
 from kdrender.lanes.functions import four_lane_numbers
 from kdrender.lanes.memory import peek, poke
 from kdrender.lanes.vectors import FloatX4
@@ -15,6 +15,11 @@ class Box(NamedTuple):
 
     low: FloatX4
     high: FloatX4
+
+
+@inline
+def empty_box() -> Box:
+    return Box(FloatX4(INFINITY), FloatX4(-INFINITY))
 
 
 @inline

@@ -33,13 +33,13 @@ from kdrender.lanes import (
     sqrt,
 )
 from kdrender.lanes.elementary import on_circle
+from kdrender.lanes.geometry import TINY_DOUBLE
 from kdrender.lanes.memory import Memory, fetch, peek
 from kdrender.shapes.basis import Basis, basis_around, to_local, to_world
 from kdrender.shapes.primitive import LINE, POINT, kind_of, position_of
 from kdrender.shapes.triangle import read_vec3, widened
 
 FACE_OFFSET, RADIUS_OFFSET, MATERIAL_OFFSET, COLORS_OFFSET, _END_OFFSET = 12, 16, 20, 24, 32
-_TINY_DOUBLE = 1e-200
 
 
 class Capsule(NamedTuple):
@@ -68,7 +68,7 @@ def _span(offset: Any, direction: Any, radius: float) -> tuple[Any, Any]:
 
     It enters after it leaves if it misses. With no direction, it is inside for ever or never.
     """
-    speed = maximum(dot(direction, direction), _TINY_DOUBLE)
+    speed = maximum(dot(direction, direction), TINY_DOUBLE)
     middle = -dot(offset, direction) / speed
     nearest = offset + direction * middle
     inside = radius * radius - dot(nearest, nearest)
@@ -93,13 +93,13 @@ def _capsule_span(address: int, origin: Any, direction: Any) -> tuple[float, flo
     """It is convex, so its span is the union of those of its cylinder and its two balls."""
     start, end, radius = widened(read_vec3(address)), widened(read_vec3(address + _END_OFFSET)), radius_at(address)
     offset, axis = origin - start, end - start
-    scale = 1 / maximum(dot(axis, axis), _TINY_DOUBLE)
+    scale = 1 / maximum(dot(axis, axis), TINY_DOUBLE)
     along: Any = dot(offset, axis) * scale
     rate: Any = dot(direction, axis) * scale
     enters, exits = _span(offset - axis * along, direction - axis * rate, radius)
     if enters > exits:
         return enters, exits
-    rate = rate if abs(rate) > _TINY_DOUBLE else _TINY_DOUBLE
+    rate = rate if abs(rate) > TINY_DOUBLE else TINY_DOUBLE
     at_start, at_end = -along / rate, (1 - along) / rate
     enters, exits = maximum(enters, minimum(at_start, at_end)), minimum(exits, maximum(at_start, at_end))
     if enters > exits:
@@ -143,7 +143,7 @@ def coordinates_of(shape: RoundShape, address: int, point: Any) -> Vec2:
     """Of a point on the surface, which is in plain float64."""
     start = widened(read_vec3(address))
     axis = widened(read_vec3(address + shape.end_offset)) - start
-    along = clamp(dot(point - start, axis) / maximum(dot(axis, axis), _TINY_DOUBLE), 0.0, 1.0)
+    along = clamp(dot(point - start, axis) / maximum(dot(axis, axis), TINY_DOUBLE), 0.0, 1.0)
     normal = normalize(broadcast((point - start - axis * along) / radius_at(address)))
     local = to_local(_basis(broadcast(axis)), normal)
     return _coordinates(Float(along) if dot(axis, axis) > 0 else Float(local.z > 0), local)

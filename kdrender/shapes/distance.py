@@ -3,15 +3,14 @@
 from typing import Any
 
 from kdrender.lanes import Vec3, clamp, cross, dot, inline, maximum, minimum, sqrt
-
-_TINY_DOUBLE = 1e-200
+from kdrender.lanes.geometry import TINY_DOUBLE
 
 
 @inline
 def _on_segment(start: Any, end: Any) -> tuple[Any, Any]:
     """The squared distance, and the weight of the end."""
     axis = end - start
-    share = clamp(-dot(start, axis) / maximum(dot(axis, axis), _TINY_DOUBLE), 0.0, 1.0)
+    share = clamp(-dot(start, axis) / maximum(dot(axis, axis), TINY_DOUBLE), 0.0, 1.0)
     nearest = start + axis * share
     return dot(nearest, nearest), share
 
@@ -43,6 +42,6 @@ def nearest_on_capsule(start: Any, end: Any, radius: float) -> tuple[float, Any]
     (squared, share), axis = _on_segment(start, end), end - start
     foot = start + axis * share
     outward: Any = -foot
-    if squared < _TINY_DOUBLE:  # on the axis, any way across it will do
+    if squared < TINY_DOUBLE:  # on the axis, any way across it will do
         outward = Vec3(-axis.y, axis.x, 0.0) if abs(axis.x) + abs(axis.y) > 0 else Vec3(1.0, 0.0, 0.0)  # type: ignore[arg-type]
     return abs(sqrt(squared) - radius), foot + outward * (radius / sqrt(dot(outward, outward)))

@@ -7,8 +7,10 @@ from kdrender.lanes import (
     Int,
     Long,
     Mask,
+    Queue,
     Vec2,
     Vec3,
+    broadcast,
     inline,
     maximum,
     select,
@@ -18,7 +20,7 @@ MISS = -1
 
 
 class Ray(NamedTuple):
-    """In the tree's own coordinates, with a direction of length near 1. A hit needs least < distance < greatest."""
+    """In the tree's own coordinates, with a direction of length near 1. A hit needs t_min < distance < t_max."""
 
     origin: Vec3
     direction: Vec3
@@ -63,8 +65,14 @@ class WatertightRay(NamedTuple):
 
 
 @inline
+def ray_in_every_lane(rays: Queue[Ray], number: int) -> Ray:
+    origin, direction, t_min, t_max = rays[number]
+    return Ray(broadcast(origin), broadcast(direction), Float(t_min), Float(t_max))
+
+
+@inline
 def precedes(a: Any, b: Any) -> Any:
-    """For hits and ranks."""
+    """For hits and their keys."""
     return (a.distance < b.distance) | ((a.distance == b.distance) & (a.face < b.face))
 
 

@@ -142,10 +142,8 @@ def edge_sides_within(x: Float, y: Float, z: Float, origin: Vec3, shear: Vec2, m
     """Likewise for `edge_sides`."""
     z -= origin.z
     x, y = fma(z, shear.x, x - origin.x), fma(z, shear.y, y - origin.y)
-    areas, slack = (
-        x * rotate_triples(y) - y * rotate_triples(x),
-        (abs(x) + abs(y) + (margin + margin)) * (margin + margin),
-    )
+    areas = x * rotate_triples(y) - y * rotate_triples(x)
+    slack = (abs(x) + abs(y) + (margin + margin)) * (margin + margin)
     slack += rotate_triples(slack)
     return movemask(areas > slack), movemask(areas < -slack)
 

@@ -61,10 +61,8 @@ def test_an_animation_has_the_numbered_frames(box, suffix):
     frames = np.array([imageio.imread(f"f/000{k}.png") for k in range(5)], float)
     if suffix == "mp4":
         facts, *raw = imageio_ffmpeg.read_frames("./-a b.mp4")
-        shown, duration = (
-            np.frombuffer(b"".join(raw), np.uint8).reshape(-1, 32, 46, 3)[:, :31, :45],
-            1000 / facts["fps"],
-        )
+        shown = np.frombuffer(b"".join(raw), np.uint8).reshape(-1, 32, 46, 3)[:, :31, :45]
+        duration = 1000 / facts["fps"]
     else:
         shown = imageio.imread(f"-a b.{suffix}", index=..., mode="RGB", plugin="pillow")
         with PIL.Image.open(f"-a b.{suffix}") as image:

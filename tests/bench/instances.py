@@ -104,10 +104,8 @@ def cloud(rng, count=20_000_000):
             rows["f0"] = np.transpose([x, 0.1 * np.sin(7 * x) * np.cos(5 * z), z])
             rows["f1"] = 125 + 120 * np.sin(rows["f0"] * 20)
             file.write(rows.tobytes())
-    run, picture = (
-        command("build", "cloud.ply", "--max-memory", "1G"),
-        command("render", "cloud.kdt", "-o", "cloud.png"),
-    )
+    run = command("build", "cloud.ply", "--max-memory", "1G")
+    picture = command("render", "cloud.kdt", "-o", "cloud.png")
     size = Path("cloud.kdt").stat().st_size / count
     say(
         f"{count:,} points: built in {run.seconds:.0f} s and {mib(run.private)}, "

@@ -39,10 +39,8 @@ def walker(size):
             best, top, stack[0], nears[0], fars[0] = np.float32(np.inf), 1, 0, 0, np.inf
             for axis in range(3):
                 inverse[axis] = 1 / directions[ray, axis]
-                a, b = (
-                    (cell[0, axis] - origins[ray, axis]) * inverse[axis],
-                    (cell[1, axis] - origins[ray, axis]) * inverse[axis],
-                )
+                a = (cell[0, axis] - origins[ray, axis]) * inverse[axis]
+                b = (cell[1, axis] - origins[ray, axis]) * inverse[axis]
                 nears[0], fars[0] = max(nears[0], min(a, b)), min(fars[0], max(a, b))
             while top and nears[top - 1] <= min(best, fars[top - 1]):
                 top -= 1
@@ -74,11 +72,9 @@ def _distance(f, at, origins, directions, ray):
     px, py, pz = dy * bz - dz * by, dz * bx - dx * bz, dx * by - dy * bx
     qx, qy, qz = sy * az - sz * ay, sz * ax - sx * az, sx * ay - sy * ax
     scale = np.float32(1) / (ax * px + ay * py + az * pz)
-    u, v, t = (
-        (sx * px + sy * py + sz * pz) * scale,
-        (dx * qx + dy * qy + dz * qz) * scale,
-        (bx * qx + by * qy + bz * qz) * scale,
-    )
+    u = (sx * px + sy * py + sz * pz) * scale
+    v = (dx * qx + dy * qy + dz * qz) * scale
+    t = (bx * qx + by * qy + bz * qz) * scale
     return t if (u >= 0) & (v >= 0) & (u + v <= 1) & (t > 0) else np.float32(np.inf)
 
 

@@ -21,12 +21,10 @@ def race(name, ours, theirs, agreement):
 def main():
     """By CPU time, since libigl takes every core. Both sides have their trees built, and give the points too."""
     _, mesh, camera = next(meshes())
-    rng, (low, high), scene, embree = (
-        np.random.default_rng(0),
-        mesh.bounds,
-        kdrender.build(mesh),
-        RayMeshIntersector(mesh),
-    )
+    rng = np.random.default_rng(0)
+    low, high = mesh.bounds
+    scene = kdrender.build(mesh)
+    embree = RayMeshIntersector(mesh)
     vertices, faces, tree = np.array(mesh.vertices, float), np.array(mesh.faces, np.int64), igl.AABB()
     tree.init(vertices, faces)
     within = rng.uniform(low, high, (COUNT, 3))

@@ -120,10 +120,8 @@ def test_a_root_reaches_a_region_six_gigabytes_away(forwards, by_extension, rng,
 def test_damage_with_good_checksums_never_crashes_or_hangs(seed, device):
     rng = np.random.default_rng(seed)
     sound = built(lumpy_ball(2), "a.kdt", offset_bits=12)
-    reader, rays = (
-        ReferenceReader(Path("a.kdt")),
-        [np.concatenate(p) for p in zip(scattered_rays(rng, 64), bundled_rays(rng, 64), strict=True)],
-    )
+    reader = ReferenceReader(Path("a.kdt"))
+    rays = [np.concatenate(p) for p in zip(scattered_rays(rng, 64), bundled_rays(rng, 64), strict=True)]
     end = next(offset for name, offset, _ in reader.sections if name == "hull")
     words = np.frombuffer(reader.data, np.int32)[16 : end // 4]
     places = len(words) - 1 - rng.integers(0, len(words) // (1, 5)[seed % 2], 60)

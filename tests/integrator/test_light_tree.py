@@ -43,15 +43,11 @@ def test_lights_come_up_as_often_as_their_probabilities_say(rng):
 
 @pytest.mark.parametrize("count", [3, 300])
 def test_lamps_and_spots_give_the_sum_of_their_light(count, rng, device):
-    places, aims, strengths = (
-        rng.normal(0, 2, (count, 3)),
-        unit(rng.normal(size=(count, 3))),
-        np.exp(rng.normal(0, 2, count)),
-    )
-    places[:, 2], angles = (
-        np.where(rng.random(count) < 0.8, abs(places[:, 2]) + 0.5, -1),
-        rng.choice([20, 70, 120, 180], count),
-    )
+    places = rng.normal(0, 2, (count, 3))
+    aims = unit(rng.normal(size=(count, 3)))
+    strengths = np.exp(rng.normal(0, 2, count))
+    places[:, 2] = np.where(rng.random(count) < 0.8, abs(places[:, 2]) + 0.5, -1)
+    angles = rng.choice([20, 70, 120, 180], count)
     angles[0], places[0, 2] = 180, 1
     lights = [
         {"type": "spot", "position": place, "direction": aim, "intensity": [strength] * 3, "angle": angle}
@@ -67,10 +63,8 @@ def test_lamps_and_spots_give_the_sum_of_their_light(count, rng, device):
 
 
 def test_a_lamp_behind_a_rough_pane_shines_through(device):
-    pane, lamp = (
-        {"corners": square(), "material": {"type": "glass", "roughness": 0.5}},
-        {"type": "point", "position": [0, 0, -1], "intensity": [1] * 3},
-    )
+    pane = {"corners": square(), "material": {"type": "glass", "roughness": 0.5}}
+    lamp = {"type": "point", "position": [0, 0, -1], "intensity": [1] * 3}
     assert from_above(scene(pane, lights=[lamp]), 0.1).color.mean() > 0.1
 
 

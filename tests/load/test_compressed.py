@@ -30,10 +30,8 @@ def decoded(stream, data):
     "stream", STREAMS, ids=lambda stream: f"{stream['mode']} {stream['filter']} {stream['stride']}"
 )
 def test_a_stream_gives_what_the_reference_decoder_does(stream):
-    found, expected = (
-        decoded(stream, base64.b64decode(stream["packed"])),
-        np.frombuffer(base64.b64decode(stream["expected"]), np.uint8),
-    )
+    found = decoded(stream, base64.b64decode(stream["packed"]))
+    expected = np.frombuffer(base64.b64decode(stream["expected"]), np.uint8)
     if stream["filter"] in ("NONE", "EXPONENTIAL"):
         np.testing.assert_array_equal(found, expected)
     else:  # the specification allows these a unit in the last place

@@ -71,10 +71,8 @@ def sheen_brdf(roughness, outgoing, incoming):
 def sensitivity(difference, shift):
     phase = 2 * np.pi * difference * 1e-9
     height = np.array([5.4856e-13, 4.4201e-13, 5.2481e-13, 9.747e-14])
-    mean, variance = (
-        np.array([1.681e6, 1.7953e6, 2.2084e6, 2.2399e6]),
-        np.array([4.3278e9, 9.3046e9, 6.6121e9, 4.5282e9]),
-    )
+    mean = np.array([1.681e6, 1.7953e6, 2.2084e6, 2.2399e6])
+    variance = np.array([4.3278e9, 9.3046e9, 6.6121e9, 4.5282e9])
     x, y, z, more_x = (
         height
         * np.sqrt(2 * np.pi * variance)

@@ -151,10 +151,8 @@ def test_hits_describe_their_point_and_broadcast(rng, device):
 
 
 def test_rays_that_mean_nothing_miss(device):
-    origins, directions = (
-        [(0, 0, 1), (np.nan, 0, 1), (0, 0, np.inf), (0, 0, 1)],
-        [(0, 0, 0), (0, 0, -1), (0, 0, -1), (0, np.nan, -1)],
-    )
+    origins = [(0, 0, 1), (np.nan, 0, 1), (0, 0, np.inf), (0, 0, 1)]
+    directions = [(0, 0, 0), (0, 0, -1), (0, 0, -1), (0, np.nan, -1)]
     assert (built(square()).intersect(origins, directions).face == -1).all()
     assert built(square()).intersect(np.empty((0, 3)), (0, 0, 1)).face.shape == (0,)
 

@@ -104,10 +104,8 @@ def _aim_at(
     coordinates: Vec2,
     density: Float,
 ) -> None:
-    patch, material = (
-        surfaces.patch(geometry, primitive, coordinates),
-        material_at(geometry, surfaces.locate(geometry, primitive)),
-    )
+    patch = surfaces.patch(geometry, primitive, coordinates)
+    material = material_at(geometry, surfaces.locate(geometry, primitive))
     origin = load(state.interaction.receiver.context.origin, at)
     light = area.towards_point(emissions[material], density, patch.point, patch.normal, ray_offset(patch), origin)
     store(state.light_sample, at, light)
@@ -128,10 +126,8 @@ def sample_any_emitters(
 ) -> None:
     """Densities go by a triangle's area in its prototype, so its weight makes up for how its instance stretches it."""
     primitive, random, density = _chosen_emitter(state, at, lights)
-    is_triangle, on_capsule = (
-        kind_of(primitive) == TRIANGLE,
-        capsule.sample_surface(capsule.fetch_capsule(geometry.file, primitive), random),
-    )
+    is_triangle = kind_of(primitive) == TRIANGLE
+    on_capsule = capsule.sample_surface(capsule.fetch_capsule(geometry.file, primitive), random)
     _aim_at(
         state,
         at,

@@ -61,11 +61,9 @@ def aim_anisotropy(
     directions: Table[Texture],
 ) -> None:
     hit = load(state.interaction, at)
-    direction, normal_map, (cosine, sine) = (
-        directions[hit.point.material],
-        normal_maps[hit.point.material],
-        rows[hit.point.material].turn,
-    )
+    direction = directions[hit.point.material]
+    normal_map = normal_maps[hit.point.material]
+    cosine, sine = rows[hit.point.material].turn
     space = tangent_space(hit, geometry, surfaces, select(normal_map.width > 0, normal_map, direction))
     texel = load(state.texel, at) * 2 - 1
     x, y = select(direction.width > 0, Vec2(texel.x, texel.y), Vec2(Float(1), Float(0)))

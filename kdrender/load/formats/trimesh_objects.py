@@ -12,7 +12,7 @@ from trimesh.visual.color import DEFAULT_COLOR
 from trimesh.visual.material import MultiMaterial, PBRMaterial
 
 from kdrender.checks import triple
-from kdrender.description.material import BLACK, RGB, WHITE, Bitmap, Material, TextureRef
+from kdrender.description.material import ALPHA, BLACK, BLUE, GREEN, RGB, WHITE, Bitmap, Material, TextureRef
 from kdrender.description.scene import SceneDescription
 from kdrender.errors import KdrenderError, UsageError
 from kdrender.image.read import pixels_of
@@ -174,9 +174,9 @@ class _Reading:
             cutoff=float(0.5 if given.alphaCutoff is None else given.alphaCutoff),
             maps=self._maps(
                 color=(given.baseColorTexture, RGB),
-                opacity=(given.baseColorTexture if alpha != "opaque" else None, 3),
-                metallic=(given.metallicRoughnessTexture, 2),
-                roughness=(given.metallicRoughnessTexture, 1),
+                opacity=(given.baseColorTexture if alpha != "opaque" else None, ALPHA),
+                metallic=(given.metallicRoughnessTexture, BLUE),
+                roughness=(given.metallicRoughnessTexture, GREEN),
                 emission=(given.emissiveTexture, RGB),
                 normal=(given.normalTexture, RGB),
             ),

@@ -31,7 +31,7 @@ def read(source: Source) -> Model:
     first_line = header.count("\n") + 1
     if "," in body and (comma := _DECIMAL_COMMA.search(body, 0, 1 << 16)):
         line = first_line + body.count("\n", 0, comma.start())
-        raise source.error(f"line {line} has a decimal comma in {comma[0]}", "export it again with decimal points")
+        raise source.decimal_comma(line, comma[0])
     body = body.replace(",", " ").replace(";", " ").replace("\x1a", "").replace("//", "#")
     words = _words(body[: body.find("\n") + 1 or None])
     numeric = [place for place, word in enumerate(words) if re.fullmatch(f"(?i){_NUMBER}", word)]

@@ -238,10 +238,8 @@ def _sample_facets(
 ) -> tuple[Vec3, Mask]:
     """A local direction, and whether it lies on the side that it was meant for."""
     facet = sample_anisotropic_vndf(outgoing, lobes.alpha, random)
-    reflects, mirrored = (
-        minimum(choice, 1 - 2.0**-24) < _parted(material, lobes, dot(outgoing, facet))[2],
-        reflect(outgoing, facet),
-    )
+    reflects = minimum(choice, 1 - 2.0**-24) < _parted(material, lobes, dot(outgoing, facet))[2]
+    mirrored = reflect(outgoing, facet)
     passed = select(
         lobes.weights.refracting > 0, refract(outgoing, facet, material.eta), Vec3(mirrored.x, mirrored.y, -mirrored.z)
     )

@@ -16,11 +16,9 @@ def sheen_alpha(roughness: Float) -> Float:
 @inline
 def _fitted(x: Float, alpha: Float) -> Float:
     t = (1 - alpha) * (1 - alpha)
-    a, b, c = (
-        lerp(Float(21.5473), Float(25.3245), t),
-        lerp(Float(3.82987), Float(3.32435), t),
-        lerp(Float(0.19823), Float(0.16801), t),
-    )
+    a = lerp(Float(21.5473), Float(25.3245), t)
+    b = lerp(Float(3.82987), Float(3.32435), t)
+    c = lerp(Float(0.19823), Float(0.16801), t)
     d, e = lerp(Float(-1.97760), Float(-1.27393), t), lerp(Float(-4.32054), Float(-4.85967), t)
     return a / (1 + b * power(x, c)) + d * x + e
 

@@ -9,11 +9,9 @@ from kdrender.lanes import Float, Vec3, broadcast, dot, inline, lerp, maximum, m
 from kdrender.lanes.elementary import exp, on_circle
 from kdrender.optics.bsdfs.microfacet import normal_reflectance, refracted_cosine, schlick_weight
 
-_RED, _GREEN, _BLUE = (
-    (3.2404542, -1.5371385, -0.4985314),
-    (-0.9692660, 1.8760108, 0.0415560),
-    (0.0556434, -0.2040259, 1.0572252),
-)
+_RED = (3.2404542, -1.5371385, -0.4985314)
+_GREEN = (-0.9692660, 1.8760108, 0.0415560)
+_BLUE = (0.0556434, -0.2040259, 1.0572252)
 
 
 class Film(NamedTuple):

@@ -12,8 +12,8 @@ from numpy.typing import NDArray
 from kdrender.lanes import INFINITY, entry, first_lane, inline, maximum, minimum, reduce_max
 from kdrender.lanes.layout import Bytes, FloatRows, IntRows, Ints, Longs
 from kdrender.lanes.memory import address_of, peek, poke
-from kdrender.lanes.vectors import FloatX4, FloatX8
-from kdrender.shapes.box import BOX_BYTES, Box, half_area, read_box, union, write_box
+from kdrender.lanes.vectors import FloatX8
+from kdrender.shapes.box import BOX_BYTES, Box, empty_box, half_area, read_box, union, write_box
 from kdrender.tree.building.pack import PackedTree
 from kdrender.tree.bvh import CHILD_BYTES, INNER, WIDTH
 from kdrender.tree.node import EXTENSION_BYTES, LEAF, NODE_BYTES, Node, write_node
@@ -35,13 +35,8 @@ class BuildBvh(NamedTuple):
 
 
 @inline
-def _nothing() -> Box:
-    return Box(FloatX4(INFINITY), FloatX4(-INFINITY))
-
-
-@inline
 def _add_node(bvh: BuildBvh, node: int, boxes: int, first: int, end: int, depth: int) -> None:
-    box = _nothing()
+    box = empty_box()
     for k in range(first, end):
         box = union(box, read_box(boxes + BOX_BYTES * k))
     write_box(address_of(bvh.box) + BOX_BYTES * node, box)
@@ -57,11 +52,11 @@ def _bin_of(box: int, key: int, low: Any, scale: Any) -> int:
 @inline
 def _last_lower_bin(bins: FloatRows, sizes: IntRows, count: int) -> int:
     """The second half of `bins` is scratch."""
-    start, box = address_of(bins), _nothing()
+    start, box = address_of(bins), empty_box()
     for k in range(_BINS - 1, 0, -1):
         box = union(box, read_box(start + BOX_BYTES * k))
         bins[_BINS + k, 0] = half_area(box)
-    box, lower, least, best = _nothing(), 0, INFINITY, 0
+    box, lower, least, best = empty_box(), 0, INFINITY, 0
     for k in range(_BINS - 1):
         box, lower = union(box, read_box(start + BOX_BYTES * k)), lower + sizes[k, 0]
         cost = half_area(box) * lower + bins[_BINS + k + 1, 0] * (count - lower)
@@ -73,7 +68,7 @@ def _last_lower_bin(bins: FloatRows, sizes: IntRows, count: int) -> int:
 @inline
 def _split(boxes: int, order: Ints, first: int, end: int, bins: FloatRows, sizes: IntRows) -> int:
     """Returns where the second part starts. Size is a fourth axis, which parts a ground from what stands on it."""
-    keys = _nothing()
+    keys = empty_box()
     for k in range(first, end):
         box = read_box(boxes + BOX_BYTES * k)
         keys = union(keys, Box(box.low + box.high, box.low + box.high))
@@ -83,7 +78,7 @@ def _split(boxes: int, order: Ints, first: int, end: int, bins: FloatRows, sizes
     key = first_lane(keys.high - keys.low == spread)
     low, scale = keys.low[key], np.float32(_BINS) / spread
     for k in range(_BINS):
-        write_box(address_of(bins) + BOX_BYTES * k, _nothing())
+        write_box(address_of(bins) + BOX_BYTES * k, empty_box())
         sizes[k, 0] = 0
     for address in range(boxes + BOX_BYTES * first, boxes + BOX_BYTES * end, BOX_BYTES):
         k = _bin_of(address, key, low, scale)
@@ -193,10 +188,8 @@ def pack_bvh(
     bvh: BuildBvh, record_bytes: int, start: int, offset_bits: int, subtree_roots: NDArray[np.int64] | None = None
 ) -> PackedTree:
     """As `pack_tree`. Its records lie from position 0, in its order."""
-    out, blocks = (
-        np.zeros(len(bvh.first) * (CHILD_BYTES + EXTENSION_BYTES), np.uint8),
-        np.empty(len(bvh.first), np.int64),
-    )
+    out = np.zeros(len(bvh.first) * (CHILD_BYTES + EXTENSION_BYTES), np.uint8)
+    blocks = np.empty(len(bvh.first), np.int64)
     rows = np.empty(0, np.int64) if subtree_roots is None else subtree_roots.ravel()
     root, end, extensions = _write(bvh, record_bytes, rows, start, 1 << offset_bits - 1, out, blocks)
     return PackedTree(out[: end - start], Node(INNER, int(bvh.children[0]), int(blocks[0])), root, extensions)

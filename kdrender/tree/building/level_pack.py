@@ -1,4 +1,4 @@
-"""Lays subtrees out on a GPU, to the bytes that `layout.py` gives.
+"""Lays subtrees out on a GPU, to the bytes that `pack.py` gives.
 
 There the upper child's subtree comes first, then the lower one's, and then the pair with its extensions. So sizes alone
 say which nodes need one: sizes go up the levels, places come down them, and then all nodes are written at once.

@@ -8,14 +8,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from kdrender.lanes import INFINITY, Float, as_float, as_int, each_one, gpu_entry, inline
+from kdrender.lanes import Float, as_float, as_int, each_one, gpu_entry, inline
 from kdrender.lanes.cuda.scan import Sums, sum_before
 from kdrender.lanes.layout import FloatRows, Floats, IntRows, Ints, Longs
 from kdrender.lanes.memory import address_of, peek, poke
 from kdrender.lanes.threads import atomic_add, atomic_max
-from kdrender.lanes.vectors import FloatX4
 from kdrender.shapes import AnyShape
-from kdrender.shapes.box import BOX_BYTES, Box, divide, half_area, not_empty, read_box, write_box
+from kdrender.shapes.box import BOX_BYTES, Box, divide, empty_box, half_area, not_empty, read_box, write_box
 from kdrender.tree.building.sah import leaf_cost, split_price
 from kdrender.tree.building.subtree import NUMBER_OFFSET, write_reference
 from kdrender.tree.node import LEAF, MAX_DEPTH
@@ -104,7 +103,7 @@ def price_planes(nodes: Nodes, count: int, start: int, boxes: FloatRows, typical
 @inline
 def _clipped(nodes: Nodes, address: int, shape: AnyShape, rows: FloatRows) -> tuple[Box, Box]:
     """What of a box lies below its node's plane, and what above. Neither exists in a leaf."""
-    box, nothing = read_box(address), Box(FloatX4(INFINITY), FloatX4(-INFINITY))
+    box, nothing = read_box(address), empty_box()
     axis, plane = split_of(nodes, peek(np.int32, address + OWNER_OFFSET))
     if axis == LEAF:
         return nothing, nothing

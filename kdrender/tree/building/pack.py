@@ -64,11 +64,9 @@ def _write(
             tag, payload, target = inner_node(tag, payload, target, lower, upper)
         elif len(subtree_roots):
             subtree_root -= 3
-            tag, payload, target = (
-                subtree_roots[subtree_root],
-                subtree_roots[subtree_root + 1],
-                subtree_roots[subtree_root + 2],
-            )
+            tag = subtree_roots[subtree_root]
+            payload = subtree_roots[subtree_root + 1]
+            target = subtree_roots[subtree_root + 2]
         else:
             references -= payload
             for number in build_tree.references[references : references + payload]:

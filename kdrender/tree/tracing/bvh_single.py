@@ -4,12 +4,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from kdrender.lanes import Float, Int, Long, Mask, Queue, Table, Vec2, broadcast, each_one, entry, inline
+from kdrender.lanes import Float, Int, Long, Mask, Queue, Table, Vec2, each_one, entry, inline
 from kdrender.lanes.functions import lane_of
 from kdrender.lanes.layout import Longs
 from kdrender.lanes.threads import stack_of
 from kdrender.shapes.capsule import AnyRoundShape
-from kdrender.shapes.ray import MISS, Hit, HitKey, Ray, ShearedRay, shear_ray
+from kdrender.shapes.ray import MISS, Hit, HitKey, Ray, ShearedRay, ray_in_every_lane, shear_ray
 from kdrender.tree.bvh import WIDTH, Bvh, box_ray, first_cursor, step
 from kdrender.tree.node import LEAF, Node, Tree, most_steps
 from kdrender.tree.tracing.round_leaves import Batch, intersect_round_leaf
@@ -34,19 +34,16 @@ class SingleWalk(NamedTuple):
 
 
 @inline
-def _ray_of(batch: Batch, ray: int) -> Ray:
-    origin, direction, t_min, t_max = batch.rays[ray]
-    return Ray(broadcast(origin), broadcast(direction), Float(t_min), Float(t_max))
-
-
-@inline
 def _walk(batch: Batch, count: int, walk: SingleWalk, bvh: Bvh, visit_leaf: Any, contents: Any) -> None:
     """`visit_leaf` returns the nodes and the tests that it took."""
     tree, stack = walk.tree, stack_of(np.int64)
     for ray in each_one(count):
         if walk.spacing > 1 and ray % walk.spacing:
             continue
-        boxes, stack[0] = lane_of(box_ray(clip_to_bounds(tree, _ray_of(batch, ray))), 0), first_cursor(tree, bvh)
+        boxes, stack[0] = (
+            lane_of(box_ray(clip_to_bounds(tree, ray_in_every_lane(batch.rays, ray))), 0),
+            first_cursor(tree, bvh),
+        )
         top, steps, nodes, tests = 0 if boxes.t_near <= boxes.t_far else -1, 0, 0, 0
         while top >= 0 and not (walk.any_hit and batch.hits.face[ray] != MISS):
             (child, top), steps = step(tree, boxes, batch.hits.distance[ray], stack, top, 1), steps + 1
@@ -84,7 +81,10 @@ def _intersect(tree: Tree, visit: Visit, ray: ShearedRay, axes: Any, position: i
 def _visit_instance(
     prototypes: Table[Prototype], walk: SingleWalk, bvh: Bvh, leaf: Node, batch: Batch, ray: int
 ) -> tuple[int, int]:
-    (origin, direction, t_min, _), (distance, face, primitive, (u, v)) = _ray_of(batch, ray), batch.hits[ray]
+    (origin, direction, t_min, _), (distance, face, primitive, (u, v)) = (
+        ray_in_every_lane(batch.rays, ray),
+        batch.hits[ray],
+    )
     best = Hit(Float(distance), Long(face), Long(primitive), Vec2(Float(u), Float(v)))
     after = HitKey(Float(batch.after.distance[ray]), Long(batch.after.face[ray]))
     visit, own, slab_ray, root = enter_instance(

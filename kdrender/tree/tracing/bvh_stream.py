@@ -126,11 +126,9 @@ def _walk_to_leaves(tree: Tree, batch: Batch, scratch: BvhScratch, walking: int,
             return _Round(-1, 0)
         kept = 0
         for at in range(0, walking, LANES):
-            ray, (top, count, target), active = (
-                load(records.walking, at),
-                load(records.stepped, at),
-                active_lanes(at, walking),
-            )
+            ray = load(records.walking, at)
+            top, count, target = load(records.stepped, at)
+            active = active_lanes(at, walking)
             found = append(records.found, found, FoundLeaf(ray, count, target), active & (count > 0))
             kept = append(records.kept, kept, ray, active & (count == 0) & (top >= 0))
         for at in range(0, kept, LANES):

@@ -159,11 +159,9 @@ def intersect_candidates(
     Until the `last` ray has started, only whole vectors are tested. Returns how many candidates are left. Their
     rays go on meanwhile, and may even give up their slots.
     """
-    walks, candidates, candidate_hits = (
-        stream_scratch.slots.walk,
-        stream_scratch.candidates,
-        stream_scratch.candidate_hits,
-    )
+    walks = stream_scratch.slots.walk
+    candidates = stream_scratch.candidates
+    candidate_hits = stream_scratch.candidate_hits
     due = count if last else count & -LANES
     for first in range(0, due, LANES):
         _, rays, limits, positions = load(candidates, first)

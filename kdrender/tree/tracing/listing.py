@@ -16,7 +16,6 @@ from kdrender.lanes import (
     Queue,
     active_lanes,
     as_float,
-    broadcast,
     clamp_index,
     each_one,
     entry,
@@ -29,7 +28,7 @@ from kdrender.lanes import (
 )
 from kdrender.lanes.memory import fetch, peek
 from kdrender.lanes.threads import new_count
-from kdrender.shapes.ray import MISS, Hit, HitKey, Ray, precedes, shear_ray
+from kdrender.shapes.ray import MISS, Hit, HitKey, Ray, precedes, ray_in_every_lane, shear_ray
 from kdrender.shapes.triangle import Stored, intersect, permuted_triangle
 from kdrender.tree.node import (
     INDEX_BYTES,
@@ -65,8 +64,7 @@ class ListSlot(NamedTuple):
 
 @inline
 def _slab_ray_of(tree: Tree, rays: Queue[Ray], number: int) -> SlabRay:
-    origin, direction, t_min, t_max = rays[number]
-    return clip_to_bounds(tree, Ray(broadcast(origin), broadcast(direction), Float(t_min), Float(t_max)))
+    return clip_to_bounds(tree, ray_in_every_lane(rays, number))
 
 
 @entry

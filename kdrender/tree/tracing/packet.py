@@ -180,10 +180,8 @@ def trace_packet(
             prefetch_grandchildren(tree.file, node)
             backward = octant >> axis & 1
             nothing_before, nothing_beyond = empty_children(node.tag, node.payload, backward != 0)
-            first, second = (
-                movemask(t_near <= before) & nothing_before - 1,
-                movemask(beyond <= t_far) & nothing_beyond - 1,
-            )
+            first = movemask(t_near <= before) & nothing_before - 1
+            second = movemask(beyond <= t_far) & nothing_beyond - 1
             side = NODE_BYTES * backward
             if first:
                 scratch.node[top] = node.target + (side ^ NODE_BYTES)
@@ -199,11 +197,9 @@ def trace_packet(
             node = read_extension(tree.file, node.target)
             continue
         elif node.payload > 0:
-            triangles, leaves, leaf_lanes = (
-                triangles + node.payload,
-                leaves + 1,
-                leaf_lanes + count_lanes(t_near <= t_far),
-            )
+            triangles = triangles + node.payload
+            leaves = leaves + 1
+            leaf_lanes = leaf_lanes + count_lanes(t_near <= t_far)
             steps_left -= node.payload
             if steps_left <= 0:
                 break
@@ -213,10 +209,8 @@ def trace_packet(
             if top == 0:
                 return TraversalCost(nodes, triangles, leaves, leaf_lanes)
             top -= 1
-            t_near, t_far = (
-                load_wide(scratch.t_near, PACKET * top),
-                minimum(nearest, load_wide(scratch.t_far, PACKET * top)),
-            )
+            t_near = load_wide(scratch.t_near, PACKET * top)
+            t_far = minimum(nearest, load_wide(scratch.t_far, PACKET * top))
             if any_lane(t_near <= t_far):
                 break
         node = read_node(tree.file, scratch.node[top])

@@ -26,7 +26,7 @@ def _share_meshes(gltf: dict[str, Any]) -> None:
 def read(source: Source) -> Model:
     is_step, data = source.path.suffix.lower() in (".step", ".stp"), source.whole(1)
     if is_step and b"ISO-10303-21" not in data[:4096]:
-        raise source.error("it does not start as a STEP file does", "check that its ending suits its format")
+        raise source.mistaken_for("STEP")
     if is_step and b"END-ISO-10303-21" not in data:
         raise source.truncated("it has no END-ISO-10303-21")
     if not is_step and not re.search(rb"T *\d+\s*[\0\x1a\s]*$", data[-4096:]):

@@ -22,7 +22,7 @@ class Document:
         source.check_xml_fits([data], _GROWTH)
         self.source, self.root = source, parse_xml(source, io.BytesIO(data.lstrip()))
         if tag_of(self.root) != "COLLADA":
-            raise source.error("it does not start as a COLLADA file does", "check that its ending suits its format")
+            raise source.mistaken_for("COLLADA")
         # Exporters do give one id to elements of two kinds.
         self._named = {
             (tag_of(element), element.get("id")): element for element in reversed(self.root.xpath("//*[@id]"))
@@ -48,8 +48,7 @@ class Document:
     def _parsed(self, element: Element, kind: Any) -> NDArray[Any]:
         text = (element.text or "").strip()
         if "," in text and (comma := re.search(r"-?\d+,\d+", text)):
-            cause = f"line {element.sourceline} has a decimal comma in {comma[0]}"
-            raise self.source.error(cause, "export it again with decimal points")
+            raise self.source.decimal_comma(element.sourceline, comma[0])
         try:
             return np.fromstring(MICROSOFT_NAN.sub("nan", text) if "#" in text or "(" in text else text, kind, sep=" ")
         except ValueError:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from kdrender.checks import LARGEST, Triple, triple
-from kdrender.description.material import BLACK, RGB, WHITE, Bitmap, Material, TextureRef
+from kdrender.description.material import ALPHA, BLACK, GREEN, RGB, WHITE, Bitmap, Material, TextureRef
 from kdrender.load.formats.dae.document import Document
 from kdrender.load.formats.gltf.accessors import embedded
 from kdrender.load.model import plain_material
@@ -15,7 +15,6 @@ from kdrender.load.xml import Element, children_of, tag_of
 _SHADERS = ("constant", "lambert", "phong", "blinn")
 _WRAPS = {"MIRROR": "mirror", "CLAMP": "clamp", "BORDER": "clamp", "NONE": "clamp", "MIRROR_ONCE": "mirror"}
 _LUMINANCE = (0.212671, 0.71516, 0.072169)
-_GREEN, _ALPHA = 1, 3
 
 
 class Shaded(NamedTuple):
@@ -91,7 +90,7 @@ class Effect:
         by_alpha, inverted = mode.startswith("A"), mode.endswith("ZERO")
         if self._has_texture("transparent"):
             maps = self._map(
-                "opacity", "transparent", _ALPHA if by_alpha else _GREEN, (1, 1 - scale) if inverted else (0, 1)
+                "opacity", "transparent", ALPHA if by_alpha else GREEN, (1, 1 - scale) if inverted else (0, 1)
             )
             return (
                 replace(material, alpha="blend", opacity=1 if inverted else scale, maps=material.maps | maps)
@@ -99,7 +98,7 @@ class Effect:
                 else material
             )
         color = np.minimum(self._numbers(self._value("transparent"), 3) or np.ones(4), 1)
-        share = float(color[_ALPHA] if by_alpha else color[:3] @ _LUMINANCE) * scale
+        share = float(color[ALPHA] if by_alpha else color[:3] @ _LUMINANCE) * scale
         opacity = max(1 - share if inverted else share, 0)
         return replace(material, alpha="blend", opacity=opacity) if opacity < 0.999 else material
 

@@ -37,11 +37,9 @@ class Primitive(NamedTuple):
 class Geometries:
     def __init__(self, document: Document) -> None:
         self._document, self._source = document, document.source
-        self.primitives, self._values, self._array = (
-            cache(self._new_primitives),
-            cache(self._new_values),
-            cache(document.numbers),
-        )
+        self.primitives = cache(self._new_primitives)
+        self._values = cache(self._new_values)
+        self._array = cache(document.numbers)
 
     def _new_primitives(self, geometry: Element) -> list[Primitive]:
         found = []

@@ -7,12 +7,10 @@ import numpy as np
 import ufbx
 
 from kdrender.checks import LARGEST
-from kdrender.description.material import RGB, WHITE, Material, TextureRef
+from kdrender.description.material import ALPHA, GREEN, RGB, WHITE, Material, TextureRef
 from kdrender.load.converted_scene import ConvertedScene, ImageName, NamedMaterial, flipped_transform
 from kdrender.load.factors import color_factor, factor
 from kdrender.load.source import Source
-
-_GREEN, _ALPHA = 1, 3
 
 
 def _number(given: Any, default: float, most: float = 1) -> float:
@@ -49,13 +47,8 @@ class _Maps:
 def material_of(source: Source, scene: ConvertedScene, given: Any) -> NamedMaterial:
     """A texture takes the place of its colour or its number."""
     pbr, features, maps = given.pbr, given.features, _Maps(source, scene)
-    color = (
-        WHITE
-        if maps.add("color", pbr.base_color)
-        else pbr.base_color.value_vec4
-        if pbr.base_color.has_value
-        else Material().color
-    )
+    color = pbr.base_color.value_vec4 if pbr.base_color.has_value else Material().color
+    color = WHITE if maps.add("color", pbr.base_color) else color
     glow = WHITE if maps.add("emission", pbr.emission_color) else pbr.emission_color.value_vec4
     maps.add("normal", pbr.normal_map)
     material = Material(
@@ -68,8 +61,8 @@ def material_of(source: Source, scene: ConvertedScene, given: Any) -> NamedMater
 
     shines = max(pbr.specular_color.value_vec4[:3]) * _number(pbr.specular_factor, 1) > 0
     if features.metalness.enabled or features.pbr.enabled or (features.specular.enabled and shines):
-        varies = maps.add("roughness", pbr.roughness, _GREEN) or maps.add("roughness", pbr.glossiness, _GREEN, (1, 0))
-        metallic = 1.0 if maps.add("metallic", pbr.metalness, _GREEN) else _number(pbr.metalness, 0)
+        varies = maps.add("roughness", pbr.roughness, GREEN) or maps.add("roughness", pbr.glossiness, GREEN, (1, 0))
+        metallic = 1.0 if maps.add("metallic", pbr.metalness, GREEN) else _number(pbr.metalness, 0)
         material = replace(
             material, type="pbr", metallic=metallic, roughness=1.0 if varies else _number(pbr.roughness, 0.5)
         )
@@ -82,9 +75,9 @@ def _opacity(given: Any, maps: _Maps) -> float:
     """Exporters put a transparency in its colour or in its factor. Some leave both at 1 for what is opaque."""
     color = maps.found.get("color")
     for mapped in (given.pbr.opacity, given.fbx.transparency_color, given.fbx.transparency_factor):
-        if maps.add("opacity", mapped, _GREEN):
+        if maps.add("opacity", mapped, GREEN):
             if color and maps.found["opacity"].bitmap is color.bitmap:
-                maps.found["opacity"] = replace(maps.found["opacity"], channel=_ALPHA)
+                maps.found["opacity"] = replace(maps.found["opacity"], channel=ALPHA)
             return 1.0
     if given.pbr.opacity.has_value:
         return _number(given.pbr.opacity, 1)

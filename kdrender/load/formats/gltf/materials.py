@@ -5,8 +5,8 @@ from dataclasses import replace
 from typing import Any
 
 from kdrender.checks import LARGEST, number, one_of
-from kdrender.description.material import BLACK, RGB, WHITE, Material
-from kdrender.load.factors import color_factor, factor
+from kdrender.description.material import ALPHA, BLACK, BLUE, GREEN, RED, RGB, WHITE, Material
+from kdrender.load.factors import INFINITE_IOR, color_factor, factor
 from kdrender.load.formats.gltf.accessors import Document, extension
 from kdrender.load.formats.gltf.textures import Maps
 from kdrender.load.source import Source
@@ -14,14 +14,12 @@ from kdrender.load.source import Source
 Json = dict[str, Any]
 Fields = dict[str, Any]
 
-_RED, _GREEN, _BLUE, _ALPHA = range(4)
-_MOST_IOR = 1e3  # which stands for the infinite one that glTF writes as 0
 _THICKEST_FILM = 1e6
 SPECULAR_GLOSSINESS = "KHR_materials_pbrSpecularGlossiness"
 
 
 def _specular(given: Json, maps: Maps) -> Fields:
-    maps.add("specular", given.get("specularTexture"), _ALPHA)
+    maps.add("specular", given.get("specularTexture"), ALPHA)
     maps.add("specular_color", given.get("specularColorTexture"), RGB)
     color = color_factor(given.get("specularColorFactor", WHITE), most=1e6)
     return {"specular": factor(given.get("specularFactor", 1)), "specular_color": color}
@@ -31,16 +29,16 @@ def _specular_glossiness(given: Json, maps: Maps) -> Fields:
     """As KHR_materials_specular converts it: with an infinite index, the specular colour is the reflectance."""
     glossiness, texture = factor(given.get("glossinessFactor", 1)), given.get("specularGlossinessTexture")
     maps.add("specular_color", texture, RGB)
-    roughness = 1.0 if maps.add("roughness", texture, _ALPHA, levels=(1, 1 - glossiness)) else 1 - glossiness
+    roughness = 1.0 if maps.add("roughness", texture, ALPHA, levels=(1, 1 - glossiness)) else 1 - glossiness
     color = color_factor(given.get("specularFactor", WHITE))
-    return {"roughness": roughness, "ior": _MOST_IOR, "specular_color": color}
+    return {"roughness": roughness, "ior": INFINITE_IOR, "specular_color": color}
 
 
 def _clearcoat(given: Json, maps: Maps) -> Fields:
     if not (clearcoat := factor(given.get("clearcoatFactor", 0))):
         return {}
-    maps.add("clearcoat", given.get("clearcoatTexture"), _RED)
-    maps.add("clearcoat_roughness", given.get("clearcoatRoughnessTexture"), _GREEN)
+    maps.add("clearcoat", given.get("clearcoatTexture"), RED)
+    maps.add("clearcoat_roughness", given.get("clearcoatRoughnessTexture"), GREEN)
     maps.add("clearcoat_normal", normal_map := given.get("clearcoatNormalTexture", {}), RGB)
     return {
         "clearcoat": clearcoat,
@@ -53,13 +51,13 @@ def _sheen(given: Json, maps: Maps) -> Fields:
     if not any(color := color_factor(given.get("sheenColorFactor", BLACK))):
         return {}
     maps.add("sheen", given.get("sheenColorTexture"), RGB)
-    maps.add("sheen_roughness", given.get("sheenRoughnessTexture"), _ALPHA)
+    maps.add("sheen_roughness", given.get("sheenRoughnessTexture"), ALPHA)
     return {"sheen": color, "sheen_roughness": factor(given.get("sheenRoughnessFactor", 0))}
 
 
 def _transmission(given: Json, maps: Maps) -> Fields:
     if transmission := factor(given.get("transmissionFactor", 0)):
-        maps.add("transmission", given.get("transmissionTexture"), _RED)
+        maps.add("transmission", given.get("transmissionTexture"), RED)
     return {"transmission": transmission}
 
 
@@ -67,10 +65,8 @@ def _volume(given: Json, maps: Maps) -> Fields:
     """The thickness and its texture are for rasterisers. A ray finds the true one."""
     if not factor(given.get("thicknessFactor", 0)):
         return {}
-    color, distance = (
-        color_factor(given.get("attenuationColor", WHITE)),
-        factor(given.get("attenuationDistance", LARGEST), LARGEST),
-    )
+    color = color_factor(given.get("attenuationColor", WHITE))
+    distance = factor(given.get("attenuationDistance", LARGEST), LARGEST)
     absorbs = color != WHITE and 0 < distance < LARGEST
     return {"has_volume": True} | ({"attenuation_color": color, "attenuation_distance": distance} if absorbs else {})
 
@@ -80,11 +76,11 @@ def _iridescence(given: Json, maps: Maps) -> Fields:
         return {}
     thinnest = factor(given.get("iridescenceThicknessMinimum", 100), _THICKEST_FILM)
     thickest = factor(given.get("iridescenceThicknessMaximum", 400), _THICKEST_FILM)
-    maps.add("iridescence", given.get("iridescenceTexture"), _RED)
-    varies = maps.add("iridescence_thickness", given.get("iridescenceThicknessTexture"), _GREEN, (thinnest, thickest))
+    maps.add("iridescence", given.get("iridescenceTexture"), RED)
+    varies = maps.add("iridescence_thickness", given.get("iridescenceThicknessTexture"), GREEN, (thinnest, thickest))
     return {
         "iridescence": iridescence,
-        "iridescence_ior": max(factor(given.get("iridescenceIor", 1.3), _MOST_IOR), 1),
+        "iridescence_ior": max(factor(given.get("iridescenceIor", 1.3), INFINITE_IOR), 1),
         "iridescence_thickness": 1.0 if varies else thickest,
     }
 
@@ -92,7 +88,7 @@ def _iridescence(given: Json, maps: Maps) -> Fields:
 def _anisotropy(given: Json, maps: Maps) -> Fields:
     if not (anisotropy := factor(given.get("anisotropyStrength", 0))):
         return {}
-    maps.add("anisotropy", given.get("anisotropyTexture"), _BLUE)
+    maps.add("anisotropy", given.get("anisotropyTexture"), BLUE)
     maps.add("anisotropy_direction", given.get("anisotropyTexture"), RGB)
     return {"anisotropy": anisotropy, "anisotropy_rotation": number()(given.get("anisotropyRotation", 0))}
 
@@ -136,9 +132,9 @@ def _core(given: Json, pbr: Json, maps: Maps) -> Material:
     alpha, base = given.get("alphaMode", "OPAQUE").lower(), pbr.get("baseColorFactor", WHITE)
     maps.add("color", pbr.get("baseColorTexture"), RGB)
     if alpha != "opaque":
-        maps.add("opacity", pbr.get("baseColorTexture"), _ALPHA)
-    maps.add("metallic", pbr.get("metallicRoughnessTexture"), _BLUE)
-    maps.add("roughness", pbr.get("metallicRoughnessTexture"), _GREEN)
+        maps.add("opacity", pbr.get("baseColorTexture"), ALPHA)
+    maps.add("metallic", pbr.get("metallicRoughnessTexture"), BLUE)
+    maps.add("roughness", pbr.get("metallicRoughnessTexture"), GREEN)
     # An emissive texture is mostly black, so white for a lost one would be far off.
     emits = maps.add("emission", given.get("emissiveTexture"), RGB) or "emissiveTexture" not in given
     maps.add("normal", given.get("normalTexture"), RGB)
@@ -148,7 +144,7 @@ def _core(given: Json, pbr: Json, maps: Maps) -> Material:
         color=color_factor(base),
         metallic=factor(pbr.get("metallicFactor", 1)),
         roughness=factor(pbr.get("roughnessFactor", 1)),
-        ior=max(factor(extension(given, "KHR_materials_ior").get("ior", 1.5) or _MOST_IOR, _MOST_IOR), 1),
+        ior=max(factor(extension(given, "KHR_materials_ior").get("ior", 1.5) or INFINITE_IOR, INFINITE_IOR), 1),
         emission=color_factor(given.get("emissiveFactor", BLACK), strength) if emits else BLACK,
         both_sides=bool(given.get("doubleSided")),
         single_sided=not given.get("doubleSided"),

@@ -61,9 +61,7 @@ class _Reading:
         variants = extension(document.json, "KHR_materials_variants").get("variants", ())
         source.variants = [str(variant.get("name", number)) for number, variant in enumerate(variants)]
         self._present = set[int]()  # the kinds that were met
-        self._drawn: dict[
-            tuple[int, int], list[dict[str, Any]]
-        ] = {}  # by mesh and kind, the primitives that have faces
+        self._drawn = dict[tuple[int, int], list[Any]]()  # by mesh and kind, the primitives that have faces
 
     def model(self) -> Model:
         document, name = self._document, str(self._source.path)

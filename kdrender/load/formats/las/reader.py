@@ -43,7 +43,7 @@ def _check_header(source: Source) -> None:
     """The library would read as many records as a header claims."""
     data = source.mapped()
     if not b"LASF".startswith(data[:4].tobytes()):
-        raise source.error("it does not start as a LAS file does", "check that its ending suits its format")
+        raise source.mistaken_for("LAS")
     if len(data) < _HEADER.size:
         raise source.truncated("its header stops short")
     _, start, records, point_format = _HEADER.unpack_from(data.data)

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kdrender.checks import LARGEST, Triple, triple
-from kdrender.description.material import BLACK, RGB, WHITE, Bitmap, Material, TextureRef
+from kdrender.description.material import ALPHA, BLACK, BLUE, GREEN, RED, RGB, WHITE, Bitmap, Material, TextureRef
 from kdrender.image.film import bands
 from kdrender.image.primaries import XYZ_TO_SRGB
 from kdrender.load.finder import MissingAsset
@@ -101,9 +101,7 @@ class _Entry:
         if all(re.fullmatch(_NUMBER, word) for word in words):
             return [min(max(float(word), 0), LARGEST) for word in words]
         if "," in rest:
-            raise self.source.error(
-                f"line {number} of {self.path.name} has a decimal comma", "export it again with decimal points"
-            )
+            raise self.source.decimal_comma(f"{number} of {self.path.name}")
         self.source.warn_once(f"line {number} of {self.path.name} is ignored, since it does not hold numbers")
         return []
 
@@ -177,10 +175,10 @@ class _Entry:
             return None
         across, down = map(float, [*options.get("s", [1]), 1][:2])
         left, up = map(float, [*options.get("o", [0]), 0][:2])
-        chosen = {"g": 1, "b": 2, "m": 3}.get(options.get("imfchan", "r")[0], 0)
+        chosen = {"g": GREEN, "b": BLUE, "m": ALPHA}.get(options.get("imfchan", "r")[0], RED)
         channel = RGB if name in ("color", "emission", "normal") else chosen
         if name == "opacity" and "imfchan" not in options and bitmap.pixels[..., 3].min() < 255:
-            channel = 3
+            channel = ALPHA
         strength, (base, gain) = float(options.get("bm", [1])[0]), map(float, [*options.get("mm", [0]), 1][:2])
         if name == "normal" and key != "norm" and not _holds_normals(bitmap.pixels):
             bitmap = _as_normals(bitmap, strength, self.source.assets.textures)

@@ -35,23 +35,8 @@ _PARSED = ("v", "vt", "vn", "f", "fo")
 _FREE_FORM = ("curv", "surf")
 _HARMLESS = {
     *("bevel", "c_interp", "d_interp", "lod", "mg", "shadow_obj", "trace_obj"),
-    *(
-        "bmat",
-        "con",
-        "cstype",
-        "ctech",
-        "curv2",
-        "deg",
-        "end",
-        "hole",
-        "parm",
-        "scrv",
-        "sp",
-        "stech",
-        "step",
-        "trim",
-        "vp",
-    ),
+    *("bmat", "con", "cstype", "ctech", "curv2", "deg", "end", "hole", "parm", "scrv"),  # of free-form shapes
+    *("sp", "stech", "step", "trim", "vp"),
 }
 
 

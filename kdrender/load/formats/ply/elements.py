@@ -75,7 +75,7 @@ def read_elements(source: Source) -> Ply:
 
 def _header(source: Source, text: str) -> Ply:
     if not text.lstrip().lower().startswith("ply"):
-        raise source.error("it does not start as a PLY file does", "check that its ending suits its format")
+        raise source.mistaken_for("PLY")
     ply, order, element = Ply({}, []), "=", Element(0)
     for number, line in enumerate(text.split("\n"), 1):
         try:

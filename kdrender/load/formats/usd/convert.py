@@ -86,10 +86,8 @@ class _Reading:
         )
         if len(places) != len(chosen):
             raise self._source.error(f"the arrays of the instancer {prim.GetPath()} do not suit each other")
-        places, shown = (
-            np.array(places).reshape(-1, 4, 4).swapaxes(1, 2),
-            np.array(instancer.ComputeMaskAtTime(time) or True),
-        )
+        places = np.array(places).reshape(-1, 4, 4).swapaxes(1, 2)
+        shown = np.array(instancer.ComputeMaskAtTime(time) or True)
         for number, path in enumerate(instancer.GetPrototypesRel().GetTargets()):
             prototype, own = prim.GetStage().GetPrimAtPath(path), places[shown & (chosen == number)]
             if len(own) and prototype and (node := self._node(prototype, depth + 1)):

@@ -8,15 +8,14 @@ import numpy as np
 from pxr import UsdShade
 
 from kdrender.checks import LARGEST, Triple
-from kdrender.description.material import BLACK, RGB, WHITE, Material, TextureRef
+from kdrender.description.material import ALPHA, BLACK, BLUE, GREEN, RED, RGB, WHITE, Material, TextureRef
 from kdrender.load.converted_scene import ConvertedScene, NamedMaterial, flipped_transform
-from kdrender.load.factors import color_factor, factor
+from kdrender.load.factors import INFINITE_IOR, color_factor, factor
 from kdrender.load.formats.usd.layers import Layers
 from kdrender.load.source import Source
 
-_CHANNELS = {"r": 0, "g": 1, "b": 2, "a": 3}
+_CHANNELS = {"r": RED, "g": GREEN, "b": BLUE, "a": ALPHA}
 _WRAPS = {"clamp": "clamp", "black": "clamp", "mirror": "mirror"}
-_INFINITE_IOR = 1e3  # with which a specular colour is the reflectance
 
 
 def _id_of(shader: Any) -> str:
@@ -49,7 +48,7 @@ class PreviewSurface:
         )
         if self._value(surface, "useSpecularWorkflow", 0):
             material = replace(
-                material, ior=_INFINITE_IOR, specular_color=self._color("specular_color", "specularColor", BLACK)
+                material, ior=INFINITE_IOR, specular_color=self._color("specular_color", "specularColor", BLACK)
             )
         else:
             material = replace(material, metallic=self._number("metallic", "metallic", 0))

@@ -84,10 +84,8 @@ class Meshes:
                 else [self._get(prim, "width"), self._get(prim, "length"), 0]
             )
             shape = creation.box()
-            points, faces = (
-                shape.vertices * extents,
-                shape.faces[shape.face_normals[:, 2] > (-2 if kind == "Cube" else 0.5)],
-            )
+            points = shape.vertices * extents
+            faces = shape.faces[shape.face_normals[:, 2] > (-2 if kind == "Cube" else 0.5)]
         else:
             shape = {
                 "Sphere": lambda: creation.icosphere(4, radius),
@@ -103,10 +101,8 @@ class Meshes:
         if values is None or not len(values):
             return None
         ways = {"faceVarying": triangles.corners, "uniform": triangles.faces, "constant": 0 * triangles.faces}
-        values, indices = (
-            np.array(values, np.float32).reshape(len(values), -1),
-            ways.get(interpolation, triangles.vertices),
-        )
+        values = np.array(values, np.float32).reshape(len(values), -1)
+        indices = ways.get(interpolation, triangles.vertices)
         if indices.max() < len(values) and values.shape[1] >= width:
             return Channel(values[:, :width], indices)
         self._source.warn_once(f"the primvar {name} is left out where it has too few values")

@@ -1,8 +1,6 @@
 """Every option, once. Its flag, its key in a scene file and its place in a checkpoint all follow from its field."""
 
 import math
-import os
-import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, fields
 from typing import Any, NamedTuple
@@ -14,7 +12,6 @@ from kdrender.checks import (
     checked,
     checked_field,
     checks_of,
-    color,
     duration,
     length_or_auto,
     number,
@@ -35,9 +32,9 @@ from kdrender.image.aovs import AOV_FORMATS, AOVS
 from kdrender.image.tonemap import TONE_MAPS
 from kdrender.optics.camera import Camera
 from kdrender.optics.lens import FILTERS
+from kdrender.options import values
 
 SHADINGS = ("auto", "flat", "smooth")
-MOST_SAMPLES = 1 << 24
 MOST_FRAMES = 1_000_000
 FIRST_PLATE = "first"  # the command line's default for `render`, which warns if there are more
 
@@ -69,70 +66,6 @@ def choice(default: str | None, names: Iterable[str], help: str, **details: Any)
 
 def toggle(help: str, **details: Any) -> Any:
     return option(False, switch, "", help, **details)
-
-
-def _background(value: Any) -> Triple | str:
-    if isinstance(value, str) and not value.startswith("#"):
-        if value not in ("transparent", "sky"):
-            raise ValueError("must be transparent, sky, three linear numbers, or sRGB as #rrggbb")
-        return value
-    return color(value)
-
-
-def _samples(value: Any) -> int | str:
-    try:
-        return one_of("auto")(value) if isinstance(value, str) else whole(0, MOST_SAMPLES)(value)
-    except ValueError:
-        raise ValueError(f"must be auto, or a whole number from 0 to {MOST_SAMPLES}") from None
-
-
-def _plate(value: Any) -> int | str:
-    try:
-        return one_of("all")(value) if isinstance(value, str) else whole(1, 1 << 31)(value)
-    except ValueError:
-        raise ValueError("must be all, or a whole number from 1") from None
-
-
-def _plane(value: Any) -> tuple[float, ...]:
-    plane = () if isinstance(value, str) or not isinstance(value, Iterable) else tuple(map(number(), value))
-    if len(plane) != 4 or not any(plane[:3]):
-        raise ValueError("must be four numbers: a normal that is not zero, and an offset")
-    return plane
-
-
-def _shard(value: Any) -> tuple[int, int]:
-    if not (found := re.fullmatch(r"([0-9]{1,9})/([0-9]{1,9})", str(value))) or int(found[1]) >= int(found[2]):
-        raise ValueError("must be K/N, with K from 0 to N - 1")
-    return int(found[1]), int(found[2])
-
-
-def _aov_names(value: Any) -> tuple[str, ...]:
-    names = value.split(",") if isinstance(value, str) else value if isinstance(value, Iterable) else [value]
-    return tuple(dict.fromkeys(map(one_of(*AOVS), names)))
-
-
-def _camera_name(value: Any) -> str | int:
-    return value if isinstance(value, str) else whole(0, 1 << 31)(value)
-
-
-def _camera(value: Any) -> Camera:
-    if not isinstance(value, Camera):
-        raise ValueError("must be a kdrender.Camera")
-    return value
-
-
-def _cameras(value: Any) -> tuple[Camera, ...] | str:
-    if isinstance(value, str | os.PathLike):
-        return path_text(value)
-    if not isinstance(value, Iterable) or not (cameras := tuple(map(_camera, value))):
-        raise ValueError("must be a camera file, or one or more kdrender.Camera")
-    return cameras
-
-
-def _cluster(value: Any) -> Any:
-    if not (value and isinstance(value, str)) and not hasattr(value, "scheduler_info"):
-        raise ValueError("must be a scheduler's address, or a distributed.Client")
-    return value
 
 
 @dataclass(frozen=True)
@@ -184,7 +117,7 @@ class CommonOptions:
     )
     plate: int | str | None = option(
         None,
-        _plate,
+        values.plate,
         "N|all",
         "Of a slicer's project, from 1. [default: the first for render, all for build]",
         changes_film=False,
@@ -229,7 +162,7 @@ class RenderOptions(CommonOptions):
     )
     spp: int | str = option(
         64,
-        _samples,
+        values.samples,
         "N|auto",
         "Samples a pixel. auto puts them where the noise is and smooths the rest, as a studio picture does unasked.",
         table="render",
@@ -269,7 +202,7 @@ class RenderOptions(CommonOptions):
         None, positive, "DISTANCE", "The distance that is sharp. [default: the target's]", table="camera"
     )
     file_camera: str | int | None = option(
-        None, _camera_name, "NAME|INDEX", "Look through one of the mesh file's own cameras.", is_text=True
+        None, values.camera_name, "NAME|INDEX", "Look through one of the mesh file's own cameras.", is_text=True
     )
 
     lighting: str | None = choice(
@@ -286,7 +219,7 @@ class RenderOptions(CommonOptions):
     file_lights: bool = toggle("Use the mesh file's own lights.")
     background: Triple | str | None = option(
         None,
-        _background,
+        values.background,
         "COLOR|transparent|sky",
         "A colour is '#rrggbb' or linear R,G,B.",
         table="render",
@@ -302,7 +235,7 @@ class RenderOptions(CommonOptions):
     color: Triple | str | None = option(
         None, reflectance_or_file, "COLOR|file", "Replace the base colours, or keep the file's under --material."
     )
-    clip: tuple[float, ...] | None = option(None, _plane, "NX,NY,NZ,D", "Cut away all where n.p > D.")
+    clip: tuple[float, ...] | None = option(None, values.plane, "NX,NY,NZ,D", "Cut away all where n.p > D.")
     shading: str = choice("auto", SHADINGS, "auto is smooth on curves and sharp at creases.")
     backfaces: str = choice(
         "keep",
@@ -321,7 +254,7 @@ class RenderOptions(CommonOptions):
 
     aov: tuple[str, ...] = option(
         (),
-        _aov_names,
+        values.aov_names,
         "LIST",
         f"Also write these, named as out.depth.exr: {', '.join(AOVS)}.",
         changes_film=False,
@@ -369,10 +302,14 @@ class RenderOptions(CommonOptions):
 class RequestOptions:
     """Those that are used up in making a `Request`."""
 
-    samples: int | str | None = option(None, _samples, "N|auto", "Another name for --spp.", heading=_SAMPLING)
-    camera: Camera | None = option(None, _camera, "", "")
+    samples: int | str | None = option(None, values.samples, "N|auto", "Another name for --spp.", heading=_SAMPLING)
+    camera: Camera | None = option(None, values.camera, "", "")
     cameras: tuple[Camera, ...] | str | None = option(
-        None, _cameras, "FILE|DIR", "Render each frame of a transforms.json or a COLMAP folder.", heading=_DATASETS
+        None,
+        values.cameras,
+        "FILE|DIR",
+        "Render each frame of a transforms.json or a COLMAP folder.",
+        heading=_DATASETS,
     )
     apply_transform: bool | None = option(
         None,
@@ -382,7 +319,7 @@ class RequestOptions:
         spelling="--apply-transform/--no-apply-transform",
     )
     cluster: Any = option(
-        None, _cluster, "ADDRESS", "Render on this Dask scheduler's workers.", is_text=True, heading=_MACHINE
+        None, values.cluster, "ADDRESS", "Render on this Dask scheduler's workers.", is_text=True, heading=_MACHINE
     )
 
 
@@ -405,7 +342,7 @@ class FileOptions:
         None, path_text, "FILE", "Also take the inputs that it lists, one a line.", heading=_BATCHES
     )
     shard: tuple[int, int] | None = option(
-        None, _shard, "K/N", "Take every Nth input, from number K on. K counts from 0."
+        None, values.shard, "K/N", "Take every Nth input, from number K on. K counts from 0."
     )
     skip_existing: bool = toggle("Skip a model, or a numbered frame, whose outputs all exist.")
     keep_going: bool = toggle("Carry on past a model that fails.")
@@ -425,10 +362,10 @@ def checks_in(*tables: str) -> dict[str, Check]:
     return {name: check for name, check in checks_of(RenderOptions).items() if options[name].table in tables}
 
 
-def check_camera(values: Mapping[str, Any]) -> None:
-    if "eye" in values and values.keys() & {"azimuth", "elevation"}:
+def check_camera(given: Mapping[str, Any]) -> None:
+    if "eye" in given and given.keys() & {"azimuth", "elevation"}:
         raise UsageError("eye already fixes the direction; leave out either it, or azimuth and elevation")
-    if "eye" in values and values["eye"] == values.get("target"):
+    if "eye" in given and given["eye"] == given.get("target"):
         raise UsageError("eye lies on its target; move one of them")
 
 
@@ -440,6 +377,6 @@ def storable(options: Mapping[str, Any]) -> dict[str, Any]:
 def stored_options(description: SceneDescription) -> dict[str, Any]:
     """A file is data: it says how the picture looks, and never what is read, written or run."""
     allowed = checks_in("render", "camera") | {"adaptive": switch}
-    values = checked({name: value for name, value in description.options.items() if name in allowed}, allowed)
-    check_camera(values)
-    return values
+    stored = checked({name: value for name, value in description.options.items() if name in allowed}, allowed)
+    check_camera(stored)
+    return stored
