@@ -9,6 +9,9 @@ from kdrender.api.building import build
 from kdrender.api.scene import Scene
 
 Indices = NDArray[np.int64]
+Points = NDArray[np.float64]
+
+_GRAZING = 1e-4  # of the mesh's size. Only a ray along a face meets its plane farther from the hit than this
 
 
 class RayMeshIntersector:
@@ -46,15 +49,29 @@ class RayMeshIntersector:
     ) -> tuple[NDArray[Any], ...]:
         """The hits' faces and rays, and their points if asked, ordered by ray and then by distance."""
         query = self._scene.intersect_all if multiple_hits else self._scene.intersect
-        hits = query(*_rows(ray_origins, ray_directions), **self._options)
+        origins, directions = np.broadcast_arrays(*_rows(ray_origins, ray_directions))
+        hits = query(origins, directions, **self._options)
         kept = hits.face >= 0
         if max_hits is not None:
             kept &= np.arange(len(kept)) - np.searchsorted(hits.ray, hits.ray) < max_hits
-        return hits.face[kept], hits.ray[kept], *([hits.point[kept]] if return_locations else [])
+        faces, rays = hits.face[kept], hits.ray[kept]
+        if not return_locations:
+            return faces, rays
+        return faces, rays, self._on_planes(faces, origins[rays], directions[rays], hits.point[kept])
+
+    def _on_planes(self, faces: Indices, origins: Points, directions: Points, points: Points) -> Points:
+        """In the mesh's own float64. trimesh knows the face that a ray starts on only by a distance under 1e-5."""
+        a, b, c = np.asarray(self.mesh.vertices)[np.asarray(self.mesh.faces)[faces].T]
+        normals = np.cross(b - a, c - a)
+        with np.errstate(all="ignore"):
+            distances = ((a - origins) * normals).sum(1) / (directions * normals).sum(1)
+            exact = origins + distances[:, None] * directions
+            agrees = np.linalg.norm(exact - points, axis=1) < _GRAZING * self.mesh.scale
+        return np.where(agrees[:, None], exact, points)
 
     def intersects_location(
         self, ray_origins: ArrayLike, ray_directions: ArrayLike, multiple_hits: bool = True, **options: Any
-    ) -> tuple[NDArray[np.float64], Indices, Indices]:
+    ) -> tuple[Points, Indices, Indices]:
         """The hits' points, rays and faces."""
         options["return_locations"] = True
         faces, rays, points = self.intersects_id(ray_origins, ray_directions, multiple_hits, **options)

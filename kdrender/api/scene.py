@@ -32,6 +32,9 @@ class Hits:
         self._mapped, self._found = mapped, found
         self.distance, self.face = found.distance.reshape(shape), found.face.reshape(shape)
 
+    def __repr__(self) -> str:
+        return f"Hits(distance={self.distance!r}, face={self.face!r})"
+
     @cached_property
     def barycentric(self) -> NDArray[np.float32]:
         """The weights of the triangle's second and third corners, or of a line's end and 0; else 0."""

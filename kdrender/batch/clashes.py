@@ -18,9 +18,9 @@ def _first_outputs(source: Input, output_paths: OutputPaths) -> list[str]:
 def _remedy(one: Input, other: Input) -> str:
     if one.model == other.model and one.path.suffix == other.path.suffix:
         return "give the folder that holds both, since {model} and {ext} are the same for these"
-    return (
-        "put {ext} in the output's name" if one.model == other.model else "put {model} and {ext} in the output's name"
-    )
+    if one.model == other.model:
+        return "put {ext} in the output's name"
+    return "put {model} and {ext} in the output's name, or join the models with `kdrender build` for one picture"
 
 
 def giving_way(inputs: list[Input], output_paths: OutputPaths, only_one: bool) -> dict[Input, str]:

@@ -15,7 +15,7 @@ from kdrender.batch.paths import FrameFiles, Input, OutputPaths, all_exist, unfi
 from kdrender.errors import DeviceError, KdrenderError, printable, warn
 from kdrender.files import check_spared, check_writable, make_folders, nearest_folder, sparing_inputs
 from kdrender.image.animation import AnimationWriter, check_animation
-from kdrender.image.aovs import AOV_FORMATS
+from kdrender.image.aovs import AOV_FORMATS, has_other_scale
 from kdrender.image.formats import check_format, format_of
 from kdrender.image.write import write_image, write_world_file
 from kdrender.options import FIRST_PLATE
@@ -84,18 +84,29 @@ def render_files(
         result.status, result.outputs = "skipped", outputs
         return
     files = [output_paths.files(source, frame) for frame in range(output_paths.frames)]
-    # The camera file comes last, so one that exists is of another run, whose frames may show other views.
-    exported = files[0].cameras is not None and all_exist([files[0].cameras])
-    resuming = skip_existing and output_paths.frames > 1 and not output_paths.animated and not exported
-    _write_frames(
-        session, {k: f for k, f in enumerate(files) if not (resuming and all_exist(f.own))}, output_paths, result
-    )
+    resuming = skip_existing and output_paths.frames > 1 and not output_paths.animated
+    _write_frames(session, _still_to_do(session, files) if resuming else dict(enumerate(files)), output_paths, result)
     _write_cameras(session, files)
     result.coverage = session.coverage
     result.outputs = outputs
     for failure in session.failures:
         raise failure
     result.status = "done"
+
+
+def _still_to_do(session: "Session", files: list[FrameFiles]) -> dict[int, FrameFiles]:
+    # The camera file comes last, so one that exists is of another run, whose frames may show other views.
+    if files[0].cameras is not None and all_exist([files[0].cameras]):
+        return dict(enumerate(files))
+    wanted = {
+        number: frame
+        for number, frame in enumerate(files)
+        if not all_exist(frame.own) or any(has_other_scale(path, session.ranges) for path in frame.aovs.values())
+    }
+    if files[0].cameras is not None and (kept := len(files) - len(wanted)):
+        notice = f"{session.scene.name}: {kept} of its frames exist, and are taken to show this command's views"
+        logging.getLogger("kdrender").info(printable(notice))
+    return wanted
 
 
 def _check_aovs(session: "Session", output_paths: OutputPaths) -> None:

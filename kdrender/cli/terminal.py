@@ -39,8 +39,9 @@ def _bar(name: str, total: int, unit: str) -> Iterator[progress.Advance]:
             from tqdm import tqdm
 
             spaced, interval = unit if unit == "B" else f" {unit}", 0.1 if live else 5
+            large = total >= 1000
             shown = tqdm(
-                desc=name, total=total, initial=done, unit=spaced, unit_scale=True, leave=not live, mininterval=interval
+                None, name, total, leave=not live, initial=done, unit=spaced, unit_scale=large, mininterval=interval
             )
             bar = stack.enter_context(shown)
 

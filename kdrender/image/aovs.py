@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -111,6 +112,15 @@ def depth_scale_for(farthest: float) -> float:
     """The length of one level of a 16-bit PNG: the least round number that reaches so far."""
     power = math.floor(math.log10(farthest / _LEVELS))
     return next(scale for digit in (1, 2, 5, 10) if (scale := float(f"{digit}e{power}")) * _LEVELS >= farthest)
+
+
+def has_other_scale(path: Path, ranges: Ranges) -> bool:
+    """Whether an AOV's file is a PNG of depths whose levels stand for another length."""
+    from PIL.PngImagePlugin import PngImageFile
+
+    with suppress(OSError, SyntaxError), PngImageFile(path) as image:  # Pillow's word for another kind of file
+        return bool(image.info.get("depth_scale", repr(ranges.depth_scale)) != repr(ranges.depth_scale))
+    return False
 
 
 def _write_npy(path: Path, name: str, values: NDArray[Any], ranges: Ranges) -> None:

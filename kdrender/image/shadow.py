@@ -14,6 +14,7 @@ _LEVELS = 5
 _NOISE, _CONVERGENCE = np.float32(4.0), 1.5
 _COARSER, _ADAPTIVE_COARSER = 0.11, 0.06  # what a level has of the one below. Blue noise cancels sooner
 _LEAST = np.float32(0.025)  # that is added to s (1 - s)
+_CAST = np.float32(0.25)  # a shadow up to this deep fades slowly, or it would show the shape of the frame
 _TINY = np.float32(1e-20)
 
 
@@ -87,7 +88,8 @@ def faded(shadow: Plane) -> Plane:
     steps, shown = [[_smooth_step(ramp * steepness) for ramp in ramps] for steepness in (1, 3.6)], np.empty_like(shadow)
     for rows in bands(*shadow.shape):
         wide, narrow = (np.multiply.outer(down[rows], across) for down, across in steps)
-        shown[rows] = shadow[rows] * (wide + (narrow - wide) * _smooth_step(shadow[rows]))
+        depth = np.maximum(shadow[rows] - _CAST, 0) / (1 - _CAST)
+        shown[rows] = shadow[rows] * (wide + (narrow - wide) * _smooth_step(depth))
     return shown
 
 

@@ -103,6 +103,10 @@ class SceneFile:
         return self.model_of(document)
 
     def model_of(self, document: Mapping[str, Any]) -> Model:
+        if document and not document.keys() & TOP.keys() and all(hasattr(v, "vertices") for v in document.values()):
+            raise UsageError(
+                "a dict stands for a scene file; give meshes as a list, or as a trimesh.Scene to name them"
+            )
         top = self._checked("top level", document, TOP)
         options = self._checked("[render]", top.get("render", {}), RENDER)
         options |= self._checked("[camera]", top.get("camera", {}), CAMERA)

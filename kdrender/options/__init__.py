@@ -164,13 +164,13 @@ class RenderOptions(CommonOptions):
         64,
         values.samples,
         "N|auto",
-        "Samples a pixel. auto puts them where the noise is and smooths the rest, as a studio picture does unasked.",
+        "Samples a pixel. auto puts them where the noise is, and smooths the rest. The studio picture uses auto.",
         table="render",
         changes_film=False,
     )
     bounces: int = option(12, whole(0, 1024), "N", "Scattering events; 1 is direct light only.", table="render")
     seed: int = option(0, whole(0, (1 << 64) - 1), "N", "Another seed gives other noise.", table="render")
-    filter: str = choice("gaussian", FILTERS, "The pixel filter.", table="render")
+    filter: str = choice("gaussian", FILTERS, "The pixel filter. An orthophoto uses box.", table="render")
     clamp: float | None = option(
         None, positive, "LIMIT", "Dim samples above this radiance: less noise, some bias.", table="render"
     )
@@ -315,7 +315,7 @@ class RequestOptions:
         None,
         switch,
         "",
-        "Whether the model is from before a Nerfstudio file's applied_transform.",
+        "Undo a Nerfstudio file's applied_transform, for a model in COLMAP's coordinates.",
         spelling="--apply-transform/--no-apply-transform",
     )
     cluster: Any = option(

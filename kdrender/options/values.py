@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Iterable
+from contextlib import suppress
 from typing import Any
 
 from kdrender.checks import (
@@ -42,10 +43,10 @@ def plate(value: Any) -> int | str:
 
 
 def plane(value: Any) -> tuple[float, ...]:
-    terms = () if isinstance(value, str) or not isinstance(value, Iterable) else tuple(map(number(), value))
-    if len(terms) != 4 or not any(terms[:3]):
-        raise ValueError("must be four numbers: a normal that is not zero, and an offset")
-    return terms
+    with suppress(ValueError, TypeError):
+        if not isinstance(value, str) and len(terms := tuple(map(number(), value))) == 4 and any(terms[:3]):
+            return terms
+    raise ValueError("must be four numbers: a normal that is not zero, and an offset")
 
 
 def shard(value: Any) -> tuple[int, int]:

@@ -1,13 +1,11 @@
 """The pool of worker processes that builds and renders share."""
 
 import math
-import multiprocessing
 import os
 import sys
 import time
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
-from multiprocessing.connection import wait
 from typing import TYPE_CHECKING, Any, BinaryIO, NamedTuple
 
 from kdrender.files import duplicate
@@ -91,6 +89,8 @@ class Processes:
             return key, result
 
     def _next_to_speak(self) -> "Worker":
+        from multiprocessing.connection import wait
+
         while True:
             oldest = max(self._busy, key=lambda worker: self._busy[worker].listener.seconds)
             left = self._timeout - self._busy[oldest].listener.seconds
@@ -154,7 +154,11 @@ def dismiss_workers() -> None:
 
 def worker_count(asked: int | None, small: bool = False) -> int:
     """A small job is done before workers could start, and a daemonic process may not have any."""
-    if multiprocessing.current_process().daemon or (asked is None and small):
+    if asked == 1 or (asked is None and small):
+        return 1
+    from multiprocessing import current_process
+
+    if current_process().daemon:
         return 1
     if asked is not None:
         return asked

@@ -4,12 +4,14 @@ import logging
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from multiprocessing.connection import Connection
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from kdrender import progress
 from kdrender.errors import warn, warnings_to
 from kdrender.timing import stopping_the_clock
+
+if TYPE_CHECKING:
+    from multiprocessing.connection import Connection
 
 
 class Note(NamedTuple):
@@ -27,7 +29,7 @@ class _Forwarding(logging.Handler):
 
 
 @contextmanager
-def relaying(connection: Connection, everything: bool) -> Iterator[None]:
+def relaying(connection: "Connection", everything: bool) -> Iterator[None]:
     """The worker's end, around one task. A worker among others tells only of the clock."""
 
     def tell(kind: str, *details: Any) -> None:

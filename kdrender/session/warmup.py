@@ -12,6 +12,7 @@ _ROOTS = (
     "kdrender.scene.crossings",
     "kdrender.session.session",
     "kdrender.builder.build",
+    "kdrender.integrator.stages.edges",
     "kdrender.load.reader",
     "kdrender.tree.tracing.bvh_tracer",
     "kdrender.tree.tracing.sweep",

@@ -236,3 +236,16 @@ def test_listed_models_that_share_a_name_keep_their_folders():
     Path("list.txt").write_text("all/x/1/model.ply\nall/y/1\n")
     run("render", "--inputs", "list.txt", *TINY, "-o", "out/{model}.png")
     assert sorted(path.as_posix() for path in Path("out").rglob("*.png")) == ["out/x/1/model.png", "out/y/1/model.png"]
+
+
+def test_carrying_on_keeps_frames_unless_their_depths_have_another_scale():
+    words = ("render", "in/a.ply", "-o", "{frame}.png", "--export-cameras", "c.json", "--skip-existing", *TINY[:-1])
+    words += ("--aov", "depth", "--aov-format", "png", "--random-views")
+    run(*words, 2, "--distance", 10)
+    for views, distance, kept in ((3, 10, True), (4, 100, False)):
+        Path("c.json").unlink()
+        before = Path("0000.png").stat().st_ino
+        assert ("of its frames exist" in run(*words, views, "--distance", distance).stderr) == kept
+        assert (Path("0000.png").stat().st_ino == before) == kept
+        scale = json.loads(Path("c.json").read_text())["integer_depth_scale"]
+        assert imageio.immeta("0000.depth.png")["depth_scale"] == repr(scale)

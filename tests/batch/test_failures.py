@@ -69,7 +69,7 @@ def test_a_render_that_times_out_keeps_what_it_has_and_ends_its_workers():
 def test_ctrl_c_held_down_still_keeps_the_picture(more):
     process = start("render", "in/a.obj", "--resolution", 600, "--spp", 10**6, "--checkpoint", "c", "-j1", "-q", *more)
     wait_for(Path("c").exists)
-    time.sleep(2.1)
+    time.sleep(3)
     while process.poll() is None:
         process.send_signal(signal.SIGINT)
         time.sleep(0.002)

@@ -53,6 +53,7 @@ def test_a_list_is_one_model_in_the_studio(device):
         ([], "empty"),
         ([1], "int is not a model"),
         ({}, "meshes"),
+        ({"ball": lumpy_ball(1)}, "give meshes as a list"),
         ({1: 2}, "1 is not known"),
         (["a.kdt"], "a.kdt"),
         ({"meshs": []}, "nearest known name is meshes"),

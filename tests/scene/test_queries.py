@@ -173,3 +173,16 @@ def test_it_stands_in_for_trimeshs_intersector(device, rng):
         assert contains([(0, 0, 0), (5, 0, 0)]).tolist() == [False, True]
     nothing = kdrender.RayMeshIntersector(trimesh.Trimesh(), device=device)
     assert nothing.intersects_first(origins, unit(directions)).tolist() == [-1] * 200
+
+
+@pytest.mark.parametrize("size", [1, 2000, 1e6])
+def test_trimesh_finds_a_wall_s_thickness_from_its_surface(size, rng):
+    mesh = trimesh.creation.box((size, 0.7 * size, 0.3 * size), trimesh.transformations.rotation_matrix(1, (1, 2, 3)))
+    mesh.ray, faces = kdrender.RayMeshIntersector(mesh), rng.integers(12, size=100)
+    points, normals = (
+        (mesh.triangles[faces] * rng.dirichlet((3, 3, 3), 100)[..., None]).sum(1),
+        mesh.face_normals[faces],
+    )
+    inwards, outwards = (trimesh.proximity.longest_ray(mesh, points, side * normals) for side in (-1, 1))
+    np.testing.assert_allclose(inwards, 2 * (points * normals).sum(1), rtol=1e-9)
+    assert np.isinf(outwards).all()
