@@ -63,9 +63,8 @@ class BucketStore(ExitStack):
                 self._scratch.seek(offset)
                 _write_whole(self._scratch, rows[first : first + count])
                 first += count
-        if bucket.held:
-            self._held_bytes -= _OVERHEAD * (len(bucket.held) - 1)
-            bucket.held = [rows[first:].copy() if first else rows]
+        for held in bucket.held:  # in place, since the heap would keep the memory of those that were freed
+            held[:], first = rows[first : first + len(held)], first + len(held)
 
     def chunks(self, bucket: Bucket) -> Iterator[TriangleRows]:
         """Safe to use while other buckets grow, though that may spill this one."""

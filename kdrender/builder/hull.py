@@ -29,11 +29,11 @@ def directions_for(cell: NDArray[np.float32]) -> NDArray[np.float32]:
 
 
 @entry
-def _farthest_runs(rows: FloatRows, directions: FloatRows, boxes: FloatRows, runs: Ints) -> None:
+def _farthest_runs(rows: FloatRows, order: Ints, directions: FloatRows, boxes: FloatRows, runs: Ints) -> None:
     """A run is read only if its box reaches past the best so far, which few do when they are taken out of order."""
     for run in range(len(boxes)):
         box = empty_box()
-        for row in range(_RUN * run, min(_RUN * run + _RUN, len(rows))):
+        for row in order[_RUN * run : _RUN * run + _RUN]:
             box = union(box, triangle_box(address_of(rows) + row * rows.strides[0]))
         write_box(address_of(boxes) + BOX_BYTES * run, box)
     stride = _STRIDE % len(boxes)
@@ -48,7 +48,7 @@ def _farthest_runs(rows: FloatRows, directions: FloatRows, boxes: FloatRows, run
             if not any_lane(x + y + z > best):
                 continue
             reach = Float(-INFINITY)
-            for row in range(_RUN * run, min(_RUN * run + _RUN, len(rows))):
+            for row in order[_RUN * run : _RUN * run + _RUN]:
                 corner = address_of(rows) + row * rows.strides[0]
                 farther = maximum(dot(direction, read_vec3(corner + 12)), dot(direction, read_vec3(corner + 24)))
                 reach = maximum(reach, maximum(dot(direction, read_vec3(corner)), farther))
@@ -56,12 +56,13 @@ def _farthest_runs(rows: FloatRows, directions: FloatRows, boxes: FloatRows, run
         poke(address_of(runs) + 4 * at, winner)
 
 
-def extremes_of(rows: NDArray[np.float32], directions: NDArray[np.float32]) -> NDArray[np.float32]:
-    """The corner that lies farthest in each direction."""
+def extremes_of(rows: FloatRows, directions: FloatRows, order: Ints | None = None) -> FloatRows:
+    """The corner that lies farthest in each direction. An `order` that keeps neighbours together makes it quick."""
     runs = np.empty(DIRECTIONS, np.int32)
+    order = order if order is not None and len(order) else np.arange(len(rows), dtype=np.int32)
     rows = rows if rows.shape[1] > 9 else np.pad(rows, ((0, 0), (0, 1)))  # a corner is read as four words
-    _farthest_runs(rows, directions, np.empty((-(-len(rows) // _RUN), 8), np.float32), runs)
-    candidates = rows[np.minimum(runs[:, None] + np.arange(_RUN), len(rows) - 1), :9]
+    _farthest_runs(rows, order, directions, np.empty((-(-len(order) // _RUN), 8), np.float32), runs)
+    candidates = rows.take(order.take(runs[:, None] + np.arange(_RUN), mode="clip"), axis=0)[..., :9]
     return farthest(candidates.reshape(DIRECTIONS, -1, 3), directions)
 
 

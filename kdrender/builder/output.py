@@ -14,6 +14,7 @@ from kdrender.kdt.container import Writer
 from kdrender.memory import LEAST, MIB, Budget
 from kdrender.options import BuildOptions
 from kdrender.pool.processes import worker_count
+from kdrender.scene.integrity import joined_checksum
 from kdrender.tree.building.bvh import BuildBvh, build_bvh, pack_bvh
 from kdrender.tree.building.pack import PackedTree
 from kdrender.tree.node import Node
@@ -62,7 +63,7 @@ class Output:
 
     def add_region(self, parts: list[NDArray[Any]], checksums: list[int]) -> int:
         self.checksums.extend(checksums)
-        return self.writer.add("region", *parts)
+        return self.writer.add("region", *parts, crc=joined_checksum(checksums, sum(part.nbytes for part in parts)))
 
     def add_bvh(self, name: str, regions: Iterable[tuple[BvhRegion, list[int]]]) -> dict[str, Any]:
         """Write regions with their checksums, and then the top over them. Returns the hierarchy's facts."""

@@ -139,5 +139,5 @@ class BuildJob:
         if self.powers.any():
             materials = rows.view(np.int32)[:, column.start] if column else np.zeros(len(rows), int)
             emitters = emitters_in(rows, order, self.powers.take(materials, mode="clip"))
-        data, extremes = [*parts.values(), packed.data], hull.extremes_of(rows, self.directions)
+        data, extremes = [*parts.values(), packed.data], hull.extremes_of(rows, self.directions, order)
         return BuiltRegion(data, row, packed.root, stats, extremes, emitters, piece_checksums(data))

@@ -88,6 +88,8 @@ class Top:
 
         def routed(chunk: Any) -> tuple[TriangleRows, list[tuple[int, TriangleRows]]]:
             rows = rows_of(chunk)
+            if len(leaves) == 1 and len(rows):
+                return rows, [(0, rows)]
             return rows, [(node, rows.take(taken, axis=0)) for node, taken in router.route(rows)]
 
         for rows, shares in in_threads(routed, chunks, self._threads):

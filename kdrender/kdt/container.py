@@ -4,6 +4,7 @@ import os
 import struct
 import zlib
 from collections.abc import Callable
+from functools import reduce
 from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
@@ -43,15 +44,14 @@ class Writer:
         self._file, self._sections = file, list[Section]()
         self.position = file.write(bytes(ALIGNMENT))
 
-    def add(self, name: str, *parts: NDArray[Any] | bytes) -> int:
-        """Returns the section's offset."""
-        size = crc = 0
-        for part in parts:
-            data = part if isinstance(part, bytes) else np.ascontiguousarray(part).reshape(-1).view(np.uint8).data
-            size, crc = size + self._file.write(data), zlib.crc32(data, crc)
-        padding = bytes(-size % ALIGNMENT)
-        self._file.write(padding)
-        section = Section(name, self.position, size, zlib.crc32(padding, crc))
+    def add(self, name: str, *parts: NDArray[Any] | bytes, crc: int | None = None) -> int:
+        """Returns the section's offset. Its checksum, with the padding, may be known already."""
+        data = [p if isinstance(p, bytes) else np.ascontiguousarray(p).reshape(-1).view(np.uint8).data for p in parts]
+        size = sum(map(self._file.write, data))
+        self._file.write(padding := bytes(-size % ALIGNMENT))
+        if crc is None:
+            crc = reduce(lambda so_far, part: zlib.crc32(part, so_far), [*data, padding], 0)
+        section = Section(name, self.position, size, crc)
         self._sections.append(section)
         self.position = section.end
         return section.offset

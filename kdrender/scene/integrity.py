@@ -7,7 +7,8 @@ triangles' attributes and textures. What is checked at once is a span: a whole s
 import os
 import zlib
 from collections.abc import Iterable
-from functools import cached_property, lru_cache
+from functools import cache, cached_property, lru_cache, reduce
+from operator import xor
 from typing import Any, BinaryIO
 
 import numpy as np
@@ -35,6 +36,24 @@ def piece_checksums(parts: Iterable[NDArray[Any]]) -> list[int]:
             checksums.append(zlib.crc32(piece.data, checksums.pop() if size % PIECE else 0))
             part, size = part[len(piece) :], size + len(piece)
     return checksums
+
+
+def _past_zeros(crc: int, size: int) -> int:
+    """What the checksum of some bytes adds, by exclusive or, to that of the `size` bytes after them."""
+    return zlib.crc32(bytes(size), crc) ^ zlib.crc32(bytes(size))
+
+
+@cache
+def _bits_past_a_piece() -> list[int]:
+    return [_past_zeros(1 << bit, PIECE) for bit in range(32)]
+
+
+def joined_checksum(checksums: list[int], size: int) -> int:
+    """Of a region of `size` bytes, from those of its pieces. A CRC is linear, so the bytes need not be read again."""
+    crc = 0
+    for checksum in checksums[:-1]:
+        crc = reduce(xor, (word for bit, word in enumerate(_bits_past_a_piece()) if crc >> bit & 1), checksum)
+    return _past_zeros(crc, (size + -size % ALIGNMENT - 1) % PIECE + 1) ^ checksums[-1] if checksums else 0
 
 
 class _Progress:

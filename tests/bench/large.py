@@ -49,13 +49,18 @@ def build(triangles):
     return side
 
 
+def build_seconds(workers):
+    Path("terrain.kdt").unlink(missing_ok=True)  # to replace it would also time the freeing of its pages
+    return command("build", "terrain.ply", "-j", workers).seconds
+
+
 def first_picture():
     Path("first.toml").write_text(FIRST_PICTURE)
     peer = f"from bench.mitsuba_peer import *; load(Path('first.toml'), {os.cpu_count()})(16, 0)"
     command("render", "first.toml", "--resolution", 8)  # so that nothing is left to compile
     runs = {"Mitsuba": python(peer), "kdrender": command("render", "first.toml")}
     say("first picture: " + "; ".join(f"{name} {run.seconds:.1f} s, {mib(run.private)}" for name, run in runs.items()))
-    rounds = [[command("build", "terrain.ply", "-j", workers).seconds for workers in (1, 2)] for _ in range(2)]
+    rounds = [[build_seconds(workers) for workers in (1, 2)] for _ in range(3)]
     one, two = np.min(rounds, axis=0)
     say(f"two workers build {one / two:.2f}x as fast as one")
 

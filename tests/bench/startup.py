@@ -1,6 +1,5 @@
 """From a command to a picture, with and without compiled kernels."""
 
-import os
 import subprocess
 import sys
 import time
@@ -16,7 +15,9 @@ KNOT = PARTS / "knot.ply"
 
 
 def peak_memory(words, environment):
-    return os.wait4(os.spawnve(os.P_NOWAIT, words[0], words, environment), 0)[2].ru_maxrss * 1024
+    """By way of a small process, since a child's peak starts at its parent's size."""
+    code = "import os, sys; print(os.wait4(os.spawnv(os.P_NOWAIT, sys.argv[1], sys.argv[1:]), 0)[2].ru_maxrss)"
+    return 1024 * int(subprocess.check_output([sys.executable, "-c", code, *words], env=environment))
 
 
 def main():

@@ -2,6 +2,7 @@
 
 import json
 import os
+import zlib
 from pathlib import Path
 
 import numpy as np
@@ -194,3 +195,10 @@ def test_a_file_that_is_cut_short_in_mid_render_gets_one_line(workers):
     (line,) = process.communicate()[1].splitlines()
     assert process.returncode == 1 and "a.kdt" in line and ("cut short" in line or "truncated" in line)
     assert sorted(path.name for path in Path().iterdir()) == ["a.kdt", "c"]
+
+
+@pytest.mark.parametrize("size", [1, 64, integrity.PIECE - 3, integrity.PIECE, integrity.PIECE + 1, 300_001])
+def test_a_region_s_checksum_follows_from_its_pieces(size, rng):
+    data = rng.integers(256, size=size, dtype=np.uint8)
+    joined = integrity.joined_checksum(integrity.piece_checksums(np.array_split(data, 3)), size)
+    assert joined == zlib.crc32(data.tobytes() + bytes(-size % 64))
