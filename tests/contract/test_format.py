@@ -65,8 +65,8 @@ def spread_out(monkeypatch):
     """Makes the builder leave a hole of 5 GiB before each region and before the top."""
     add = Writer.add
 
-    def add_after_a_hole(self, name, *parts):
-        offset = add(self, name, *parts)
+    def add_after_a_hole(self, name, *parts, **known):
+        offset = add(self, name, *parts, **known)
         if name == "region":
             self.position = self._file.seek(self.position + (5 << 30))
         return offset

@@ -78,8 +78,8 @@ def test_regions_gigabytes_apart(monkeypatch):
         everything(np.random.default_rng(0), offset_bits=32)
         return kdrender.open("a.kdt").intersect(*scattered_rays(np.random.default_rng(1), 2000))
 
-    def add_and_leave_a_hole(self, name, *parts):
-        offset = add(self, name, *parts)
+    def add_and_leave_a_hole(self, name, *parts, **known):
+        offset = add(self, name, *parts, **known)
         self.position = self._file.seek(self.position + (5 << 30) * (name == "region"))
         return offset
 
