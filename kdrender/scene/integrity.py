@@ -44,15 +44,15 @@ def _past_zeros(crc: int, size: int) -> int:
 
 
 @cache
-def _bits_past_a_piece() -> list[int]:
-    return [_past_zeros(1 << bit, PIECE) for bit in range(32)]
+def _bits_past_zeros(size: int) -> list[int]:
+    return [_past_zeros(1 << bit, size) for bit in range(32)]
 
 
 def joined_checksum(checksums: list[int], size: int) -> int:
     """Of a region of `size` bytes, from those of its pieces. A CRC is linear, so the bytes need not be read again."""
     crc = 0
     for checksum in checksums[:-1]:
-        crc = reduce(xor, (word for bit, word in enumerate(_bits_past_a_piece()) if crc >> bit & 1), checksum)
+        crc = reduce(xor, (word for bit, word in enumerate(_bits_past_zeros(PIECE)) if crc >> bit & 1), checksum)
     return _past_zeros(crc, (size + -size % ALIGNMENT - 1) % PIECE + 1) ^ checksums[-1] if checksums else 0
 
 
