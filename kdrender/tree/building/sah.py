@@ -39,7 +39,7 @@ _BYTES_COST = np.float32(15)  # of a split in a cell of one typical triangle's s
 _MOST_BYTES_COST = np.float32(11)  # in any cell
 _FEW_TRIANGLES = 2000  # whose bytes hardly matter
 
-# How hard to search. With these, trees cost within 1% of those from trying every axis at every attempt.
+# How hard to search. These were fitted to keep trees within a few percent of the cost that a full search gives.
 _SAMPLE = 256  # boxes
 _HOPE = 0.33  # the share of the faces along an axis that a split on it is expected to save
 _MANY, _SPARSE = 512, 32  # boxes, and typical areas to a box, above which a node matters enough for a thorough search
