@@ -1,13 +1,23 @@
+import signal
 from functools import partial, partialmethod
 
 import numpy as np
 import pytest
+from support.commands import started
 
 import kdrender
 
 
 def pytest_addoption(parser):
     parser.addoption("--installed-driver", action="store_true", help="test on NVIDIA's driver, not on the stand-in")
+
+
+def pytest_configure():
+    """A shell's `&` and `nohup` ignore signals, and the commands that the tests interrupt would inherit that."""
+    defaults = {"SIGINT": signal.default_int_handler, "SIGTERM": signal.SIG_DFL, "SIGHUP": signal.SIG_DFL}
+    for number in signal.Signals:
+        if number.name in defaults and signal.getsignal(number) == signal.SIG_IGN:
+            signal.signal(number, defaults[number.name])
 
 
 def pytest_collection_modifyitems(items):
@@ -24,6 +34,14 @@ def rng():
 @pytest.fixture(autouse=True)
 def in_a_fresh_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture(autouse=True)
+def leaving_no_command_running():
+    """A test that fails or runs out of time may leave one that would render for hours."""
+    yield
+    while started:
+        started.pop().kill()
 
 
 @pytest.fixture(scope="session")

@@ -1,6 +1,8 @@
 """The program that calls us finds its process as it left it."""
 
 import pickle
+import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -126,3 +128,11 @@ def test_spp_and_samples_never_override_each_other_silently():
     )
     with pytest.warns(kdrender.KdrenderWarning, match="given as 4 and 8; taking 8"):
         assert kdrender.render(opened, spp=4, samples=8, **small).spp == 8
+
+
+def test_the_tests_can_interrupt_a_command_when_they_run_in_the_background(request):
+    tests = Path(__file__).parents[1]
+    chosen = f"{tests}/batch/test_failures.py::test_ctrl_c_during_an_import_gives_no_traceback[numpy]"
+    command = ["sh", "-c", '"$0" -m pytest -p no:cacheprovider "$1" & wait $!', sys.executable, chosen]
+    assert subprocess.run(command, capture_output=True).returncode == 0
+    assert float(request.config.getini("timeout")) > 0

@@ -12,6 +12,7 @@ from click.testing import CliRunner
 from kdrender.cli.main import main
 
 KDRENDER = [sys.executable, "-m", "kdrender"]
+started = []  # by the test that is running
 
 
 def run(*words, status=0):
@@ -28,7 +29,8 @@ def refused(*words, naming, status=1):
 
 
 def start(*words, **options):
-    return subprocess.Popen([*KDRENDER, *map(str, words)], stderr=subprocess.PIPE, text=True, **options)
+    started.append(subprocess.Popen([*KDRENDER, *map(str, words)], stderr=subprocess.PIPE, text=True, **options))
+    return started[-1]
 
 
 def run_script(source, seconds=120):
