@@ -28,7 +28,8 @@ from kdrender.description.scene import SceneDescription
 from kdrender.kdt.container import Writer
 from kdrender.lanes import kernels_in
 from kdrender.lanes.device import CPU
-from kdrender.load.model import Model, Prototype, check_count, flattened
+from kdrender.load.flattening import flattened
+from kdrender.load.model import Model, Prototype, check_count
 from kdrender.memory import Budget
 from kdrender.options import BuildOptions
 from kdrender.scene import integrity
@@ -175,7 +176,7 @@ class _Build:
             if hierarchies:
                 writer.add("emitter_groups", groups)
         if self._mirrored:
-            writer.add("mirrored", np.array(self._mirrored, "<i8" if hierarchies else "<i4"))
+            writer.add("mirrored", np.sort(np.array(self._mirrored, "<i8" if hierarchies else "<i4")))
         if model.objects.names not in ([], [""]):
             writer.add("objects", model.objects.to_json(self._first_faces))
         writer.add("look", model.description.with_bitmaps(partial(_write_bitmap, writer)).to_json())

@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from kdrender.load.model import CHUNK, MOST_TRIANGLES, Model, Part, Prototype, check_count, flattened
+from kdrender.load.flattening import flattened
+from kdrender.load.model import CHUNK, MOST_TRIANGLES, Model, Part, Prototype, check_count
 from kdrender.shapes.instance import cofactors_of
 from kdrender.shapes.primitive import TRIANGLE
 

@@ -120,12 +120,22 @@ def _measure_round_shapes(
         return float(capsule_areas(ends[:, -1] - ends[:, 0], radius).sum())
 
 
+def _spans(faces: NDArray[Any]) -> list[int]:
+    """Return where each run of consecutive numbers starts and stops, in turn."""
+    if not len(faces):
+        return []
+    gaps = np.flatnonzero(np.diff(faces) != 1)
+    starts, stops = faces[np.r_[0, gaps + 1]], faces[np.r_[gaps, -1]] + 1
+    spans: list[int] = np.column_stack([starts, stops]).ravel().tolist()
+    return spans
+
+
 def _measure_chunk(numbered: tuple[int, Mesh], total: int, powers: NDArray[np.float64], useful: set[str]) -> Measures:
     (first, chunk), bounds = numbered, np.array([[np.inf] * 3, [-np.inf] * 3])
     corners, finite, mirrored = chunk.corners(), np.empty(len(chunk), bool), []
     if chunk.kind == TRIANGLE:
         area = _measure_triangles(rows := corners.reshape(-1, 9), bounds, finite.view(np.uint8))
-        mirrored = [int(chunk.faces[0]), int(chunk.faces[-1]) + 1] if chunk.is_mirrored else []
+        mirrored = _spans(chunk.faces[chunk.mirrored])
     else:
         area, rows = _measure_round_shapes(corners, chunk.radius, bounds, finite), corners[:, 0]
     sample = rows.compress(finite & sampled(np.arange(first, first + len(chunk), dtype=np.uint32), total), axis=0)

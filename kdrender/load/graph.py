@@ -4,6 +4,7 @@ from array import array
 from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from itertools import repeat
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,7 +21,7 @@ DEEPEST = 1000
 PLACEMENT_BYTES = 200
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, slots=True)
 class SceneNode:
     transform: NDArray[np.float64] = field(default_factory=lambda: np.eye(4))
     meshes: list[Mesh] = field(default_factory=list)  # nodes that have the same ones share a prototype
@@ -39,22 +40,32 @@ class _Total(NamedTuple):
     levels: int
 
 
+def _total_of(node: SceneNode, totals: dict[SceneNode, _Total]) -> _Total:
+    placements = 1 if node.instances is None else len(node.instances)
+    faces = placements * sum(map(len, node.meshes))
+    levels = 0
+    for child in node.children:
+        below = totals[child]
+        faces += below.faces
+        placements += below.placements
+        levels = max(levels, below.levels)
+    return _Total(faces, placements, levels + 1)
+
+
 def check_graph(name: str, root: SceneNode) -> dict[SceneNode, _Total]:
     """Each node is counted once, so a graph past a limit is refused at once."""
     totals: dict[SceneNode, _Total] = {}
     path = [(root, iter(root.children))]
     while path:
         node, children = path[-1]
-        if child := next((child for child in children if child not in totals), None):
-            path.append((child, iter(child.children)))
+        for child in children:
+            if child not in totals:
+                if child.children:
+                    path.append((child, iter(child.children)))
+                    break
+                totals[child] = _total_of(child, totals)
         else:
-            below = [totals[child] for child in node.children]
-            copies = 1 if node.instances is None else len(node.instances)
-            totals[node] = _Total(
-                copies * sum(map(len, node.meshes)) + sum(total.faces for total in below),
-                copies + sum(total.placements for total in below),
-                1 + max((total.levels for total in below), default=0),
-            )
+            totals[node] = _total_of(node, totals)
             path.pop()
         if len(path) + (totals[node].levels if node in totals else 0) > DEEPEST:
             raise KdrenderError(
@@ -69,23 +80,36 @@ def check_placements(name: str, count: int) -> None:
         raise KdrenderError(f"{name}: {count:,} instances are past the limit of {MOST_INSTANCES:,}; merge some of them")
 
 
-def _placed_below(node: SceneNode, above: NDArray[np.float64]) -> NDArray[np.float64]:
-    with np.errstate(invalid="ignore", over="ignore"):
-        return above @ node.transform
+class Places:
+    """The nodes of a graph, with their transforms to the world. A node that is placed several times has its last."""
+
+    def __init__(self, root: SceneNode) -> None:
+        self._parents: dict[SceneNode, SceneNode | None] = {}
+        self._transforms: dict[SceneNode | None, NDArray[np.float64]] = {None: np.eye(4)}
+        waiting: list[tuple[SceneNode, SceneNode | None]] = [(root, None)]
+        while waiting:
+            node, parent = waiting.pop()
+            if node not in self._parents:
+                self._parents[node] = parent
+                waiting += zip(node.children, repeat(node))
+
+    def __contains__(self, node: SceneNode) -> bool:
+        return node in self._parents
+
+    def __getitem__(self, node: SceneNode) -> NDArray[np.float64]:
+        """Only the few nodes that are asked for are worked out."""
+        unknown = list[SceneNode]()
+        above: SceneNode | None = node
+        while above is not None and above not in self._transforms:
+            unknown.append(above)
+            above = self._parents[above]
+        with np.errstate(invalid="ignore", over="ignore"):
+            for below in reversed(unknown):
+                self._transforms[below] = self._transforms[self._parents[below]] @ below.transform
+        return self._transforms[node]
 
 
-def places(root: SceneNode) -> dict[SceneNode, NDArray[np.float64]]:
-    """Each node's transform to the world. Of a node that is placed several times, the last one."""
-    found, waiting = dict[SceneNode, NDArray[np.float64]](), [(root, np.eye(4))]
-    while waiting:
-        node, above = waiting.pop()
-        if node not in found:
-            found[node] = _placed_below(node, above)
-            waiting += [(child, found[node]) for child in node.children]
-    return found
-
-
-@dataclass
+@dataclass(slots=True)
 class _Owner:
     """A placed node. It becomes an object once it is known to have faces."""
 
@@ -105,8 +129,7 @@ class _Placements:
         if (key := tuple(map(id, node.meshes))) not in self._prototypes:
             self._prototypes[key] = prototypes_of(node.meshes)
         if node.instances is not None:
-            with np.errstate(invalid="ignore", over="ignore"):
-                transform = transform @ node.instances
+            transform = transform @ node.instances
             number, copies = self.objects.add(owner.name, len(transform)), len(transform)
         else:
             owner.number = self.objects.add(owner.name) if owner.number is None else owner.number
@@ -134,18 +157,27 @@ def model_of_graph(
     """What has no faces is taken out of the graph, since it could be placed millions of times."""
     totals = check_graph(name, root)
     for node in totals:
-        node.meshes = [mesh for mesh in node.meshes if len(mesh) and (node.instances is None or len(node.instances))]
-        node.children = [child for child in node.children if totals[child].faces]
-    check_fits(check_graph(name, root)[root].placements * PLACEMENT_BYTES)
+        if node.children:
+            node.children = [child for child in node.children if totals[child].faces]
+        is_placed = node.instances is None or len(node.instances) > 0
+        node.meshes = list(filter(len, node.meshes)) if is_placed else []
+    if not all(total.faces for total in totals.values()):
+        totals |= check_graph(name, root)
+    check_fits(totals[root].placements * PLACEMENT_BYTES)
 
-    placements, waiting = _Placements(range(len(description.materials))), [(root, np.eye(4), _Owner(""))]
-    while waiting:
-        node, above, owner = waiting.pop()
-        if node.is_hidden:
-            placements.counts[TRIANGLE] += totals[node].faces
-            continue
-        transform, owner = _placed_below(node, above), owner if node.name is None else _Owner(node.name)
-        if node.meshes:
-            placements.add(node, transform, owner)
-        waiting += [(child, transform, owner) for child in reversed(node.children)]
+    placements = _Placements(range(len(description.materials)))
+    waiting = [(root, np.eye(4), _Owner(""))]
+    with np.errstate(invalid="ignore", over="ignore"):
+        while waiting:
+            node, above, owner = waiting.pop()
+            if node.is_hidden:
+                placements.counts[TRIANGLE] += totals[node].faces
+                continue
+            transform = above @ node.transform
+            if node.name is not None:
+                owner = _Owner(node.name)
+            if node.meshes:
+                placements.add(node, transform, owner)
+            for child in reversed(node.children):
+                waiting.append((child, transform, owner))
     return Model(name, placements.parts(), placements.counts, description, placements.objects)

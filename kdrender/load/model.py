@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
-from functools import cache
+from functools import cache, cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -46,7 +46,7 @@ class Mesh:
     colors: Channel | None = None  # RGBA bytes, sRGB
     tangents: Channel | None = None  # the fourth number is the sign of the bitangent
     materials: NDArray[np.int32] | int = 0
-    transform: NDArray[np.float64] | None = None
+    transform: NDArray[np.float64] | None = None  # one for all faces, or one for each
     shading: str = "auto"
     faces: Any = None  # their numbers, where those do not simply count on
     kind: int = TRIANGLE  # a point has one corner, and a line has two
@@ -70,20 +70,26 @@ class Mesh:
     def corners(self) -> NDArray[np.float64]:
         with np.errstate(invalid="ignore"):
             corners = np.ascontiguousarray(self.positions.corners(), float)
-            return corners if self.transform is None else transformed(corners, self.transform) + self.transform[:3, 3]
+            if self.transform is None:
+                return corners
+            return transformed(corners, self.transform) + self.transform[..., None, :3, 3]
 
-    @property
-    def is_mirrored(self) -> bool:
+    @cached_property
+    def mirrored(self) -> NDArray[np.bool_]:
+        """Tell for each face whether its transform turns it inside out."""
         with np.errstate(invalid="ignore", over="ignore"):
-            return self.transform is not None and bool(np.linalg.det(self.transform[:3, :3]) < 0)
+            mirrors = self.transform is not None and np.linalg.det(self.transform[..., :3, :3]) < 0
+        return np.full(len(self), mirrors)
 
 
 def transformed(vectors: NDArray[Any], matrix: NDArray[np.float64]) -> NDArray[np.float64]:
-    """Spelled out: BLAS rounds by an element's place in the array, and a shared corner must land on one point."""
+    """Apply one matrix, or one for each face, to the vectors at the faces' corners.
+
+    It is spelled out, since BLAS rounds by an element's place in the array and a shared corner must land on one point.
+    """
+    x, y, z = (matrix[..., None, :3, column] for column in range(3))
     with np.errstate(invalid="ignore", over="ignore"):
-        return np.asarray(
-            vectors[..., :1] * matrix[:3, 0] + vectors[..., 1:2] * matrix[:3, 1] + vectors[..., 2:] * matrix[:3, 2]
-        )
+        return np.asarray(vectors[..., :1] * x + vectors[..., 1:2] * y + vectors[..., 2:] * z)
 
 
 @dataclass(frozen=True, eq=False)
@@ -131,32 +137,6 @@ class Part:
             if chosen.all()
             else replace(self, transforms=self.transforms[chosen], first_faces=self.first_faces[chosen])
         )
-
-    def placed(self, placement: int, first_face: int = 0) -> Iterator[Mesh]:
-        """Its chunks, with their faces counted from `first_face`."""
-        transform, shift = self.transforms[placement], int(self.first_faces[placement]) - first_face
-        for chunk in self.prototype.chunks():
-            yield replace(
-                chunk,
-                transform=None if np.array_equal(transform, _IDENTITY) else transform,
-                faces=chunk.faces + shift,
-                materials=chunk.materials + self.materials.start,
-                radius=self.radius or chunk.radius,
-            )
-
-
-def flattened(parts: list[Part], first_face: int = 0) -> Prototype:
-    """All their placements as one, in the order of their faces. They are of one kind."""
-    counts = [len(part.transforms) for part in parts]
-    owners, starts = np.repeat(np.arange(len(parts)), counts), np.cumsum([0, *counts])
-    order = np.argsort(np.concatenate([part.first_faces for part in parts]), kind="stable")
-
-    def meshes() -> Iterator[Mesh]:
-        for placement in order:
-            yield from parts[owners[placement]].placed(placement - starts[owners[placement]], first_face)
-
-    total = sum(part.prototype.count * count for part, count in zip(parts, counts, strict=True))
-    return Prototype(meshes, total, parts[0].prototype.kind)
 
 
 @dataclass

@@ -14,7 +14,7 @@ from kdrender.load.reader import load
 from kdrender.load.formats import stl
 from kdrender.load.formats.obj import reader as obj
 from kdrender.load.formats.ply import reader as ply
-from kdrender.load.model import flattened
+from kdrender.load.flattening import flattened
 from kdrender.memory import Budget
 from kdrender.options import BuildOptions
 from pathlib import Path

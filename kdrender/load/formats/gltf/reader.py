@@ -15,7 +15,7 @@ from kdrender.load.formats.gltf.accessors import GROWTH, Document, extension
 from kdrender.load.formats.gltf.attachments import camera_of, light_of
 from kdrender.load.formats.gltf.extensions import check_extensions
 from kdrender.load.formats.gltf.materials import material_of
-from kdrender.load.graph import SceneNode, check_graph, check_placements, model_of_graph, places
+from kdrender.load.graph import Places, SceneNode, check_graph, check_placements, model_of_graph
 from kdrender.load.model import Channel, Mesh, Model, linear_rgba, plain_material, polylines
 from kdrender.load.polygons import unstrip
 from kdrender.load.source import Source
@@ -46,12 +46,32 @@ def _corner_bytes(primitive: dict[str, Any]) -> int:
     return 16 if primitive.get("mode", _TRIANGLES) == _TRIANGLES else 80
 
 
-def _transform(translation: Any, rotation: Any, scale: Any) -> NDArray[np.float64]:
-    scalar_first = np.roll(np.asarray(rotation, float), 1, axis=-1)
-    transform: NDArray[np.float64] = quaternion_matrix(scalar_first).reshape(-1, 4, 4)
-    transform[:, :3, :3] *= np.reshape(scale, (-1, 1, 3))
-    transform[:, :3, 3] = translation
-    return transform
+def _rotations(quaternions: Any) -> NDArray[np.float64]:
+    scalar_first = np.roll(np.asarray(quaternions, float), 1, axis=-1)
+    return np.asarray(quaternion_matrix(scalar_first).reshape(-1, 4, 4))
+
+
+def _transforms(translations: Any, rotations: NDArray[np.float64], scales: Any) -> NDArray[np.float64]:
+    """Return `rotations`, scaled and translated in place."""
+    rotations[:, :3, :3] *= np.reshape(scales, (-1, 1, 3))
+    rotations[:, :3, 3] = translations
+    return rotations
+
+
+def _local_transforms(nodes: list[dict[str, Any]]) -> NDArray[np.float64]:
+    """Return each node's. A rotation is worked out alone, since BLAS would round it by its place in an array."""
+    rotation_of = cache(_rotations)
+    transforms = np.empty((len(nodes), 4, 4))
+    composed = {number: node for number, node in enumerate(nodes) if "matrix" not in node}
+    if composed:
+        transforms[list(composed)] = _transforms(
+            [node.get("translation", (0, 0, 0)) for node in composed.values()],
+            np.concatenate([rotation_of(tuple(node.get("rotation", (0, 0, 0, 1)))) for node in composed.values()]),
+            [node.get("scale", (1, 1, 1)) for node in composed.values()],
+        )
+    matrices = {number: node["matrix"] for number, node in enumerate(nodes) if "matrix" in node}
+    transforms[list(matrices)] = np.array(list(matrices.values()), float).reshape(len(matrices), 4, 4).swapaxes(1, 2)
+    return transforms
 
 
 class _Reading:
@@ -66,13 +86,15 @@ class _Reading:
     def model(self) -> Model:
         document, name = self._document, str(self._source.path)
         given = document.json.get("nodes", [])
-        nodes = [SceneNode(self._local(node), name=self._name(node, number)) for number, node in enumerate(given)]
+        transforms = _local_transforms(given)
+        nodes = [SceneNode(transforms[number], name=self._name(node, number)) for number, node in enumerate(given)]
 
         def existing(indices: Iterable[int]) -> list[SceneNode]:
             return [nodes[index] for index in indices if document.item("nodes", index) is not None]
 
         for node, fields in zip(nodes, given, strict=True):
-            node.children = existing(fields.get("children", ()))
+            if "children" in fields:
+                node.children = existing(fields["children"])
         orphans = sorted(set(range(len(nodes))) - {child for fields in given for child in fields.get("children", ())})
         tops = orphans
         if document.json.get("scenes"):
@@ -80,18 +102,22 @@ class _Reading:
         root = SceneNode(children=existing(tops))
         everything = SceneNode(children=[nodes[top] for top in orphans if "skins" in document.json] + root.children)
         check_graph(name, everything)
-        shown, world = places(root), places(everything)  # a joint may lie outside the scene
+        shown = Places(root)
+        world = Places(everything) if "skins" in document.json else shown  # a joint may lie outside the scene
 
         with_meshes = [
             (node, fields) for node, fields in zip(nodes, given, strict=True) if node in shown and "mesh" in fields
         ]
 
+        def joint_place(joint: int) -> NDArray[np.float64]:
+            return world[nodes[joint]]
+
         def fill(kind: int) -> None:
             for node, fields in with_meshes:
-                self._fill(node, fields, kind, shown[node], lambda joint: world[nodes[joint]])
+                self._fill(node, fields, kind, shown, joint_place)
 
         fill(TRIANGLE)
-        for kind in self._source.drawn(self._present - {TRIANGLE}, any(node.meshes for node in shown)):
+        for kind in self._source.drawn(self._present - {TRIANGLE}, any(node.meshes for node, _ in with_meshes)):
             fill(kind)
 
         cameras = []
@@ -113,19 +139,12 @@ class _Reading:
         mesh = meshes[index] if index in range(len(meshes)) else {}
         return str(fields.get("name") or mesh.get("name") or f"node {number}")
 
-    @staticmethod
-    def _local(fields: dict[str, Any]) -> NDArray[np.float64]:
-        if "matrix" in fields:
-            return np.array(fields["matrix"], float).reshape(4, 4).T
-        rotation, scale = fields.get("rotation", (0, 0, 0, 1)), fields.get("scale", (1, 1, 1))
-        return np.asarray(_transform(fields.get("translation", 0), rotation, scale)[0])
-
     def _fill(
         self,
         node: SceneNode,
         fields: dict[str, Any],
         kind: int,
-        place: NDArray[np.float64],
+        shown: Places,
         world_of: Callable[[int], NDArray[np.float64]],
     ) -> None:
         document = self._document
@@ -137,7 +156,7 @@ class _Reading:
                 unbinding = document.accessor(skin["inverseBindMatrices"]).reshape(-1, 4, 4).swapaxes(1, 2)
                 joints = joints @ unbinding[: len(joints)]
             # The joints alone place a skinned mesh, so its node's own place is undone.
-            joints = np.linalg.pinv(place) @ joints
+            joints = np.linalg.pinv(shown[node]) @ joints
             node.meshes += self._new_meshes(fields["mesh"], kind, weights, joints)
         else:
             node.meshes += self._meshes(fields["mesh"], kind, weights)
@@ -145,11 +164,11 @@ class _Reading:
             count = document.item("accessors", next(iter(named.values())))["count"]
             check_placements(str(self._source.path), count)
             self._source.check_fits(count * _INSTANCE_BYTES)
-            parts = [
+            translations, rotations, scales = [
                 document.accessor(named[key]) if key in named else np.tile(default, (count, 1))
                 for key, default in (("TRANSLATION", (0, 0, 0)), ("ROTATION", (0, 0, 0, 1)), ("SCALE", (1, 1, 1)))
             ]
-            node.instances = _transform(*parts)
+            node.instances = _transforms(translations, _rotations(rotations), scales)
 
     def _material_index(self, primitive: dict[str, Any]) -> int | None:
         names, wanted = self._source.variants, self._source.variant
