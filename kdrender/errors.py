@@ -1,6 +1,7 @@
 """The one error and the one warning that users see."""
 
 import errno
+import sys
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
@@ -85,8 +86,26 @@ def explaining(path: object, action: str, remedy: str) -> Iterator[None]:
     try:
         yield
     except OSError as error:
+        if error.errno == errno.ENOMEM:
+            raise out_of_memory(path) from error
         remedy = "raise the limit with `ulimit -n`" if error.errno == errno.EMFILE else remedy
         raise KdrenderError(f"{path}: cannot {action} ({error.strerror or error}); {remedy}") from error
+
+
+def memory_cap() -> int | None:
+    """Return the bytes to which `ulimit` confines each process, if it does."""
+    if sys.platform == "win32":
+        return None
+    import resource
+
+    limits = (resource.getrlimit(kind)[0] for kind in (resource.RLIMIT_AS, resource.RLIMIT_DATA))
+    return min((limit for limit in limits if limit != resource.RLIM_INFINITY), default=None)
+
+
+def out_of_memory(name: object, remedy: str = "free some, or raise the container's limit") -> TooLittleMemory:
+    if cap := memory_cap():
+        return TooLittleMemory(f"{name}: memory ran out under a cap of {size_text(cap)}; raise it with `ulimit -v`")
+    return TooLittleMemory(f"{name}: memory ran out; {remedy}")
 
 
 def writing_scratch(folder: object) -> AbstractContextManager[None]:

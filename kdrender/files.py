@@ -1,19 +1,20 @@
-"""Output files appear whole or not at all, and never in an input's place."""
+"""Output files appear whole or not at all, and what a killed process leaves is cleared away."""
 
+import errno
 import hashlib
 import mmap
 import os
 import shutil
 import sys
 import time
-from collections.abc import Iterable, Iterator
+import zlib
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from contextvars import ContextVar
 from pathlib import Path
 from typing import BinaryIO
 from weakref import WeakKeyDictionary
 
-from kdrender.errors import KdrenderError, explaining, warn
+from kdrender.errors import KdrenderError, explaining, warn, writing_scratch
 
 _REMEDY = "choose a folder that exists, may be written to and has room"
 if sys.platform == "win32":
@@ -21,7 +22,8 @@ if sys.platform == "win32":
 _HASHED = 32 << 20  # bytes at each end of a file
 _TOKEN_BYTES = 8
 _SWEEPING_SHARE = 0.01  # of the time, in a folder that is written to again and again
-_inputs: ContextVar[list[Path] | None] = ContextVar("inputs", default=None)
+_PREFIX = ".kdrender-"  # of all that lies in a folder only while we work
+_UNLOCKED_SECONDS = 10  # after which a part that has no lock is taken to be abandoned
 _next_sweeps: dict[Path, float] = {}
 
 # For a process that must end without unwinding: what it has mapped, by name, and what it would leave behind.
@@ -50,17 +52,18 @@ def open_regular(path: Path) -> BinaryIO:
 
 
 def files_below(folder: Path, suffixes: tuple[str, ...]) -> list[Path]:
-    """At any depth, in the order of their paths."""
+    """Return those at any depth, in the order of their paths. Our own scratch folders are passed over."""
 
     def pass_over(error: OSError) -> None:
         warn(f"{error.filename}: this folder is left out, since it cannot be listed ({error.strerror})")
 
-    return sorted(
-        Path(root, name)
-        for root, _, names in os.walk(folder, onerror=pass_over)
-        for name in names
-        if name.lower().endswith(suffixes) and not name.startswith("._")  # macOS leaves those beside each file
-    )
+    found = []
+    for root, folders, names in os.walk(folder, onerror=pass_over):
+        folders[:] = [name for name in folders if not name.startswith(_PREFIX)]
+        for name in names:
+            if name.lower().endswith(suffixes) and not name.startswith("._"):  # macOS leaves those beside each file
+                found.append(Path(root, name))
+    return sorted(found)
 
 
 def allow_many_files() -> None:
@@ -100,11 +103,49 @@ def try_lock(file: BinaryIO) -> bool | None:
 
 
 @contextmanager
+def lock_beside(target: Path) -> Iterator[None]:
+    """Hold the one lock on a file's name, or raise BlockingIOError. The system frees it if this process is killed.
+
+    The lock's own file is deleted at the end, so whoever gets a lock must see that its file still has that name.
+    """
+    target = real(target)
+    path = target.with_name(f"{_PREFIX}{zlib.crc32(os.fsencode(target.name)):08x}.lock")
+    while True:
+        with path.open("a+b") as file:
+            if (is_ours := try_lock(file)) is None:
+                raise OSError(errno.ENOLCK, os.strerror(errno.ENOLCK))
+            if not is_ours:
+                raise BlockingIOError
+            if not _has_name(file, path):
+                continue
+            temporaries.add(path)
+            try:
+                yield
+            finally:
+                temporaries.discard(path)
+                if sys.platform == "win32":  # which deletes no file that we, or the next holder, have open
+                    file.close()
+                with suppress(OSError):
+                    path.unlink()
+            return
+
+
+def _has_name(file: BinaryIO, path: Path) -> bool:
+    with suppress(FileNotFoundError):
+        return os.path.samestat(os.fstat(file.fileno()), path.stat())
+    return False
+
+
+def _part_name() -> str:
+    return f"{_PREFIX}{os.urandom(_TOKEN_BYTES).hex()}.part"
+
+
+@contextmanager
 def part_file(folder: Path) -> Iterator[BinaryIO]:
     """A new file, which the block may close and rename. Its lock tells `sweep` that its process lives."""
     with ExitStack() as stack:
         while True:
-            path = folder / f".kdrender-{os.urandom(_TOKEN_BYTES).hex()}.part"
+            path = folder / _part_name()
             temporaries.add(path)
             stack.callback(temporaries.discard, path)
             stack.callback(path.unlink, missing_ok=True)
@@ -117,12 +158,24 @@ def part_file(folder: Path) -> Iterator[BinaryIO]:
         yield file
 
 
+@contextmanager
+def scratch_folder(parent: Path) -> Iterator[Path]:
+    """Yield the real path of a new folder, which goes with all that it holds. A part file in it shows that we live."""
+    folder = real(parent) / _part_name()
+    with ExitStack() as stack:
+        with writing_scratch(parent):
+            folder.mkdir(0o700)
+            stack.callback(shutil.rmtree, folder, ignore_errors=True)
+            stack.enter_context(part_file(folder))
+        yield folder
+
+
 def sweep(folder: Path, now: bool = False) -> None:
-    """Remove the unfinished files of processes that were killed."""
+    """Remove the unfinished files and the scratch folders of processes that were killed."""
     start = time.monotonic()
     if now or start >= _next_sweeps.get(folder, start):
         with suppress(OSError):
-            for path in folder.glob(f".kdrender-{'?' * 2 * _TOKEN_BYTES}.part"):
+            for path in _parts_in(folder):
                 with suppress(OSError):
                     _remove_if_abandoned(path)
         if len(_next_sweeps) > 1000:
@@ -130,9 +183,21 @@ def sweep(folder: Path, now: bool = False) -> None:
         _next_sweeps[folder] = start + (time.monotonic() - start) / _SWEEPING_SHARE
 
 
+def _parts_in(folder: Path) -> list[Path]:
+    return list(folder.glob(f"{_PREFIX}*.part"))
+
+
 def _remove_if_abandoned(path: Path) -> None:
-    if sys.platform == "win32":
-        if time.time() - path.stat().st_mtime > 10:  # a live one is closed for a moment before it is renamed
+    # A live folder has no lock for a moment after it is made. On Windows, so has a file before it is renamed.
+    is_old = time.time() - path.stat().st_mtime > _UNLOCKED_SECONDS
+    if path.is_dir():
+        parts = _parts_in(path)
+        for part in filter(os.path.isfile, parts):
+            _remove_if_abandoned(part)
+        if (parts or is_old) and not _parts_in(path):
+            shutil.rmtree(path)  # which refuses to follow a link
+    elif sys.platform == "win32":
+        if is_old:
             path.unlink()
     elif path.is_file():
         with path.open("r+b") as file:
@@ -178,31 +243,6 @@ def replacing(target: Path) -> Iterator[BinaryIO]:
         with suppress(OSError):
             shutil.copymode(target, file.name)
         Path(file.name).replace(real(target))
-
-
-def note_input(path: Path) -> Path:
-    if (inputs := _inputs.get()) is not None:
-        inputs.append(path)
-    return path
-
-
-@contextmanager
-def sparing_inputs(outputs: Iterable[Path]) -> Iterator[None]:
-    """Refuses outputs that would replace what the block reads: `cow.png` may well be the texture of `cow.obj`."""
-    inputs = [] if (outer := _inputs.get()) is None else outer
-    token = _inputs.set(inputs)
-    try:
-        yield
-    finally:
-        _inputs.reset(token)
-    check_spared(outputs, inputs)
-
-
-def check_spared(outputs: Iterable[Path], inputs: Iterable[Path]) -> None:
-    read = set(map(identity, inputs))
-    for output in outputs:
-        if identity(output) in read:
-            raise KdrenderError(f"{output}: writing it would destroy the input; choose another name for the output")
 
 
 def duplicate(file: BinaryIO) -> BinaryIO:

@@ -9,7 +9,8 @@ from kdrender.api.scene import Scene
 from kdrender.builder.files import build_scene
 from kdrender.checks import check_one, checked, checks_of, path_text
 from kdrender.errors import UsageError
-from kdrender.files import check_spared, check_writable
+from kdrender.files import check_writable
+from kdrender.inputs import check_spared
 from kdrender.load.formats import MESH_SUFFIXES
 from kdrender.options import BuildOptions
 

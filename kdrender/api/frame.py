@@ -9,9 +9,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kdrender.checks import check_one, path_text
+from kdrender.errors import KdrenderError
 from kdrender.image.film import Layers
 from kdrender.image.tonemap import Finish
-from kdrender.image.write import png_of, write_image, write_world_file
+from kdrender.image.write import png_of, world_file_for, write_image, write_world_file
+from kdrender.inputs import Signature, destroying_input, signature
+from kdrender.marks import read_mark
 from kdrender.optics.camera import Camera
 
 
@@ -32,15 +35,26 @@ class Frame:
     _finish: Finish
     _displayed: tuple[int, Layers] | None = None  # with the checksum of the arrays that it stands for
     _world_file: str | None = None
+    _inputs: frozenset[Signature] = frozenset()
 
     def __repr__(self) -> str:
         return "<kdrender.Frame {} x {}, {} spp>".format(*self.camera.resolution, self.spp)
 
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """Write a PNG, JPEG, WebP or EXR, as the name's ending says. An orthophoto gets its world file too."""
-        write_image(path := Path(check_one("path", path or "", path_text)), *self._layers(), self._finish)
+    def save(self, path: str | os.PathLike[str], *, overwrite: bool = False) -> None:
+        """Write a PNG, JPEG, WebP or EXR, as the name's ending says, but never over a file that the render read.
+
+        An orthophoto gets its world file too. That replaces one which kdrender did not write only with `overwrite`.
+        """
+        path = Path(check_one("path", path or "", path_text))
+        if signature(path) in self._inputs:
+            raise destroying_input(path)
+        world_file = world_file_for(path)
+        if self._world_file and not overwrite and read_mark(world_file) is None:
+            cause = "writing it would destroy a file that does not have kdrender's mark"
+            raise KdrenderError(f"{world_file}: {cause}; choose another name, or give overwrite=True")
+        write_image(path, *self._layers(), self._finish)
         if self._world_file:
-            write_world_file(path, self._world_file)
+            write_world_file(world_file, self._world_file)
 
     @property
     def image(self) -> NDArray[np.uint8]:

@@ -8,6 +8,8 @@ from kdrender.api.frame import Frame
 from kdrender.api.keywords import RenderKeywords
 from kdrender.api.scene import Scene
 from kdrender.errors import UsageError, warn
+from kdrender.inputs import signature
+from kdrender.session.draws import hdris_of
 from kdrender.session.request import Request
 from kdrender.session.session import Session
 
@@ -37,10 +39,12 @@ def _frames(session: Session) -> Iterator[Frame]:
         while session.failures:
             warn(str(session.failures.pop(0)))
 
+    read = [*session.inputs.files, *session.request.camera_files, *hdris_of(session.options)]
+    inputs = frozenset(filter(None, map(signature, read)))
     with closing(session.images()) as images:
         for image in images:
             tell()
             displayed = None if image.displayed is image.linear else (image.linear.checksum(), image.displayed)
             linear, _, aovs, camera, spp, stats, world_file = image
-            yield Frame(*linear, aovs, camera, spp, stats, session.finish, displayed, world_file)
+            yield Frame(*linear, aovs, camera, spp, stats, session.finish, displayed, world_file, inputs)
     tell()

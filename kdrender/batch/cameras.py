@@ -2,23 +2,22 @@
 
 import json
 import math
-import os
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from kdrender.batch.paths import FrameFiles
-from kdrender.files import real, replacing
+from kdrender.batch.paths import FrameFiles, hdri_name, way_for_cameras
 from kdrender.integrator.config import View
 from kdrender.load.camera_file import OPENGL, ORTHOGRAPHIC
+from kdrender.marks import KEY, Mark, replacing_with_mark
 from kdrender.optics.camera import DISTORTION, Camera
 from kdrender.options import RenderOptions
 from kdrender.session.draws import ViewLighting
 from kdrender.session.session import Session
 
 
-def write_transforms(path: Path, session: Session, frames: list[tuple[int, FrameFiles]]) -> None:
+def write_transforms(path: Path, session: Session, frames: list[tuple[int, FrameFiles]], mark: Mark) -> None:
     """Nerfstudio prefers a lens at the top to a frame's own, so only what all frames share goes there."""
     views, options = [session.views[number] for number, _ in frames], session.options
     distorts = any(any(view.camera.distortion) for view in views)
@@ -45,13 +44,13 @@ def write_transforms(path: Path, session: Session, frames: list[tuple[int, Frame
         | _lighting(options, session.lighting(number), view, path.parent)
         for (number, files), view, lens in zip(frames, views, lenses, strict=True)
     ]
-    with replacing(path) as file:
-        file.write(json.dumps(top, indent=2).encode() + b"\n")
+    with replacing_with_mark(path) as file:
+        file.write(json.dumps({KEY: mark.text()} | top, indent=2).encode() + b"\n")
 
 
 def _lighting(options: RenderOptions, lighting: ViewLighting, view: View, folder: Path) -> dict[str, Any]:
     fields: dict[str, Any] = {"lighting": options.lighting, "hdri_rotation": lighting.hdri_rotation}
-    fields["hdri"] = lighting.hdri and _relative(Path(lighting.hdri), folder)
+    fields["hdri"] = lighting.hdri and hdri_name(Path(lighting.hdri), Path(str(options.hdri)), folder)
     fields["lights"] = lighting.lights and [
         {"type": light.type, "color": light.power}
         | ({} if light.type == "ambient" else {"direction": (view.to_world[:3, :3] @ light.direction).tolist()})
@@ -59,10 +58,6 @@ def _lighting(options: RenderOptions, lighting: ViewLighting, view: View, folder
         for light in lighting.lights
     ]
     return {name: value for name, value in fields.items() if value is not None}
-
-
-def _relative(path: Path, folder: Path) -> str:
-    return Path(os.path.relpath(real(path), real(folder))).as_posix()
 
 
 def _lens(camera: Camera, distorts: bool) -> dict[str, Any]:
@@ -82,8 +77,8 @@ def _matrices(camera: Camera) -> dict[str, Any]:
 
 
 def _paths(files: FrameFiles, folder: Path) -> dict[str, Any]:
-    aovs = {name: _relative(path, folder) for name, path in files.aovs.items()}
-    paths: dict[str, Any] = {"file_path": _relative(files.image, folder)} | ({"aovs": aovs} if aovs else {})
+    aovs = {name: way_for_cameras(path, folder) for name, path in files.aovs.items()}
+    paths: dict[str, Any] = {"file_path": way_for_cameras(files.image, folder)} | ({"aovs": aovs} if aovs else {})
     if aovs.get("depth", "").endswith((".png", ".npy")):
         paths["depth_file_path"] = aovs["depth"]  # Nerfstudio's name
     if aovs.get("depth", "").endswith(".png"):

@@ -4,25 +4,31 @@ import logging
 import os
 import time
 from collections import defaultdict, deque
-from contextlib import ExitStack, closing
+from collections.abc import Callable
+from contextlib import closing
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from kdrender.batch.paths import FrameFiles, Input, OutputPaths, all_exist, unfinished
-from kdrender.errors import DeviceError, KdrenderError, printable, warn
-from kdrender.files import check_spared, check_writable, make_folders, nearest_folder, sparing_inputs
+from kdrender.batch.order import Order
+from kdrender.batch.paths import FrameFiles, Input, OutputPaths
+from kdrender.batch.provenance import Provenance, provenance_of
+from kdrender.batch.targets import Targets
+from kdrender.errors import DeviceError, KdrenderError, printable, warn, warnings_to
+from kdrender.files import check_writable, make_folders, nearest_folder
 from kdrender.image.animation import AnimationWriter, check_animation
-from kdrender.image.aovs import AOV_FORMATS, has_other_scale
+from kdrender.image.aovs import AOV_FORMATS
 from kdrender.image.formats import check_format, format_of
 from kdrender.image.write import write_image, write_world_file
+from kdrender.inputs import check_spared, recording
+from kdrender.marks import Mark
 from kdrender.options import FIRST_PLATE
 from kdrender.session.request import Request
 
 if TYPE_CHECKING:
-    from kdrender.session.session import Session
+    from kdrender.session.session import RenderedImage, Session
 
 WORTH_KEEPING = 2.0  # seconds of work that Ctrl-C would lose
 _FINE = 1e-5  # of the model's size
@@ -34,12 +40,15 @@ class JobResult:
     status: str = "failed"
     outputs: list[Path] = field(default_factory=list)
     error: Exception | None = None
+    cause: str = ""  # for which it was left out
+    is_unchecked: bool = False  # it was skipped, though its outputs have no mark
     warnings: list[str] = field(default_factory=list)
     triangles: int | None = None
     coverage: float | None = None  # the share of the pixels that show the model
     seconds: float = 0.0
     reached: list[int] = field(default_factory=list)  # each frame's samples, under a time limit
     stats: list[dict[str, Any]] = field(default_factory=list)
+    read: list[Path] = field(default_factory=list)  # by a model that was only loaded, to find its assets
 
 
 def check_kind(path: Path, output_paths: OutputPaths, resolutions: set[tuple[int, int]], transparent: bool) -> None:
@@ -50,63 +59,68 @@ def check_kind(path: Path, output_paths: OutputPaths, resolutions: set[tuple[int
             check_format(path, resolution, transparent)
 
 
+def request_for(source: Input, order: Order) -> Request:
+    """Return the order's request with the command line's own defaults, which go by the input's picture."""
+    image = order.output_paths.files(source, 0).image
+    kind, given = format_of(image), order.request.given
+    defaults: dict[str, Any] = {"tmp_dir": str(nearest_folder(image)), "plate": FIRST_PLATE}
+    if kind and kind.alpha_levels == 2 and given.get("background") == "transparent":
+        defaults["ground"] = False  # a GIF would turn its shadow into a black blot
+    displayed = order.output_paths.lit and kind is not None and not kind.linear
+    return replace(
+        order.request, given=defaults | given, chooses_view=True, only_displayed=displayed, model=source.model
+    )
+
+
 def render_files(
-    source: Input, request: Request, output_paths: OutputPaths, skip_existing: bool, result: JobResult
+    source: Input, order: Order, result: JobResult, is_right_model: Callable[[Provenance], bool] = lambda _: True
 ) -> None:
     """Everything that can be checked is, before the work starts."""
-    outputs, image = output_paths.outputs(source), output_paths.files(source, 0).image
-    check_spared(
-        outputs, [source.path, *(filter(os.path.isfile, request.photos) if output_paths.has_photos_names else ())]
-    )
+    output_paths = order.output_paths
     for path in output_paths.outputs(source, 1):
         check_writable(path, output_paths.makes_folders)
 
     from kdrender.session.session import Session
 
-    defaults: dict[str, Any] = {"tmp_dir": str(nearest_folder(image)), "plate": FIRST_PLATE}
-    if (kind := format_of(image)) and kind.alpha_levels == 2 and request.given.get("background") == "transparent":
-        defaults["ground"] = False  # a GIF would turn its shadow into a black blot
-    with sparing_inputs(outputs):
-        displayed = output_paths.lit and kind is not None and not kind.linear
-        own = replace(
-            request, given=defaults | request.given, chooses_view=True, only_displayed=displayed, model=source.model
-        )
-        session = Session(source.path, own)
-        if session.options.tile:
-            output_paths = output_paths.for_tiles(session.views, session.options.tile)
-            outputs[:] = output_paths.outputs(source)
+    session = Session(source.path, request_for(source, order))
+    provenance = provenance_of(source.path, session.inputs, session.options.asset_root)
+    if not is_right_model(provenance):
+        return
+    if session.options.tile:
+        output_paths = output_paths.for_tiles(session.views, session.options.tile)
     result.triangles = session.scene.report["triangles"]
-    check_kind(image, output_paths, {view.camera.resolution for view in session.views}, session.finish.backdrop is None)
+    targets = Targets(source, order, output_paths)
+    resolutions = {view.camera.resolution for view in session.views}
+    check_kind(targets.frames[0].image, output_paths, resolutions, session.finish.backdrop is None)
     _check_aovs(session, output_paths)
     if output_paths.lit and session.options.spp == 0:
         raise KdrenderError(f"{source.path}: its spp of 0 gives no picture; give --spp, with 0 for the AOVs alone")
-    if skip_existing and output_paths.tiles and all_exist(outputs):
-        result.status, result.outputs = "skipped", outputs
-        return
-    files = [output_paths.files(source, frame) for frame in range(output_paths.frames)]
-    resuming = skip_existing and output_paths.frames > 1 and not output_paths.animated
-    _write_frames(session, _still_to_do(session, files) if resuming else dict(enumerate(files)), output_paths, result)
-    _write_cameras(session, files)
+
+    result.is_unchecked = targets.are_left_unchecked
+    stale = [] if result.is_unchecked else targets.stale(provenance.digest)
+    check_spared(filter(os.path.isfile, targets.with_partial_pictures(stale)), session.inputs.files)
+    targets.check(stale)
+    if stale:
+        _Writer(session, targets, provenance, set(stale), result).write()
+        provenance.stamp(targets.outputs[0])
     result.coverage = session.coverage
-    result.outputs = outputs
+    result.outputs = targets.outputs
     for failure in session.failures:
         raise failure
-    result.status = "done"
+    result.status = "done" if stale else "skipped"
 
 
-def _still_to_do(session: "Session", files: list[FrameFiles]) -> dict[int, FrameFiles]:
-    # The camera file comes last, so one that exists is of another run, whose frames may show other views.
-    if files[0].cameras is not None and all_exist([files[0].cameras]):
-        return dict(enumerate(files))
-    wanted = {
-        number: frame
-        for number, frame in enumerate(files)
-        if not all_exist(frame.own) or any(has_other_scale(path, session.ranges) for path in frame.aovs.values())
-    }
-    if files[0].cameras is not None and (kept := len(files) - len(wanted)):
-        notice = f"{session.scene.name}: {kept} of its frames exist, and are taken to show this command's views"
-        logging.getLogger("kdrender").info(printable(notice))
-    return wanted
+def find_assets(source: Input, order: Order, result: JobResult) -> None:
+    """Load a model, and only note what it reads. Its warnings and its faults are told when it is rendered."""
+    from kdrender.load.reader import load
+    from kdrender.memory import Budget
+
+    options = request_for(source, order).options().building
+    with recording() as inputs, warnings_to(lambda _: None):
+        try:
+            load(source.path, options, Budget(options.max_memory, source.path), Path(str(options.tmp_dir)))
+        finally:
+            result.read = list(inputs.files)
 
 
 def _check_aovs(session: "Session", output_paths: OutputPaths) -> None:
@@ -124,58 +138,102 @@ def _check_aovs(session: "Session", output_paths: OutputPaths) -> None:
             )
 
 
-def _write_frames(
-    session: "Session", wanted: dict[int, FrameFiles], output_paths: OutputPaths, result: JobResult
-) -> None:
-    waiting, frame = deque(wanted.values()), None
-    movie, started = waiting[0].image if output_paths.animated and output_paths.lit else None, time.monotonic()
-    with ExitStack() as stack:
-        animation = stack.enter_context(closing(AnimationWriter(nearest_folder(movie)))) if movie else None
-        try:
-            for frame in stack.enter_context(closing(session.images(list(wanted)))):
-                if animation is not None:
-                    animation.add(session.finish.picture(*frame.displayed))
-                elif output_paths.lit:
-                    write_image(make_folders(waiting[0].image), frame.linear, frame.displayed, session.finish)
-                    started = time.monotonic()
-                for name, path in waiting[0].aovs.items():
-                    AOV_FORMATS[output_paths.aov_format].write(
-                        make_folders(path), name, frame.aovs[name], session.ranges
-                    )
-                for path in waiting[0].placed:
-                    write_world_file(path, frame.world_file or "")
-                if session.options.time_limit:
-                    result.reached.append(frame.spp)
-                if frame.stats:
-                    result.stats.append(frame.stats)
-                frame = None
-                result.outputs += waiting.popleft().own
-            if movie and animation:
-                animation.write(make_folders(movie), output_paths.fps)
-        except (KeyboardInterrupt, DeviceError) as stop:
-            if not output_paths.lit or (
-                isinstance(stop, KeyboardInterrupt) and time.monotonic() - started < WORTH_KEEPING
-            ):
+@dataclass
+class _Writer:
+    """Renders the frames that the stale files need, and writes those files."""
+
+    session: "Session"
+    targets: Targets
+    provenance: Provenance
+    stale: set[Path]
+    result: JobResult
+
+    def write(self) -> None:
+        frames, output_paths = self.targets.frames, self.targets.output_paths
+        if output_paths.animated and frames[0].image in self.stale:
+            with closing(AnimationWriter(nearest_folder(frames[0].image))) as animation:
+                self._write_frames(list(range(len(frames))), animation)
+        elif numbers := [number for number, files in enumerate(frames) if self.stale.intersection(files.own)]:
+            self._write_frames(numbers, None)
+        self._write_cameras()
+
+    def _ready(self, output: Path) -> Path:
+        """Somebody's file may have taken the name during the render."""
+        return make_folders(self.targets.checked(output))
+
+    def _mark(self, output: Path) -> Mark:
+        return self.targets.mark(output, self.provenance)
+
+    def _picture_mark(self, picture: Path) -> Mark:
+        """A picture is not finished if its denoising failed, or if the same command would add to its samples."""
+        options = self.session.options
+        if self.session.failures or (options.checkpoint and options.time_limit):
+            return self.targets.unfinished_mark(picture)
+        return self._mark(picture)
+
+    def _write_frames(self, numbers: list[int], animation: AnimationWriter | None) -> None:
+        session = self.session
+        waiting = deque(self.targets.frames[number] for number in numbers)
+        movie = waiting[0].image
+        frame = None
+        started = time.monotonic()
+        with closing(session.images(numbers)) as images:
+            try:
+                for frame in images:
+                    if animation is not None:
+                        animation.add(session.finish.picture(*frame.displayed))
+                    elif (picture := waiting[0].image) in self.stale:
+                        mark = self._picture_mark(picture)
+                        write_image(self._ready(picture), frame.linear, frame.displayed, session.finish, mark)
+                        started = time.monotonic()
+                    self._write_companions(frame, waiting[0])
+                    frame = None
+                    self.result.outputs += waiting.popleft().own
+                if animation:
+                    animation.write(self._ready(movie), self.targets.output_paths.fps, self._picture_mark(movie))
+            except (KeyboardInterrupt, DeviceError) as stop:
+                if isinstance(stop, DeviceError) or time.monotonic() - started >= WORTH_KEEPING:
+                    if animation is not None:
+                        self._keep_animation(movie, animation)
+                    elif waiting and waiting[0].image in self.stale:
+                        self._keep_picture(waiting[0].image, frame or session.unfinished())
                 raise
-            if movie and animation:
-                animation.write(make_folders(unfinished(movie)), output_paths.fps)
-                _say_kept(unfinished(movie), f"{len(animation)} frames")
-            elif not movie and waiting and (frame := frame or session.unfinished()):
-                write_image(make_folders(unfinished(waiting[0].image)), frame.linear, frame.displayed, session.finish)
-                _say_kept(unfinished(waiting[0].image), f"{frame.spp} samples a pixel or more")
-            raise
+
+    def _write_companions(self, frame: "RenderedImage", files: FrameFiles) -> None:
+        """Write a frame's AOVs and world files, and note its figures."""
+        aov_format = AOV_FORMATS[self.targets.output_paths.aov_format]
+        for name, path in files.aovs.items():
+            if path in self.stale:
+                aov_format.write(self._ready(path), name, frame.aovs[name], self.session.ranges, self._mark(path))
+        for path in self.stale.intersection(files.world_files):
+            write_world_file(self._ready(path), frame.world_file or "", self._mark(path))
+        if self.session.options.time_limit:
+            self.result.reached.append(frame.spp)
+        if frame.stats:
+            self.result.stats.append(frame.stats)
+
+    def _keep_animation(self, movie: Path, animation: AnimationWriter) -> None:
+        if len(animation):
+            path = make_folders(self.targets.checked_partial(movie))
+            animation.write(path, self.targets.output_paths.fps, self.targets.unfinished_mark(movie))
+            _say_kept(path, f"{len(animation)} frames")
+
+    def _keep_picture(self, picture: Path, frame: "RenderedImage | None") -> None:
+        if frame:
+            path = make_folders(self.targets.checked_partial(picture))
+            write_image(path, frame.linear, frame.displayed, self.session.finish, self.targets.unfinished_mark(picture))
+            _say_kept(path, f"{frame.spp} samples a pixel or more")
+
+    def _write_cameras(self) -> None:
+        groups = defaultdict(list)
+        for number, files in enumerate(self.targets.frames):
+            if files.cameras and files.cameras in self.stale:
+                groups[files.cameras].append((number, files))
+        for path, frames in groups.items():
+            from kdrender.batch.cameras import write_transforms
+
+            write_transforms(self._ready(path), self.session, frames, self._mark(path))
 
 
 def _say_kept(path: Path, amount: str) -> None:
     logging.getLogger("kdrender").warning(printable(f"{path} holds what was rendered so far: {amount}"))
-
-
-def _write_cameras(session: "Session", files: list[FrameFiles]) -> None:
-    groups = defaultdict(list)
-    for number, frame in enumerate(files):
-        groups[frame.cameras].append((number, frame))
-    for path, frames in groups.items():
-        if path is not None:
-            from kdrender.batch.cameras import write_transforms
-
-            write_transforms(make_folders(path), session, frames)

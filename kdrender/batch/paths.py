@@ -3,18 +3,23 @@
 import os
 import re
 import sys
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from enum import Enum, auto
+from functools import cached_property
+from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
 from kdrender.errors import KdrenderError, Unsupported, UsageError, explaining, warn
+from kdrender.files import real
 from kdrender.image.aovs import AOV_FORMATS
 from kdrender.image.formats import format_of
 from kdrender.image.write import world_file_for
+from kdrender.inputs import way_to
 from kdrender.integrator.config import View
-from kdrender.load.formats import MESH_FORMATS, NO_MESHES, lack_for, models_below
+from kdrender.load.formats import NO_MESHES, lack_for, models_below
 from kdrender.load.text import decoded
 from kdrender.options import FileOptions
 from kdrender.session.request import Request
@@ -28,16 +33,6 @@ class Input(NamedTuple):
     in_folder: bool = False
 
     @property
-    def is_new(self) -> bool:
-        """Whether release 0.1.0 could not read its format."""
-        return (kind := MESH_FORMATS.get(self.path.suffix.lower())) is not None and kind.is_new
-
-    @property
-    def is_optional(self) -> bool:
-        """A run on its folder worked without it, and must not fail by it."""
-        return self.in_folder and self.is_new
-
-    @property
     def lack(self) -> Unsupported | None:
         """Why a file that was only found cannot be read here, if its format says so."""
         return lack_for(self.path) if self.in_folder else None
@@ -49,27 +44,33 @@ def find_inputs(named: Iterable[Path], listed: Sequence[Path] = ()) -> list[Inpu
     found |= _told_apart({path: found[path] for path in listed})
     inputs = dict[tuple[Path, str], Input]()
     for item in (item for items in found.values() for item in items):
-        inputs[item[:2]] = min(inputs.get(item[:2], item), item)  # one that is also named counts as named
+        if not item.in_folder or item[:2] not in inputs:  # one that is also named counts as named
+            inputs[item[:2]] = item
     for folder in (path for path, items in found.items() if not items):
         message = f"{folder}: {NO_MESHES}"
         if not inputs:
             raise KdrenderError(message)
         warn(message)
-    return sorted(inputs.values(), key=lambda item: item.is_optional)
+    return list(inputs.values())
 
 
 def _told_apart(listed: dict[Path, list[Input]]) -> dict[Path, list[Input]]:
-    """In many datasets every model has the same name. Then they are named by their paths below the folder of all."""
-    owners = {(item.model, item.path.suffix, item.path.absolute()) for items in listed.values() for item in items}
-    if len({owner[:2] for owner in owners}) == len(owners):
-        return {}
-    folders = {path: os.path.abspath(path.parent) for items in listed.values() for path, *_ in items}  # noqa: PTH100
+    """Name the inputs that share a name, as in many datasets, by their paths below the folder that holds them."""
+    namesakes = defaultdict[tuple[str, str], dict[Path, Path]](dict)  # each input's whole path
+    for item in chain.from_iterable(listed.values()):
+        namesakes[item.model, item.path.suffix][item.path] = Path(os.path.abspath(item.path))  # noqa: PTH100
+    alike = {
+        path: whole for group in namesakes.values() if len(set(group.values())) > 1 for path, whole in group.items()
+    }
     try:
-        shared = os.path.commonpath(list(folders.values()))
-    except ValueError:  # they lie on several drives
+        shared = os.path.commonpath([whole.parent for whole in alike.values()])
+    except ValueError:  # there are none, or they lie on several drives
         return {}
-    names = {path: Path(folder, _stem(path)).relative_to(shared).as_posix() for path, folder in folders.items()}
-    return {path: [item._replace(model=names[item.path]) for item in items] for path, items in listed.items()}
+    names = {path: (whole.parent / _stem(path)).relative_to(shared).as_posix() for path, whole in alike.items()}
+    return {
+        path: [item._replace(model=names.get(item.path, item.model)) for item in items]
+        for path, items in listed.items()
+    }
 
 
 def shard_of(inputs: list[Input], shard: tuple[int, int] | None) -> list[Input]:
@@ -101,11 +102,19 @@ def listed_inputs(path: Path) -> list[Path]:
     return inputs
 
 
+class Naming(Enum):
+    """Who chose an output's name, which says what it may replace."""
+
+    IN_FULL = auto()  # the user
+    MADE_UP = auto()  # we did, from a pattern or from another output's name
+    BY_MODEL = auto()  # we did, from the model's name
+
+
 class FrameFiles(NamedTuple):
     image: Path  # which is not written at 0 samples, nor alone in an animation
     aovs: dict[str, Path]
     cameras: Path | None
-    placed: list[Path]  # the images that get world files
+    world_files: list[Path]
     own: list[Path]  # those that this frame writes by itself
 
 
@@ -162,26 +171,22 @@ class OutputPaths:
             remedy = "put {frame} or {frame:03d} in it, or end it in .gif, .webp or .mp4"
             raise UsageError(f"{image}: there are several frames; {remedy}")
         if output_paths.animated and (kind := format_of(Path(image))) and files.fps > kind.most_fps:
-            cause = f"a {kind.name} plays at most {kind.most_fps:g} frames a second, so it will be slower"
-            warn(f"{image}: {cause}; lower --fps, or write an MP4")
+            cause = f"a {kind.name} plays at most {kind.most_fps:g} frames a second"
+            raise UsageError(f"{image}: {cause}; lower --fps, or write an MP4")
         return output_paths
 
-    @property
+    @cached_property
     def animated(self) -> bool:
         kind = format_of(Path(self.image))
         return bool(kind and kind.animated and (not kind.still or self._frames_share_a_name))
 
-    @property
+    @cached_property
     def _frames_share_a_name(self) -> bool:
         return self.frames > 1 and not self._is_numbered
 
     @property
     def _is_numbered(self) -> bool:
         return bool(self._fields(self.image) & {"frame", "name", "tile"})
-
-    @property
-    def has_photos_names(self) -> bool:
-        return "name" in self._fields(self.image)
 
     def _fields(self, pattern: str) -> set[str]:
         """Those that have a meaning here. The others are plain text."""
@@ -205,7 +210,7 @@ class OutputPaths:
             digits = "04" if field[2] is None else field[2]
             return f"{frame:{digits}d}" if field[1] == "frame" else values.get(field[1], field[0])
 
-        return self.root / _FIELD.sub(value_of, pattern)
+        return Path(self.root, _FIELD.sub(value_of, pattern))
 
     def files(self, source: Input, frame: int) -> FrameFiles:
         image = self._filled(self.image, source, frame)
@@ -214,21 +219,27 @@ class OutputPaths:
         cameras = self._filled(self.cameras, source, frame) if self.cameras else None
         own = [image, *aovs.values()] if self.lit and not self.animated else [*aovs.values()]
         images = own if AOV_FORMATS[self.aov_format].is_image else [path for path in own if path == image]
-        placed = images if self.has_world_files else []
-        return FrameFiles(image, aovs, cameras, placed, [*own, *map(world_file_for, placed)])
+        world_files = list(map(world_file_for, images)) if self.has_world_files else []
+        return FrameFiles(image, aovs, cameras, world_files, [*own, *world_files])
 
     def outputs(self, source: Input, frames: int | None = None) -> list[Path]:
         """Of all frames, or of the first few."""
         return list(dict.fromkeys(self._outputs(source, frames or self.frames)))
 
-    def derived(self, source: Input) -> list[Path]:
-        """The images whose names the user has not spelt out, with those of unfinished ones."""
-        frames = [self.files(source, frame) for frame in range(self.frames)]
-        images = list(dict.fromkeys(files.image for files in frames if self.lit))
-        named_by_us = images if self._fields(self.image) else []
-        if self.cameras and self._fields(self.cameras):
-            named_by_us = [*named_by_us, *{files.cameras for files in frames if files.cameras}]
-        return [*named_by_us, *map(unfinished, images), *(path for files in frames for path in files.aovs.values())]
+    def _naming(self, pattern: str) -> Naming:
+        fields = self._fields(pattern)
+        return Naming.BY_MODEL if "model" in fields else Naming.MADE_UP if fields else Naming.IN_FULL
+
+    @cached_property
+    def derived_naming(self) -> Naming:
+        """Return that of the files which are named after a picture: its AOVs, its world files and a partial one."""
+        return Naming.BY_MODEL if self._naming(self.image) is Naming.BY_MODEL else Naming.MADE_UP
+
+    def namings(self, frames: list[FrameFiles]) -> dict[Path, Naming]:
+        of_images, of_cameras = self._naming(self.image), self._naming(self.cameras or "")
+        namings = {path: self.derived_naming for files in frames for path in files.own}
+        namings |= {files.image: of_images for files in frames}
+        return namings | {files.cameras: of_cameras for files in frames if files.cameras}
 
     def _outputs(self, source: Input, frames: int) -> Iterator[Path]:
         for files in (self.files(source, frame) for frame in range(frames)):
@@ -243,9 +254,23 @@ def _repeated(names: Iterable[str]) -> str | None:
     return next((name for name, count in Counter(names).items() if count > 1), None)
 
 
-def all_exist(paths: Iterable[Path]) -> bool:
-    """An empty file is what a power cut leaves."""
-    return all(os.path.isfile(path) and path.stat().st_size for path in paths)
+def way_for_cameras(path: Path, folder: Path) -> str:
+    """Return a file's path from a camera file's folder, without giving away where a link on the way leads."""
+    way = way_to(path.parent, folder)
+    if ".." in way and real(folder / way) != real(path.parent):  # `..` leads out of a link's target
+        way = way_to(real(path.parent), real(folder))
+    return path.name if way == "." else f"{way}/{path.name}"
+
+
+def hdri_name(hdri: Path, given: Path, folder: Path) -> str:
+    """Return what a camera file in `folder` calls a map that was drawn from the `given` folder.
+
+    Datasets are published, so this is the whole way only if that names no other folder, such as its owner's home.
+    """
+    way = way_to(real(given.parent) / given.name, real(folder))
+    names_others = len([name for name in way.split("/") if name != ".."]) > 1
+    is_private = names_others or real(given) == real(Path(os.path.expanduser("~")))  # noqa: PTH111 (which may raise)
+    return Path("" if is_private else way, hdri.relative_to(given)).as_posix()
 
 
 def unfinished(path: Path) -> Path:

@@ -9,7 +9,8 @@ from typing import Any, BinaryIO
 
 from kdrender.description.scene import SceneDescription
 from kdrender.errors import explaining, writing_scratch
-from kdrender.files import duplicate, real, replacing, sparing_inputs
+from kdrender.files import duplicate, real, replacing, sweep
+from kdrender.inputs import check_spared, recording
 from kdrender.options import BuildOptions
 from kdrender.scene.mapped import MappedScene
 
@@ -39,8 +40,11 @@ def build_scene(
     from kdrender.builder.build import write_scene
     from kdrender.load.reader import load
 
-    with sparing_inputs([path] if path else []):
-        model = load(source, options, budget, real(path).parent if path and not options.tmp_dir else scratch)
+    reading_scratch = real(path).parent if path and not options.tmp_dir else scratch
+    sweep(reading_scratch)
+    with recording() as inputs:
+        model = load(source, options, budget, reading_scratch)
+    check_spared([path] if path else [], inputs.files)
     model.description.up = options.up or model.description.up
     model = model if shading == "auto" else model.changed(shading=shading)
     samples = samples_for(model.description)

@@ -9,7 +9,9 @@ import numpy as np
 from kdrender.api.scene import Scene
 from kdrender.checks import Triple, check_one, triple
 from kdrender.errors import UsageError
-from kdrender.files import check_spared, check_writable, replacing
+from kdrender.files import check_writable
+from kdrender.inputs import check_spared
+from kdrender.marks import BLANK, replacing_with_mark
 from kdrender.scene.mapped import MappedScene
 
 MOST_CELLS = 500_000
@@ -17,6 +19,7 @@ _CORNERS = np.array(list(product((0, 1), repeat=3)))
 _SIDES = np.array([(0, 1, 3, 2), (4, 6, 7, 5), (0, 4, 5, 1), (2, 3, 7, 6), (0, 2, 6, 4), (1, 5, 7, 3)])
 _PLY = """ply
 format binary_little_endian 1.0
+comment {}
 element vertex {}
 property double x
 property double y
@@ -79,6 +82,7 @@ def _write_cells(scene: MappedScene, path: Path) -> dict[str, Any]:
     faces = np.empty((len(boxes), 12), [("count", "u1"), ("corners", "<i4", 3)])
     faces["count"] = 3
     faces["corners"] = 8 * np.arange(len(boxes))[:, None, None] + _SIDES[:, [0, 1, 2, 0, 2, 3]].reshape(12, 3)
-    with replacing(path) as file:
-        file.writelines([_PLY.format(vertices.size, faces.size).encode(), vertices.tobytes(), faces.tobytes()])
+    header = _PLY.format(BLANK.text(), vertices.size, faces.size)
+    with replacing_with_mark(path) as file:
+        file.writelines([header.encode(), vertices.tobytes(), faces.tobytes()])
     return {"file": str(path), "count": len(boxes), "depth": int(depths.max(initial=0)), "all_leaves": whole}

@@ -1,6 +1,7 @@
 """`kdrender render`: what it says and writes down as each input ends."""
 
 import logging
+import os
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, closing, contextmanager
@@ -11,14 +12,15 @@ import click
 
 from kdrender import progress
 from kdrender.batch.outputs import JobResult
-from kdrender.batch.paths import OutputPaths, all_exist, find_inputs, listed_inputs, shard_of
+from kdrender.batch.paths import Input, OutputPaths, find_inputs, listed_inputs, shard_of
 from kdrender.batch.runner import Batch
 from kdrender.checks import checked, checks_of
 from kdrender.cli.report import stats_report
 from kdrender.cli.report_file import ReportFile
 from kdrender.cli.terminal import say
 from kdrender.errors import KdrenderError, Unsupported, UsageError, printable, warn
-from kdrender.files import check_spared, check_writable, identity, make_folders
+from kdrender.files import check_writable, identity, make_folders
+from kdrender.inputs import check_spared
 from kdrender.options import FileOptions
 from kdrender.session.request import Request
 
@@ -28,52 +30,78 @@ def render_inputs(sources: Iterable[Path], options: dict[str, Any]) -> None:
     files = FileOptions(**checked({name: options.pop(name) for name in checks}, checks))
     listed = listed_inputs(Path(files.inputs)) if files.inputs else []
     request, every_input = Request.of(options), find_inputs(sources, listed)
-    output_paths, failures = OutputPaths.of(request, files), list[JobResult]()
+    output_paths = OutputPaths.of(request, files)
     batch, inputs = Batch(every_input, request, output_paths, files), shard_of(every_input, files.shard)
-    optional, passed_over = {source.path for source in inputs if source.is_optional}, list[JobResult]()
-    found, unsupported = {source.path for source in inputs if source.in_folder}, defaultdict[str, list[Path]](list)
     own = [Path(name) for name in (files.report, options["checkpoint"]) if name]
     first = [path for source in batch.inputs[:1] for path in output_paths.outputs(source, 1)]
     check_spared(own + first, [Path(options[name]) for name in ("cameras", "hdri") if options[name]])
-    check_spared(own, [source.path for source in inputs] + ([Path(files.inputs)] if files.inputs else []))
+    check_spared(filter(os.path.exists, own), [*batch.files_read, *request.camera_files])
     if len({identity(path) for path in own + first}) < len(own + first):
         raise UsageError("the output, the report and the checkpoint must be different files; rename one of them")
     if options["checkpoint"]:
         check_writable(make_folders(own[-1]) if output_paths.makes_folders else own[-1])
 
     with ExitStack() as stack:
-        report, worked = None, False
+        report = None
         if files.report:
             path = make_folders(own[0]) if output_paths.makes_folders else own[0]
-            if all_exist([path]):
+            if os.path.isfile(path) and path.stat().st_size:
                 batch.check_start()
             report = stack.enter_context(closing(ReportFile(path, [source.path for source in inputs])))
+        results = stack.enter_context(closing(batch.results()))
+        _follow(results, inputs, report, files)
+
+
+def _follow(results: Iterator[JobResult], inputs: list[Input], report: ReportFile | None, files: FileOptions) -> None:
+    """Tell of each result, and raise if any model failed or none could be read."""
+    found = {source.path for source in inputs if source.in_folder}
+    unheard = dict.fromkeys(source.path for source in inputs)
+    unsupported = defaultdict[str, list[Path]](list)
+    unchecked, failures = list[JobResult](), list[JobResult]()
+    with ExitStack() as stack:
         advance = stack.enter_context(_counting(len(inputs)))
         stack.callback(_warn_of_unsupported, unsupported)
-        for result in stack.enter_context(closing(batch.results())):
+        stack.callback(_tell_of_unchecked, unchecked)
+        for result in results:
+            unheard.pop(result.input, None)
             if isinstance(result.error, Unsupported) and result.input in found:
                 result.status = "unsupported"
                 unsupported[result.error.cause].append(result.input)
-            worked |= result.error is None and (result.status == "done" or bool(result.outputs))
+            elif result.error:
+                failures.append(result)
+            elif result.is_unchecked:
+                unchecked.append(result)
             if report:
                 report.write(result)
             _tell(result, alone=len(inputs) == 1)
             advance(1)
-            if result.status == "unsupported":
-                continue
-            if result.error and result.input in optional:
-                passed_over.append(result)
-                warn(str(result.error))
-            elif result.error and not (files.keep_going and len(inputs) > 1):
+            if failures and result.error and not (files.keep_going and len(inputs) > 1):
+                if report:
+                    _report_unreached(report, unheard, result.input)
                 raise result.error
-            elif result.error:
-                failures.append(result)
     for result in failures:
         say(f"error: {result.error}")
-    if failed := failures or ([] if worked or files.shard else passed_over):
-        raise KdrenderError(f"{len(failed)} of {len(inputs)} inputs failed; mend them, and rerun with --skip-existing")
-    if not worked and not files.shard:
+    if failures:
+        raise KdrenderError(
+            f"{len(failures)} of {len(inputs)} inputs failed; mend them, and rerun with --skip-existing"
+        )
+    if sum(map(len, unsupported.values())) == len(inputs) and not files.shard:
         raise KdrenderError(f"{inputs[0].path.parent}: none of its models can be read here; see the warnings above")
+
+
+def _report_unreached(report: ReportFile, paths: Iterable[Path], failed: Path) -> None:
+    for path in paths:
+        cause = f"{path}: it is left out, since the run stopped at {failed}; give --keep-going"
+        report.write(JobResult(path, "skipped", cause=cause))
+
+
+def _tell_of_unchecked(skipped: list[JobResult]) -> None:
+    if skipped:
+        models = f"{len(skipped):,} models are" if len(skipped) > 1 else f"1 model, {skipped[0].input}, is"
+        files = sum(len(result.outputs) for result in skipped)
+        cause = f"the {files:,} outputs exist, but have" if files > 1 else "the output exists, but has"
+        notice = f"{models} skipped unchecked: {cause} no mark of kdrender's; add --overwrite to render again"
+        logging.getLogger("kdrender").warning(printable(notice))
 
 
 def _warn_of_unsupported(by_cause: dict[str, list[Path]]) -> None:
@@ -96,8 +124,8 @@ def _counting(inputs: int) -> Iterator[progress.Advance]:
 
 
 def _tell(result: JobResult, alone: bool) -> None:
-    if alone and result.status == "skipped":
-        logging.getLogger("kdrender").info(printable(f"{result.input}: skipped, since its outputs exist"))
+    if alone and result.status == "skipped" and result.outputs and not result.is_unchecked:
+        logging.getLogger("kdrender").info(printable(f"{result.input}: skipped, since its outputs are up to date"))
     if result.reached:
         counts = " to ".join(map(str, sorted({min(result.reached), max(result.reached)})))
         say(printable(f"{result.input}: reached {counts} samples a pixel within the time limit"))

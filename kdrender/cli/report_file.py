@@ -74,7 +74,7 @@ def _line(result: JobResult) -> bytes:
         "input": str(result.input),
         "status": result.status,
         "outputs": list(map(str, result.outputs)),
-        "message": str(result.error or ""),
+        "message": str(result.error or result.cause),
         "warnings": result.warnings,
         "triangles": result.triangles,
         "coverage": result.coverage and float(f"{result.coverage:.4g}"),

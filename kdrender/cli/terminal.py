@@ -11,7 +11,7 @@ from contextlib import ExitStack, contextmanager
 import click
 
 from kdrender import progress, signals
-from kdrender.errors import KdrenderError, KdrenderWarning, UsageError
+from kdrender.errors import KdrenderError, KdrenderWarning, UsageError, out_of_memory
 
 
 class Terminated(KeyboardInterrupt):
@@ -77,7 +77,7 @@ def reporting(quiet: bool) -> Iterator[None]:
         say(f"error: {error}")
         raise click.exceptions.Exit(2 if isinstance(error, UsageError) else 1) from None
     except MemoryError:
-        say("error: out of memory; use a lower resolution, fewer workers or a smaller --max-memory")
+        say(f"error: {out_of_memory('the command', 'use a lower resolution, fewer workers or a smaller --max-memory')}")
         raise click.exceptions.Exit(1) from None
     except KeyboardInterrupt as interrupt:
         say("interrupted")

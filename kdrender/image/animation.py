@@ -2,20 +2,23 @@
 
 import io
 import os
+import shutil
+import signal
 import subprocess
 import tempfile
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import IO, Any, BinaryIO
 
 import numpy as np
 from numpy.typing import NDArray
 
 from kdrender.errors import KdrenderError, explaining, require
-from kdrender.files import replacing
 from kdrender.image.formats import IMAGE_FORMATS, check_format, format_of
-from kdrender.image.write import png_of
+from kdrender.image.write import pillow_metadata, png_of
+from kdrender.marks import Mark, replacing_with_mark
 
 _H264 = (
     "-vf pad=ceil(iw/2)*2:ceil(ih/2)*2,fillborders=right={}:bottom={}:mode=smear,scale=out_color_matrix=bt709,"
@@ -54,32 +57,49 @@ class AnimationWriter:
         self._file.seek(0)
         return (PIL.Image.open(io.BytesIO(self._file.read(size))) for size in self._sizes)
 
-    def write(self, path: Path, fps: float) -> None:
+    def write(self, path: Path, fps: float, mark: Mark) -> None:
         kind = IMAGE_FORMATS[path.suffix.lower()]
-        with replacing(path) as file:
+        with replacing_with_mark(path) as file:
             if not kind.pillow_animated:
-                self._write_video(path, file, fps)
+                self._write_video(path, file, fps, mark)
                 return
             tick = kind.tick  # durations are rounded so that their errors do not add up
             ends = np.rint(np.arange(len(self) + 1) * 1000 / fps / tick).astype(int) * tick
             durations = np.maximum(np.diff(ends), 2 * tick).tolist()
             images = map(_paletted, self._images()) if kind.alpha_levels == 2 else self._images()
-            style = {"format": kind.name, **kind.pillow_animated}
+            style = {"format": kind.name, **kind.pillow_animated, **pillow_metadata(kind, mark)}
             duration = durations if len(self) > 1 else durations[0]
             next(images).save(file, save_all=True, append_images=images, duration=duration, loop=0, **style)
 
-    def _write_video(self, path: Path, file: BinaryIO, fps: float) -> None:
+    def _write_video(self, path: Path, file: BinaryIO, fps: float, mark: Mark) -> None:
         """Players want even sides, so an odd one gets its last pixels twice."""
         from imageio_ffmpeg import get_ffmpeg_exe
 
         coding = _H264.format(*(side % 2 for side in next(self._images()).size)).split()
-        self._file.flush()
-        os.lseek(self._file.fileno(), 0, os.SEEK_SET)
         reading = ["-y", "-v", "error", "-f", "png_pipe", "-framerate", str(fps), "-i", "-"]
-        command = [get_ffmpeg_exe(), *reading, *coding, f"file:{file.name}"]
-        ended = subprocess.run(command, stdin=self._file, capture_output=True, errors="replace", check=False)
-        if ended.returncode:
-            raise KdrenderError(f"{path}: FFmpeg failed ({ended.stderr.strip()[-120:]}); write numbered frames instead")
+        command = [get_ffmpeg_exe(), *reading, "-metadata", f"comment={mark.text()}", *coding, f"file:{file.name}"]
+        self._file.seek(0)
+        if complaint := _feed(command, self._file):
+            raise KdrenderError(f"{path}: FFmpeg failed ({complaint[-120:]}); free some room, or write numbered frames")
+
+
+def _feed(command: list[str], data: IO[bytes]) -> str:
+    """Run a program on some data, and return its complaint if it fails. Through a pipe, it ends when we are killed."""
+    reading, writing = os.pipe()
+    with ThreadPoolExecutor(1) as feeder:
+        feeder.submit(_pour, data, writing)
+        try:
+            ended = subprocess.run(command, stdin=reading, capture_output=True, errors="replace", check=False)
+        finally:
+            os.close(reading)
+    if ended.returncode < 0:
+        return signal.strsignal(-ended.returncode) or "it was killed"
+    return (ended.stderr.strip() or f"status {ended.returncode}") if ended.returncode else ""
+
+
+def _pour(data: IO[bytes], pipe: int) -> None:
+    with suppress(BrokenPipeError), os.fdopen(pipe, "wb") as file:
+        shutil.copyfileobj(data, file)
 
 
 def _paletted(image: Any) -> Any:

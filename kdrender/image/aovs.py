@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable, Iterable
-from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -10,10 +9,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from kdrender.files import replacing
 from kdrender.image.heat import heat_map
 from kdrender.image.tonemap import srgb
 from kdrender.image.write import write_exr, write_png
+from kdrender.marks import Mark, replacing_with_record
 
 _LEVELS = 65535
 
@@ -104,6 +103,11 @@ AOVS = {
 }
 
 
+def shares_a_scale(name: str, aov_format: str) -> bool:
+    """Tell whether an AOV's file depends on all of a model's views, through the scale of their depths."""
+    return aov_format == "png" and AOVS[name].png is _depths
+
+
 def blank_aovs(names: Iterable[str], *shape: int) -> dict[str, NDArray[Any]]:
     return {name: np.full((*shape, *AOVS[name].shape), AOVS[name].miss, AOVS[name].dtype) for name in names}
 
@@ -114,32 +118,23 @@ def depth_scale_for(farthest: float) -> float:
     return next(scale for digit in (1, 2, 5, 10) if (scale := float(f"{digit}e{power}")) * _LEVELS >= farthest)
 
 
-def has_other_scale(path: Path, ranges: Ranges) -> bool:
-    """Whether an AOV's file is a PNG of depths whose levels stand for another length."""
-    from PIL.PngImagePlugin import PngImageFile
-
-    with suppress(OSError, SyntaxError), PngImageFile(path) as image:  # Pillow's word for another kind of file
-        return bool(image.info.get("depth_scale", repr(ranges.depth_scale)) != repr(ranges.depth_scale))
-    return False
-
-
-def _write_npy(path: Path, name: str, values: NDArray[Any], ranges: Ranges) -> None:
-    with replacing(path) as file:
+def _write_npy(path: Path, name: str, values: NDArray[Any], ranges: Ranges, mark: Mark) -> None:
+    with replacing_with_record(path, mark) as file:
         np.save(file, values)
 
 
-def _write_exr(path: Path, name: str, values: NDArray[Any], ranges: Ranges) -> None:
+def _write_exr(path: Path, name: str, values: NDArray[Any], ranges: Ranges, mark: Mark) -> None:
     kind = np.uint32 if values.dtype == np.int64 and values.max() > 1 << 24 else np.float32  # which would round
-    write_exr(path, {"RGB" if values.ndim == 3 else "Y": values.astype(kind)})
+    write_exr(path, {"RGB" if values.ndim == 3 else "Y": values.astype(kind)}, mark)
 
 
-def _write_png(path: Path, name: str, values: NDArray[Any], ranges: Ranges) -> None:
-    write_png(path, *AOVS[name].png(values, ranges))
+def _write_png(path: Path, name: str, values: NDArray[Any], ranges: Ranges, mark: Mark) -> None:
+    write_png(path, *AOVS[name].png(values, ranges), mark)
 
 
 class AovFormat(NamedTuple):
     name: str
-    write: Callable[[Path, str, NDArray[Any], Ranges], None]
+    write: Callable[[Path, str, NDArray[Any], Ranges, Mark], None]
     is_image: bool = True
     largest_number: float = math.inf  # of faces. The next stands for -1
     rounding: float = 0.0  # of a coordinate, as a share of it

@@ -12,9 +12,10 @@ from numpy.typing import NDArray
 
 from kdrender.checks import LONGEST_SIDE
 from kdrender.errors import KdrenderError, explaining
-from kdrender.files import note_input, open_regular
+from kdrender.files import open_regular
 from kdrender.image.film import bands
 from kdrender.image.radiance import decode_radiance
+from kdrender.inputs import note_input
 from kdrender.interpreter import run_module
 
 MOST_TEXELS = 1 << 29

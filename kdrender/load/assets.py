@@ -8,8 +8,8 @@ from typing import BinaryIO
 
 from kdrender.description.material import Bitmap
 from kdrender.errors import KdrenderError, warn
-from kdrender.files import note_input
 from kdrender.image.read import TooLarge
+from kdrender.inputs import note_input
 from kdrender.load.finder import Finder, MissingAsset
 from kdrender.load.textures import TextureStore
 

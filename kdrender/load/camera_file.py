@@ -5,7 +5,7 @@ import math
 import os
 import posixpath
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -16,8 +16,9 @@ from numpy.typing import NDArray
 from kdrender.checks import LONGEST_SIDE, number, one_of, positive, resolution, whole
 from kdrender.description.axes import UP_AXES
 from kdrender.errors import KdrenderError, explaining, warn
-from kdrender.files import note_input, real
+from kdrender.files import real
 from kdrender.image.read import size_of
+from kdrender.inputs import note_input
 from kdrender.load.colmap import model_in, read_colmap
 from kdrender.load.text import decoded
 from kdrender.optics.camera import DISTORTION, Camera, checked_intrinsics, checked_pose, folds_over
@@ -26,15 +27,17 @@ OPENGL = np.diag([1.0, -1.0, -1.0, 1.0])  # between its axes and OpenCV's, eithe
 ORTHOGRAPHIC = "ORTHOPHOTO"
 _PINHOLES = ("OPENCV", "PINHOLE", "SIMPLE_PINHOLE", "SIMPLE_RADIAL", "RADIAL", "FULL_OPENCV")
 _UNRENDERED = "k4 k5 k6 is_fisheye rolling_shutter ftheta_p1 latlong equirectangular"
+_PHOTO_SUFFIXES = (".png", ".jpg", ".jpeg", ".webp", ".exr")  # that a name may leave out
 _SYNTHETIC = (800, 800)
 _term = number(-1e6, 1e6)  # of a distortion
 
 
 class CameraFile(NamedTuple):
     cameras: tuple[Camera, ...]
-    photos: tuple[Path, ...] = ()  # where they would lie, if it names them all
-    names: tuple[str, ...] = ()  # of those, for the outputs
+    files: tuple[Path, ...]  # that it names, or may be naming
+    names: tuple[str, ...] = ()  # of its photos, for the outputs, if it names them all
     implied: Mapping[str, Any] = {}  # the options that it was written with
+    photos: tuple[str, ...] = ()  # that it names without saying where they lie
 
 
 def read_cameras(path: Path, resolution: tuple[int, int] | None, apply_transform: bool | None = None) -> CameraFile:
@@ -56,7 +59,8 @@ def _read_folder(folder: Path) -> CameraFile:
     names, cameras = zip(*read_colmap(*files), strict=True)
     around = (real(files[0]).parents[k] / "images" for k in range(min(4, len(real(files[0]).parents))))
     images = next(filter(os.path.isdir, around), folder)
-    return CameraFile(cameras, tuple(images / name.replace("\\", "/") for name in names), tuple(map(_name_of, names)))
+    photos = tuple(name.replace("\\", "/") for name in names)
+    return CameraFile(cameras, tuple(images / photo for photo in photos), tuple(map(_name_of, names)), photos=photos)
 
 
 def _name_of(photo: str) -> str:
@@ -79,12 +83,28 @@ def _read_transforms(path: Path, resolution: tuple[int, int] | None, apply_trans
         cameras = _before_transform(path, top, cameras, apply_transform)
     implied = {"normalize": True} if "normalization" in top else {}
     implied |= {"world_up": top["world_up"]} if top.get("world_up") in UP_AXES else {}
+    files = tuple(_files_named(path, top))
     if not all(isinstance(photo := frame.get("file_path"), str) and photo for frame in frames):
-        return CameraFile(cameras, implied=implied)
-    photos, names = [frame["file_path"] for frame in frames], [_name_of(frame["file_path"]) for frame in frames]
+        return CameraFile(cameras, files, implied=implied)
+    names = [_name_of(frame["file_path"]) for frame in frames]
     shared = len(posixpath.commonpath([posixpath.dirname(name) for name in names]))
     below = tuple(name[shared:].lstrip("/") for name in names)
-    return CameraFile(cameras, tuple(_photo_at(path, photo) for photo in photos), below, implied)
+    return CameraFile(cameras, files, below, implied)
+
+
+def _files_named(path: Path, top: dict[str, Any]) -> Iterator[Path]:
+    """Yield each text in the file as a path, since every program has keys of its own for depths, masks and points."""
+    texts = set[str]()
+    waiting: list[Any] = [top]
+    while waiting:
+        value = waiting.pop()
+        if isinstance(value, dict | list):
+            waiting += value.values() if isinstance(value, dict) else value
+        elif isinstance(value, str) and "\0" not in value:
+            texts.add(value.replace("\\", "/"))
+    for text in sorted(texts):
+        suffixes = ("",) if text.lower().endswith(_PHOTO_SUFFIXES) else ("", *_PHOTO_SUFFIXES)
+        yield from (path.parent / f"{text}{suffix}" for suffix in suffixes)
 
 
 def _photo_at(path: Path, name: str) -> Path:

@@ -9,7 +9,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from kdrender.errors import KdrenderError, UsageError, explaining
-from kdrender.files import mapped, note_input, open_regular
+from kdrender.files import mapped, open_regular
+from kdrender.inputs import note_input
 from kdrender.load.text import are_numbers
 from kdrender.optics.camera import DISTORTION, Camera
 

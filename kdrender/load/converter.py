@@ -4,16 +4,16 @@ import os
 import pickle
 import subprocess
 import sys
-import tempfile
 from collections.abc import Callable
 from contextlib import suppress
-from pathlib import Path
 from typing import Any, NoReturn
 
 import psutil
 
-from kdrender.errors import KdrenderError, warn, warnings_to, writing_scratch
-from kdrender.interpreter import private_output, start_module
+from kdrender.errors import KdrenderError, warn, warnings_to
+from kdrender.files import scratch_folder
+from kdrender.inputs import note, recording
+from kdrender.interpreter import check_ending, private_output, start_module
 from kdrender.load.assets import Assets
 from kdrender.load.graph import DEEPEST
 from kdrender.load.radii import Radii
@@ -28,19 +28,20 @@ _GLANCE = 0.05  # seconds between two looks at its memory
 def converted(source: Source, module: str, growth: float, *arguments: Any) -> Any:
     """What the module's program makes of the file. `growth` is about how many bytes it takes for each of the file's."""
     source.check_fits(source.path.stat().st_size * growth)
-    with writing_scratch(source.scratch):
-        scratch = tempfile.TemporaryDirectory(".part", ".kdrender-", source.scratch)
-    with scratch as folder, start_module(module, []) as process:
+    with scratch_folder(source.scratch) as folder, start_module(module, []) as process:
         try:
-            output = _output_of(
-                source, process, pickle.dumps((source.path, source.asset_root, Path(folder).absolute(), arguments))
-            )
+            request = pickle.dumps((source.path, source.asset_root, folder, arguments))
+            output, errors = _streams_of(source, process, request)
         finally:
             process.kill()
-    if process.returncode:
-        raise source.error("the file is truncated or damaged, and its reader gave up", "copy or export it again")
+    try:
+        check_ending(process.returncode, errors)
+    except ChildProcessError:
+        cause = "the file is truncated or damaged, and its reader gave up"
+        raise source.error(cause, "copy or export it again") from None
     source.check_fits(len(output))
-    result, warnings = pickle.loads(output)
+    result, warnings, inputs = pickle.loads(output)
+    note(inputs)
     for message in warnings:
         warn(message)
     if isinstance(result, KdrenderError):
@@ -48,10 +49,11 @@ def converted(source: Source, module: str, growth: float, *arguments: Any) -> An
     return result
 
 
-def _output_of(source: Source, process: "subprocess.Popen[bytes]", request: bytes | None) -> bytes:
+def _streams_of(source: Source, process: "subprocess.Popen[bytes]", request: bytes | None) -> tuple[bytes, bytes]:
+    """Wait for the program's output and its errors, for as long as it keeps to the budget."""
     while True:
         try:
-            return process.communicate(request, _GLANCE)[0]
+            return process.communicate(request, _GLANCE)
         except subprocess.TimeoutExpired:
             request = None
         with suppress(psutil.Error):
@@ -68,11 +70,11 @@ def serve(convert: Callable[..., Any]) -> NoReturn:
         path, Assets(path, asset_root, TextureStore(budget, scratch)), budget, scratch, Radii(None, None), options
     )
     sys.setrecursionlimit(10 * DEEPEST)
-    try:
-        with warnings_to(warnings.append):
+    with warnings_to(warnings.append), recording() as inputs:
+        try:
             result = convert(source, *arguments)
-    except KdrenderError as error:
-        result = error
+        except KdrenderError as error:
+            result = error
     with output:
-        pickle.dump((result, warnings), output)
+        pickle.dump((result, warnings, inputs.outside(scratch)), output)
     os._exit(0)  # a library may crash as it cleans up

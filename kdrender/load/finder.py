@@ -2,16 +2,23 @@
 
 import os
 import re
-import unicodedata
 from collections import defaultdict
-from functools import cache, reduce
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from functools import cache, lru_cache, reduce
 from itertools import product
 from pathlib import Path, PurePosixPath
 from urllib.parse import unquote
 
 from kdrender.errors import KdrenderError
+from kdrender.inputs import folded, note_circumstance, note_search
 
 _UNKNOWN = "\ufffd"  # stands for a byte of another encoding
+_KEPT_LISTINGS = 256
+
+Listings = Callable[[Path], "_Listing"]
+_shared_listings: ContextVar[Listings | None] = ContextVar("shared_listings", default=None)
 
 
 class MissingAsset(Exception):
@@ -23,12 +30,28 @@ def spellings(name: str) -> list[PurePosixPath]:
     return [PurePosixPath(re.sub("^file://|[\0\ud800-\udfff]", "", text.replace("\\", "/"))) for text in texts]
 
 
+def new_listings() -> Listings:
+    return lru_cache(_KEPT_LISTINGS)(_Listing)
+
+
+@contextmanager
+def sharing_listings(listings: Listings | None = None) -> Iterator[None]:
+    """Let the block's models share their folders' listings, or n tiles in one folder would cost n squared."""
+    token = _shared_listings.set(listings or _shared_listings.get() or new_listings())
+    try:
+        yield
+    finally:
+        _shared_listings.reset(token)
+
+
 class Finder:
     def __init__(self, folder: Path, root: str | None) -> None:
         if root and not Path(root).is_dir():
             raise KdrenderError(f"{root}: there is no such folder; check --asset-root")
         self._allowed = [folder.resolve(), *([Path(root).resolve()] if root else [])]
-        self._listing, self._step, self._inside = cache(_Listing), cache(self._new_step), cache(self._is_inside)
+        self._listing = _shared_listings.get() or new_listings()
+        self._step = cache(self._new_step)
+        self._inside = cache(self._is_inside)
 
     def _is_inside(self, path: Path) -> bool:
         return any(path.is_relative_to(folder) for folder in self._allowed)
@@ -56,18 +79,25 @@ class Finder:
         raise MissingAsset(f"{name} is missing; put it in the model's folder")
 
     def _new_step(self, folder: Path, part: str) -> Path:
-        if self._inside(folder) and not os.path.lexists(folder / part):
-            part = self._listing(folder).nearest(part)
         path = folder / part
+        if path.parent == folder and part != ".." and self._inside(folder) and os.path.isdir(folder):
+            path = self._nearest(path)
         return Path(os.path.realpath(path)) if part == ".." or os.path.lexists(path) else path
 
+    def _nearest(self, path: Path) -> Path:
+        """Return the name that a folder has for this one, and record what that depends on."""
+        note_search(path)
+        if os.path.lexists(path):
+            return path
+        if _UNKNOWN in path.name:
+            note_circumstance("a name in another encoding")
+        nearest = path.parent / self._listing(path.parent).nearest(path.name)
+        note_search(nearest, is_loose=nearest == path)
+        return nearest
 
-def _folded(name: str) -> str:
-    return unicodedata.normalize("NFC", name).lower()
 
-
-def _outline(folded: str) -> str:
-    return re.sub(r"[^\0-\x7f]", _UNKNOWN, folded)
+def _outline(name: str) -> str:
+    return re.sub(r"[^\0-\x7f]", _UNKNOWN, name)
 
 
 class _Listing:
@@ -77,13 +107,13 @@ class _Listing:
         self._names = defaultdict[str, list[str]](list)
         try:
             for name in sorted(path.name for path in folder.iterdir()):
-                self._names[_outline(_folded(name))].append(name)
+                self._names[_outline(folded(name))].append(name)
         except OSError:
             pass
 
     def nearest(self, wanted: str) -> str:
-        folded = _folded(wanted)
-        for name in self._names.get(_outline(folded), ()):
-            if all(ours in (theirs, _UNKNOWN) for ours, theirs in zip(folded, _folded(name), strict=True)):
+        letters = folded(wanted)
+        for name in self._names.get(_outline(letters), ()):
+            if all(ours in (theirs, _UNKNOWN) for ours, theirs in zip(letters, folded(name), strict=True)):
                 return name
         return wanted

@@ -109,7 +109,8 @@ def _gathered(parts: list[Part], owners: NDArray[np.int64], placements: NDArray[
     rows = np.arange(sizes.sum()) + np.repeat(first_rows - (np.cumsum(sizes) - sizes), sizes)
 
     def by_face(name: str) -> NDArray[Any]:
-        return np.concatenate([np.full(len(chunk), getattr(chunk, name)) for chunk in chunks])[rows]
+        values = np.concatenate([np.full(len(chunk), getattr(chunk, name)) for chunk in chunks])
+        return np.asarray(values[rows])
 
     channels: dict[str, Any] = {
         name: Channel(_joined_corners(chunks, name), rows)
@@ -128,10 +129,12 @@ def _gathered(parts: list[Part], owners: NDArray[np.int64], placements: NDArray[
 
 def _joined_corners(chunks: list[Mesh], name: str) -> NDArray[Any]:
     """Return the values of one channel at the corners of all the chunks' faces."""
-    blank = _BLANKS[name]
-    corners = [None if (channel := getattr(chunk, name)) is None else channel.corners() for chunk in chunks]
-    shape = next(values.shape[1:] for values in corners if values is not None)
-    for place, chunk in enumerate(chunks):
-        if corners[place] is None:
-            corners[place] = np.broadcast_to(blank, (len(chunk), *shape))
-    return np.concatenate(corners)
+    channels = [getattr(chunk, name) for chunk in chunks]
+    given = {place: channel.corners() for place, channel in enumerate(channels) if channel is not None}
+    shape = next(iter(given.values())).shape[1:]
+    return np.concatenate(
+        [
+            given[place] if place in given else np.broadcast_to(_BLANKS[name], (len(chunk), *shape))
+            for place, chunk in enumerate(chunks)
+        ]
+    )

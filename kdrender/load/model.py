@@ -62,6 +62,8 @@ class Mesh:
             if isinstance(value, Channel)
         }
         parts |= {name: value[rows] for name, value in vars(self).items() if name in _BY_FACE and np.ndim(value)}
+        if self.transform is not None and self.transform.ndim == 3:
+            parts["transform"] = self.transform[rows]
         return replace(self, **parts)
 
     def chunks(self) -> Iterator["Mesh"]:

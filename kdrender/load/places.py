@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kdrender.errors import KdrenderError, explaining
-from kdrender.files import note_input
+from kdrender.inputs import note_input
 from kdrender.load.graph import PLACEMENT_BYTES, check_placements
 
 _SHAPES = "N x 3 translations or N x 4 x 4 matrices"

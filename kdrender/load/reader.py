@@ -6,9 +6,11 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
-from kdrender.errors import KdrenderError, explaining
-from kdrender.files import note_input, open_regular
+from kdrender.errors import KdrenderError, explaining, out_of_memory
+from kdrender.files import open_regular
+from kdrender.inputs import note_input
 from kdrender.load.assets import Assets
+from kdrender.load.finder import sharing_listings
 from kdrender.load.formats import MESH_FORMATS, MESH_SUFFIXES, lack_for
 from kdrender.load.formats.kdt import model_of
 from kdrender.load.joining import joined
@@ -32,12 +34,14 @@ _IMPOSTORS = {
 }
 
 
+@sharing_listings()
 def load(given: Any, options: BuildOptions, budget: Budget, scratch: Path) -> Model:
     radii = Radii(options.point_radius, options.line_radius)
     if isinstance(given, MappedScene):
         return with_radii(model_of(given), radii, keep_own=True)
     textures = TextureStore(budget, scratch)
     variants = list[str]()
+    plates = [1]  # how many each model has
     as_first_release = isinstance(options, FirstReleaseOptions)
 
     def load_mesh(mesh: Any, radii: Radii = radii) -> Model:
@@ -48,6 +52,7 @@ def load(given: Any, options: BuildOptions, budget: Budget, scratch: Path) -> Mo
         source = Source(mesh, Assets(mesh, options.asset_root, textures), budget, scratch, radii, options)
         model = _read(source)
         variants.extend(source.variants)
+        plates.append(source.plates)
         return model
 
     given = Path(given) if isinstance(given, str | os.PathLike) else given
@@ -61,6 +66,10 @@ def load(given: Any, options: BuildOptions, budget: Budget, scratch: Path) -> Mo
         model = with_radii(load_mesh(given), radii)
     textures.close()
     _check_variant(model.name, options.variant, variants)
+    if isinstance(options.plate, int) and options.plate > max(plates):
+        raise KdrenderError(
+            f"{model.name}: it has no plate {options.plate}; leave out plate, which is for slicers' 3MFs"
+        )
     model.description.variant = options.variant
     return model
 
@@ -93,6 +102,8 @@ def _read(source: Source) -> Model:
 
         try:
             model: Model = import_module(f"kdrender.load.formats.{MESH_FORMATS[suffix].module}").read(source)
+        except MemoryError:
+            raise out_of_memory(path) from None
         except _MALFORMED as error:
             lacks = isinstance(error, KeyError) and str(error).strip("'").isidentifier()
             cause = f"it lacks {error}" if lacks else "a value in it is missing, or has the wrong type or size"

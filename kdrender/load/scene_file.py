@@ -21,8 +21,8 @@ from kdrender.description.light import Environment, Light
 from kdrender.description.material import WHITE, Bitmap, Material, TextureRef
 from kdrender.description.scene import SceneDescription
 from kdrender.errors import KdrenderError, TooLittleMemory, UsageError, explaining, warn
-from kdrender.files import note_input
 from kdrender.image.read import read_hdri
+from kdrender.inputs import note_circumstance, note_input
 from kdrender.load.assembly import Entry, assemble, name_for, placements_of
 from kdrender.load.finder import MissingAsset
 from kdrender.load.formats import MESH_FORMATS
@@ -84,7 +84,10 @@ class SceneFile:
             warn(f"{self._file}: {table}: {key} means nothing for {kind}, and is ignored")
 
     def _beside(self, table: str, key: str, name: str) -> Path:
-        found = self._file.parent / name.replace("\\", "/")
+        given = Path(name.replace("\\", "/"))
+        if given.is_absolute():
+            note_circumstance("an absolute path")  # which does not move with the scene file
+        found = self._file.parent / given
         if os.path.exists(found) and not os.path.isfile(found):
             raise self._error(table, f"{key} {name} is a folder, a pipe or a device; name an ordinary file")
         if not os.path.isfile(found):
@@ -136,7 +139,8 @@ class SceneFile:
             try:
                 models[file, radii] = self._load_mesh(file, radii)
             except TooLittleMemory as error:
-                if later := sum(_load_estimate(file) for file, _ in wanted[place + 1 :] if isinstance(file, Path)):
+                later = sum(_load_estimate(file) for file, _ in wanted[place + 1 :] if isinstance(file, Path))
+                if later and error.needed:
                     raise self._budget.too_small(self._file, "its meshes", error.needed + later) from None
                 raise
         return models

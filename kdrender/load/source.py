@@ -28,6 +28,7 @@ class Source:
         self.variant, self.as_first_release = options.variant, isinstance(options, FirstReleaseOptions)
         self.plate, self.tolerance, self.asset_root = options.plate, options.tolerance, options.asset_root
         self.variants: list[str] = []  # that the reader finds
+        self.plates = 1  # that it counts
         self.path, self.assets, self.budget, self.scratch, self._radii = path, assets, budget, scratch, radii
         self._warned: set[str] = set()
         self._passed_over: set[tuple[str, str]] = set()
@@ -47,6 +48,10 @@ class Source:
     def decimal_comma(self, line: object, number: str = "") -> KdrenderError:
         cause = f"line {line} has a decimal comma" + (number and f" in {number}")
         return self.error(cause, "export it again with decimal points")
+
+    @property
+    def wants_points(self) -> bool:
+        return self._radii.points is not None
 
     def drawn(self, present: Iterable[int], has_triangles: bool) -> list[int]:
         """Which of its kinds of points and lines are to be read."""

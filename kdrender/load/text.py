@@ -8,7 +8,8 @@ from pathlib import Path
 import numpy as np
 
 from kdrender.errors import explaining
-from kdrender.files import note_input, open_regular
+from kdrender.files import open_regular
+from kdrender.inputs import note_input
 
 MICROSOFT_NAN = re.compile(r"1\.#\w+|nan\(\w*\)")  # how its C library prints what is not finite
 

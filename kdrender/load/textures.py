@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from kdrender.description.material import Bitmap
 from kdrender.errors import TooLittleMemory, missing_extra, writing_scratch
 from kdrender.image.read import KTX2_SIGNATURE, decode_ktx2, joined_bands, ktx2_size, open_texture, texel_bands
+from kdrender.inputs import note_circumstance
 from kdrender.load.finder import MissingAsset
 from kdrender.memory import MIB, Budget
 
@@ -46,6 +47,7 @@ class TextureStore:
 
     def _read_ktx2(self, owner: Path, name: str, file: BinaryIO, size: int, width: int, height: int) -> Bitmap | None:
         if need := missing_extra("opengl_basisu", "formats"):
+            note_circumstance(need)
             raise MissingAsset(f"{name} is left out, since KTX2 {need}")
         if not self._fits(owner, name, 3 * size + _KTX2_BYTES * width * height + _HELD) or self._shortfall:
             return None

@@ -335,6 +335,7 @@ class FileOptions:
         spelling="-o --output",
         heading=_OUTPUT,
     )
+    overwrite: bool = toggle("Let the names that kdrender makes up replace files that are not its own.")
     aov_format: str = choice("exr", AOV_FORMATS, "The AOVs' kind of file.")
     fps: float = option(25.0, number(0.01, 240), "RATE", "Frames a second of a GIF, WebP or MP4.")
     export_cameras: str | None = option(None, path_text, "FILE", "Write the cameras as a transforms.json.")
@@ -344,7 +345,7 @@ class FileOptions:
     shard: tuple[int, int] | None = option(
         None, values.shard, "K/N", "Take every Nth input, from number K on. K counts from 0."
     )
-    skip_existing: bool = toggle("Skip a model, or a numbered frame, whose outputs all exist.")
+    skip_existing: bool = toggle("Skip the files that this command would write again as they are.")
     keep_going: bool = toggle("Carry on past a model that fails.")
     timeout: float | None = option(
         None, duration, "TIME", "Fail a model whose work takes longer than this in all, such as 90s."

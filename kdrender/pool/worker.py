@@ -5,7 +5,6 @@ import os
 import signal
 import sys
 import threading
-import time
 import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -17,6 +16,7 @@ import psutil
 from loky.backend.process import LokyProcess
 
 from kdrender import signals
+from kdrender.interpreter import end_with
 from kdrender.pool.executor import Job, Work
 from kdrender.pool.relay import relaying
 
@@ -30,7 +30,8 @@ class Worker:
 
     def __init__(self) -> None:
         self.connection, theirs = multiprocessing.Pipe()
-        self._process = LokyProcess(target=_serve, args=(theirs, os.getpid()), daemon=False, env=_ENVIRONMENT)
+        arguments = theirs, os.getpid(), threading.current_thread() is threading.main_thread()
+        self._process = LokyProcess(target=_serve, args=arguments, daemon=False, env=_ENVIRONMENT)
         with theirs, _interrupts_held(), _start_method_kept():
             self._process.start()
         # At exit, multiprocessing would wait for it for ever, and in a forked child would fail to.
@@ -111,17 +112,9 @@ def _start_method_kept() -> Iterator[None]:
             multiprocessing.set_start_method(None, force=True)
 
 
-def _end_with(parent: int) -> None:
-    with suppress(psutil.NoSuchProcess):
-        process = psutil.Process(parent)
-        while process.is_running() if sys.platform == "win32" else os.getppid() == parent:
-            time.sleep(0.5)
-    os._exit(1)
-
-
-def _serve(connection: Connection, parent: int) -> None:
+def _serve(connection: Connection, parent: int, from_main_thread: bool) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to handle
-    threading.Thread(target=_end_with, args=(parent,), daemon=True).start()
+    end_with(parent, with_its_thread=from_main_thread)  # a worker may outlive any other thread
     with signals.raising({signal.SIGTERM: SystemExit()}):
         with suppress(EOFError, OSError, SystemExit, KeyboardInterrupt):
             _answer(connection)

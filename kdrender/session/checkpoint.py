@@ -7,14 +7,14 @@ import struct
 import time
 import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from kdrender.errors import KdrenderError, explaining
-from kdrender.files import check_writable, open_regular, real, replacing, temporaries
+from kdrender.files import check_writable, lock_beside, open_regular, replacing
 from kdrender.image.film import Film
 
 MAGIC, VERSION = b"\x89KDC\r\n\x1a\n", 1
@@ -32,7 +32,7 @@ class Saved(NamedTuple):
 
 class Checkpoint:
     def __init__(self, path: Path) -> None:
-        self._path, self._tag = path, f"{zlib.crc32(os.fsencode(real(path).name)):08x}"
+        self._path = path
         self._last, self._cost = time.monotonic(), 0.0
         self.failure: KdrenderError | None = None  # of the last save
 
@@ -41,24 +41,16 @@ class Checkpoint:
 
     @contextmanager
     def held(self) -> Iterator[None]:
-        """The system frees the lock of a process that is killed."""
-        from filelock import FileLock, Timeout
-
+        """Keep every other render from this checkpoint."""
         check_writable(self._path)
-        beside = real(self._path).with_name(f".kdrender-{self._tag}.lock")
-        with explaining(self._path, "lock it", "put it on a file system that has locks"):
-            try:
-                lock = FileLock(beside, thread_local=False).acquire(timeout=0)
-            except Timeout:
-                raise self.refusal("another render is using this checkpoint", "wait for it, or name another") from None
-        with lock:
-            temporaries.add(beside)
-            try:
-                yield
-            finally:
-                temporaries.discard(beside)
-                with suppress(OSError):
-                    beside.unlink()
+        with ExitStack() as stack:
+            with explaining(self._path, "lock it", "put it on a file system that has locks"):
+                try:
+                    stack.enter_context(lock_beside(self._path))
+                except BlockingIOError:
+                    cause = "another render is using this checkpoint"
+                    raise self.refusal(cause, "wait for it, or name another") from None
+            yield
 
     def load(self, settings: dict[str, Any], defaults: dict[str, Any]) -> Saved | None:
         if not self._path.exists():

@@ -14,7 +14,7 @@ from kdrender.description.light import Environment
 from kdrender.description.material import ALPHA_MODES, TEXTURE_SLOTS, WHITE, WRAPS, Bitmap, Material
 from kdrender.description.presets import MATERIAL_PRESETS
 from kdrender.description.scene import SceneDescription
-from kdrender.errors import KdrenderError, UsageError, warn
+from kdrender.errors import KdrenderError, UsageError
 from kdrender.image.tonemap import Finish
 from kdrender.integrator.config import RenderConfig
 from kdrender.optics.bsdfs import MATERIAL_TYPES
@@ -74,7 +74,7 @@ def config_for(scene: MappedScene, options: RenderOptions) -> RenderConfig:
     lights = (*description.lights, *(description.file_lights if options.file_lights else ()))
     sky = Environment()
     if options.file_lights and not description.file_lights:
-        warn(f"{scene.name}: it has no lights of its own, so file_lights changes nothing")
+        raise KdrenderError(f"{scene.name}: it has no lights of its own; leave out file_lights")
     if options.lighting == "uniform":
         lights, sky = (), Environment(WHITE)
     elif options.lighting or in_studio(description, vars(options)):

@@ -5,7 +5,6 @@ import os
 import random
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
@@ -27,9 +26,14 @@ class ViewLighting(NamedTuple):
     hdri_rotation: float | None = None
 
 
-def hdris_in(folder: Path) -> list[Path]:
-    if not (found := files_below(folder, (".hdr", ".exr"))):
-        raise KdrenderError(f"{folder}: it has no .hdr or .exr files; give a folder of environment maps")
+def hdris_of(options: RenderOptions) -> list[Path]:
+    """Return the environment maps that the views may draw from."""
+    if not options.hdri:
+        return []
+    if not os.path.isdir(options.hdri):
+        return [Path(options.hdri)]
+    if not (found := files_below(Path(options.hdri), (".hdr", ".exr"))):
+        raise KdrenderError(f"{options.hdri}: it has no .hdr or .exr files; give a folder of environment maps")
     return found
 
 
@@ -37,7 +41,7 @@ def hdris_in(folder: Path) -> list[Path]:
 class Draws:
     options: RenderOptions
     model: str
-    up: str
+    hdris: list[Path]
 
     def _generator(self, purpose: str, number: int) -> random.Random:
         return random.Random(os.fsencode(f"{self.options.seed} {purpose} {number} {self.model}"))
@@ -54,22 +58,17 @@ class Draws:
                 drawn[name] = uniform(low, high)
         return drawn
 
-    @cached_property
-    def _hdris(self) -> list[Path]:
-        hdri = self.options.hdri
-        return hdris_in(Path(hdri)) if hdri and os.path.isdir(hdri) else []
+    def hdri(self, number: int) -> Path | None:
+        if len(self.hdris) < 2:
+            return next(iter(self.hdris), None)
+        return self.hdris[int(self._generator("hdri", number).random() * len(self.hdris))]
 
-    def hdri(self, number: int) -> str | None:
-        """Only from a folder."""
-        return (
-            str(self._hdris[int(self._generator("hdri", number).random() * len(self._hdris))]) if self._hdris else None
-        )
-
-    def lighting(self, number: int, view: View) -> ViewLighting:
+    def lighting(self, number: int, view: View, up: str) -> ViewLighting:
         kind, uniform = self.options.lighting, self._generator("lighting", number).uniform
-        if self.options.hdri:
-            return ViewLighting(None, self.hdri(number), uniform(0, 360) if kind == "random" else None)
+        if hdri := self.hdri(number):
+            drawn = None if hdri == Path(str(self.options.hdri)) else str(hdri)
+            return ViewLighting(None, drawn, uniform(0, 360) if kind == "random" else None)
         if kind not in ("camera", "random"):
             return ViewLighting()
-        lights = studio_lights(self.up) if kind == "camera" else random_lights(self.up, uniform)
-        return ViewLighting(carried(lights, self.up, view.camera.world_to_camera[:3, :3]))
+        lights = studio_lights(up) if kind == "camera" else random_lights(up, uniform)
+        return ViewLighting(carried(lights, up, view.camera.world_to_camera[:3, :3]))

@@ -8,8 +8,9 @@ from typing import Any
 
 from kdrender.builder.files import SamplesFor, build_scene
 from kdrender.description.scene import SceneDescription
-from kdrender.errors import KdrenderError, warn
+from kdrender.errors import KdrenderError
 from kdrender.image.aovs import AOVS
+from kdrender.inputs import note_input
 from kdrender.options import RenderOptions
 from kdrender.scene.mapped import MappedScene
 from kdrender.session.request import Request
@@ -23,7 +24,7 @@ def scene_for(source: Any, options: RenderOptions, samples: SamplesFor) -> Mappe
         scene = source
         scene.integrity.check_unchanged()
     elif isinstance(source, str | os.PathLike) and Path(source).suffix.lower() == ".kdt":
-        scene = MappedScene.open(Path(source))
+        scene = MappedScene.open(note_input(Path(source)))
     else:
         return build_scene(source, None, building_for(options), options.shading, samples)
     if options.variant not in (None, scene.description.variant):
@@ -32,11 +33,11 @@ def scene_for(source: Any, options: RenderOptions, samples: SamplesFor) -> Mappe
         )
     if isinstance(options.plate, int) or options.tolerance:
         name = "tolerance" if options.tolerance else "plate"
-        warn(f"{scene.name}: it is built, so {name} changes nothing; give that when building it")
+        raise KdrenderError(f"{scene.name}: it is built, so {name} cannot change it; give that when building it")
     # A file keeps its creases and its radii, so other ones take a new tree.
     resized = [kind for kind, radius in (("points", options.point_radius), ("lines", options.line_radius)) if radius]
     for kind in (kind for kind in resized if not scene.report[kind]):
-        warn(f"{scene.name}: it holds no {kind}, so their radius changes nothing; give that when building it")
+        raise KdrenderError(f"{scene.name}: it holds no {kind} to take a radius; give that when building it")
     if not any(map(scene.report.get, [*resized, *(["triangles"] if options.shading == "smooth" else [])])):
         return scene
     instancing = "on" if scene.has_instances and options.instancing == "auto" else options.instancing

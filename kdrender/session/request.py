@@ -12,6 +12,7 @@ import numpy as np
 from kdrender.checks import Check, check_one, checked, checks_of
 from kdrender.description.scene import SceneDescription
 from kdrender.errors import UsageError, require, warn
+from kdrender.inputs import recording
 from kdrender.optics.camera import Camera, resized
 from kdrender.options import RenderOptions, RequestOptions, check_camera, checks_in, stored_options
 from kdrender.options.values import MOST_SAMPLES
@@ -40,8 +41,9 @@ class Request:
     cluster: Any = None
     is_dataset: bool = False
     ranges: dict[str, tuple[float, float]] = field(default_factory=dict)  # that random views draw from
-    photos: tuple[Path, ...] = ()  # of the cameras, and their names
-    names: tuple[str, ...] = ()
+    names: tuple[str, ...] = ()  # of the cameras' photos, for the outputs
+    camera_files: tuple[Path, ...] = ()  # that the cameras were read from, and all that those name
+    photos: tuple[str, ...] = ()  # that are named with no folder to look in, as COLMAP's are
     model: str | None = None  # its name in a batch
     # The command line has two defaults of its own for a studio picture.
     chooses_view: bool = False
@@ -58,15 +60,19 @@ class Request:
         _check_together(given)
         is_dataset = bool(given.keys() & {"cameras", "views", "random_views", "pixel_size"})
         cameras = (given.pop("camera"),) if "camera" in given else given.pop("cameras", ())
-        photos, names, apply_transform = tuple[Path, ...](), tuple[str, ...](), given.pop("apply_transform", None)
+        apply_transform = given.pop("apply_transform", None)
+        named: dict[str, Any] = {}
         if isinstance(cameras, str):
             from kdrender.load.camera_file import read_cameras
 
-            cameras, photos, names, implied = read_cameras(Path(cameras), given.get("resolution"), apply_transform)
-            given = {**implied, **given}
+            with recording() as inputs:
+                found = read_cameras(Path(cameras), given.get("resolution"), apply_transform)
+            cameras = found.cameras
+            given = {**found.implied, **given}
+            named = {"names": found.names, "camera_files": (*inputs.files, *found.files), "photos": found.photos}
         if "resolution" in given:
             cameras = tuple(resized(camera, given["resolution"]) for camera in cameras)
-        request = cls(given, cameras, given.pop("cluster", None), is_dataset, ranges, photos, names)
+        request = cls(given, cameras, given.pop("cluster", None), is_dataset, ranges, **named)
         if "checkpoint" in given and (request.has_several or given.get("spp") == 0):
             raise UsageError("a checkpoint holds the samples of one image; resume numbered frames with --skip-existing")
         return request

@@ -21,6 +21,7 @@ from kdrender.errors import KdrenderError, UsageError, require, warn
 from kdrender.image.aovs import Ranges, depth_scale_for
 from kdrender.image.film import Film, Layers
 from kdrender.image.resolve import resolved
+from kdrender.inputs import recording
 from kdrender.integrator.config import View, tile_side
 from kdrender.integrator.stats import summary
 from kdrender.lanes.device import CPU, open_device
@@ -31,7 +32,7 @@ from kdrender.scene.device import file_of
 from kdrender.session.checkpoint import Checkpoint, Saved
 from kdrender.session.configure import lit_by
 from kdrender.session.coverage import warn_if_empty
-from kdrender.session.draws import Draws, ViewLighting
+from kdrender.session.draws import Draws, ViewLighting, hdris_of
 from kdrender.session.frames import render_frames
 from kdrender.session.job import RenderJob
 from kdrender.session.opening import ADAPTIVE_COST, samples_in, scene_for
@@ -59,12 +60,13 @@ class Session:
         here = request.options().device if request.cluster is None else "cpu"
         self._device = open_device(here)
         self.request = request
-        self.scene = scene_for(source, replace(request.options(), device=here), partial(samples_in, request))
+        with recording() as self.inputs:
+            self.scene = scene_for(source, replace(request.options(), device=here), partial(samples_in, request))
         self.options = options = request.options(self.scene.description)
         if options.denoise:
             require("mitsuba_oidn", "denoise", f"{self.scene.name}: denoising")
         self.up = options.up or self.scene.description.up
-        self._draws = Draws(options, request.model or Path(self.scene.name).stem, self.up)
+        self._draws = Draws(options, request.model or Path(self.scene.name).stem, hdris_of(options))
         self._config, self._bulk, self.views, self.finish = set_up(
             self.scene, request, options, self._device, self._draws
         )
@@ -76,7 +78,8 @@ class Session:
         self.failures: list[KdrenderError] = []  # failures that did not cost the picture
 
     def lighting(self, number: int) -> ViewLighting:
-        return self._draws.lighting(0 if self.options.tile else number, self.views[number])  # tiles are one view
+        drawn_for = 0 if self.options.tile else number  # tiles are one view
+        return self._draws.lighting(drawn_for, self.views[number], self.up)
 
     @cached_property
     def ranges(self) -> Ranges:

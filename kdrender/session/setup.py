@@ -41,7 +41,7 @@ class Setup(NamedTuple):
 
 
 def set_up(scene: MappedScene, request: Request, options: RenderOptions, device: Device, draws: Draws) -> Setup:
-    config = config_for(scene, replace(options, hdri=draws.hdri(0) or options.hdri))
+    config = config_for(scene, replace(options, hdri=options.hdri and str(draws.hdri(0))))
     bulk = _bulk_for(scene, request, config)
     config = replace(config, ground_height=ground_height_for(scene, options, bulk))
     studio, pale = in_studio(scene.description, vars(options)), False

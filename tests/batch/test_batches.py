@@ -82,15 +82,53 @@ def test_a_model_that_kills_its_workers_fails_alone(models, monkeypatch):
     assert process.returncode == 1 and len(made()) == len(NAMES) - 1
 
 
-def test_inputs_that_would_write_one_output_fail(models):
+def test_named_inputs_that_would_write_one_output_fail(models):
     lumpy_ball(1).export("models/a.obj")
-    refused("render", "models", "-o", "out/{model}.png", naming=["a.obj", "a.stl", "{ext}"])
+    both = ("render", "models/a.obj", "models/a.stl", *SMALL)
+    refused(*both, "-o", "out/{model}.png", naming=["a.obj", "a.stl", "{ext}"])
     refused("render", "models/a.obj", "models/v1.2.stl", "-o", "one.png", naming=["{model}"])
     assert not Path("out").exists()
-    run("render", "models", "-o", "out/{model}.png", *SMALL, "--keep-going", status=1)
-    assert len(made()) == len(NAMES) - 1
+    run(*both, "models/v1.2.stl", "-o", "out/{model}.png", "--keep-going", status=1)
+    assert list(made()) == ["v1.2.png"]
     run("render", "models", "-o", "both/{model}.{ext}.png", *SMALL)
     assert {"a.obj.png", "a.stl.png"} <= made("both").keys()
+
+
+@pytest.mark.parametrize(("named", "chosen"), [([], "a.glb"), (["in/a.stl"], "a.stl")])
+def test_of_one_model_in_several_formats_in_a_folder_one_is_rendered(named, chosen):
+    Path("in").mkdir()
+    for suffix in ("stl", "obj", "glb", "ply"):
+        lumpy_ball(1).export(f"in/a.{suffix}")
+    Path("in/a.step").write_text("never read")
+    run("render", "in", *named, *SMALL, "--report", "r.jsonl")
+    lines = report()
+    assert lines.pop(chosen)["status"] == "done" and len(lines) == 4
+    assert all(line["status"] == "skipped" and f"{chosen} writes a.png" in line["message"] for line in lines.values())
+
+
+@pytest.mark.parametrize("suffix", ["xyz", "las", "step", "usda", "fbx", "off"])
+@pytest.mark.parametrize("more", [[], ["--keep-going"], ["--shard", "0/1"]])
+def test_a_failure_in_any_format_gives_status_1_and_every_model_a_line(suffix, more):
+    Path("in").mkdir()
+    Path(f"in/a.{suffix}").write_text("ISO-10303-21;\n")
+    Path("in/c.blend").write_text("BLENDER")
+    lumpy_ball(1).export("in/b.stl")
+    run("render", "in", *SMALL, "-j1", "--report", "r.jsonl", *more, status=1)
+    later = "done" if "--keep-going" in more else "skipped"
+    statuses = {name: line["status"] for name, line in report().items()}
+    assert statuses == {f"a.{suffix}": "failed", "b.stl": later, "c.blend": "unsupported"}
+
+
+def test_a_listed_input_with_a_name_of_its_own_keeps_it_and_its_views():
+    names = ["data/a/cow.stl", "data/a/pig.stl", "data/b/pig.stl", "other/hen.stl"]
+    for name in names:
+        Path(name).parent.mkdir(parents=True, exist_ok=True)
+        lumpy_ball(1).export(name)
+    for count in (2, 3, 4):
+        Path("list").write_text("\n".join(names[:count]))
+        run("render", "--inputs", "list", *SMALL, "-j1", "--random-views", 1, "-o", f"out{count}/{{model}}.png")
+    assert made("out4").keys() == {"cow.png", "a/pig.png", "b/pig.png", "hen.png"}
+    assert made("out2")["cow.png"] == made("out4")["cow.png"] and made("out3").items() < made("out4").items()
 
 
 def test_an_output_never_replaces_a_texture():
@@ -103,7 +141,7 @@ def test_an_output_never_replaces_a_texture():
     refused("render", "cow.obj", "-o", "a.png", "--export-cameras", "a.png", naming=["a.png"], status=2)
     Path("cow.obj").rename("table.obj")
     lumpy_ball(1).export("cow.stl")
-    refused("render", ".", naming=["cow.png", "table.obj", "texture"])
+    refused("render", ".", naming=["cow.png", "destroy"])
     refused("build", scene({"file": "cow.stl"}), "-o", "cow.stl", naming=["cow.stl", ".kdt"], status=2)
     refused("render", "scene.toml", "--export-cameras", "cow.stl", naming=["cow.stl", "destroy"])
     assert Path("cow.png").read_bytes() == before

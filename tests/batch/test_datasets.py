@@ -238,14 +238,14 @@ def test_listed_models_that_share_a_name_keep_their_folders():
     assert sorted(path.as_posix() for path in Path("out").rglob("*.png")) == ["out/x/1/model.png", "out/y/1/model.png"]
 
 
-def test_carrying_on_keeps_frames_unless_their_depths_have_another_scale():
-    words = ("render", "in/a.ply", "-o", "{frame}.png", "--export-cameras", "c.json", "--skip-existing", *TINY[:-1])
-    words += ("--aov", "depth", "--aov-format", "png", "--random-views")
-    run(*words, 2, "--distance", 10)
-    for views, distance, kept in ((3, 10, True), (4, 100, False)):
-        Path("c.json").unlink()
-        before = Path("0000.png").stat().st_ino
-        assert ("of its frames exist" in run(*words, views, "--distance", distance).stderr) == kept
-        assert (Path("0000.png").stat().st_ino == before) == kept
+def test_more_random_views_keep_the_pictures_and_give_all_depths_one_scale():
+    words = ("render", "in/a.ply", "-o", "{frame}.png", "--export-cameras", "c.json", "--skip-existing", *TINY)
+    words += ("--aov", "depth", "--aov-format", "png", "--fov", "1:60", "--random-views")
+    scales, inodes = set(), set()
+    for views in (1, 30):
+        run(*words, views)
         scale = json.loads(Path("c.json").read_text())["integer_depth_scale"]
-        assert imageio.immeta("0000.depth.png")["depth_scale"] == repr(scale)
+        assert {imageio.immeta(path)["depth_scale"] for path in Path().glob("*.depth.png")} == {repr(scale)}
+        scales.add(scale)
+        inodes.add(Path("0000.png").stat().st_ino)
+    assert (len(scales), len(inodes)) == (2, 1)

@@ -12,6 +12,7 @@ import imageio.v3 as imageio
 import psutil
 import pytest
 from support.commands import KDRENDER, assert_all_end, refused, run, start, wait_for
+from support.scenery import pixels_in
 
 import kdrender
 from kdrender.image import resolve
@@ -108,7 +109,8 @@ def test_the_picture_outlives_its_denoising(monkeypatch):
     run("render", "in/a.obj", *TINY, "-o", "plain.png")
     monkeypatch.setattr(resolve, "denoised", failing)
     refused("render", "in/a.obj", *TINY, "--denoise", naming=["a.obj", "denoising failed"])
-    assert Path("a.png").read_bytes() == Path("plain.png").read_bytes()
+    assert pixels_in("a.png") == pixels_in("plain.png")
+    refused("render", "in/a.obj", *TINY, "--denoise", "--skip-existing", naming=["denoising failed"])  # not finished
     with pytest.warns(kdrender.KdrenderWarning, match="denoising failed"):
         assert kdrender.render("in/a.obj", resolution=8, spp=1, denoise=True).color.any()
 

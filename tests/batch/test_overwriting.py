@@ -2,95 +2,235 @@
 
 import json
 import os
+import shutil
 import signal
 import stat
 from pathlib import Path
 
+import numpy as np
+import PIL.Image
+import PIL.PngImagePlugin
 import pytest
 from support.commands import refused, run, start, wait_for
 from support.scans import write_terrain
-from support.scenery import save_texture
+from support.scenery import pixels_in, save_exr, save_texture, scene
 from support.shapes import lumpy_ball
 
-from kdrender import files
+import kdrender
+from kdrender import files, marks
+from kdrender.batch import outputs
 
 TINY, TRIANGLE = ("--resolution", 8, "--spp", 1), "v 0 0 0\nv 1 0 0\nv 0 1 0\nf 1 2 3\n"
-GLTF = json.dumps({"images": [{"uri": "data:,x"}, {"uri": "c\u006fw%2Epng"}]}).encode()
-NAMERS = {
-    "m.mtl": b"newmtl unused\n\tmap_Ks -s 1 1 1 cow.png\r\n",
-    "bump.MTL": b"bump cow.png -bm 2 # a remark\n",
-    "lost.mtl": b"map_Kd C:\\Users\\me\\COW.PNG\n",
-    "wide.mtl": "map_Kd cow.png\n".encode("utf-16"),
-    "link.mtl": b"map_Kd link.png\n",
-    "far.obj": b"# a remark\n" * 200_000 + b"mtllib libraries/far.mtl\n",
-    "options.mtl": b"map_Kd cow.png -s 1 1 1\n",
-    "two.obj": b"mtllib none at all.mtl \\\n libraries/far.mtl\n",
-    "odd.obj": b"mtllib libraries/far.mat\n",
-    "a.ply": b"ply\nformat ascii 1.0\ncomment TextureFile cow.png\nend_header\n",
-    "a.gltf": GLTF,
-    "a.glb": b"glTF\2\0\0\0\0\0\0\0" + len(GLTF).to_bytes(4, "little") + b"JSON" + GLTF,
-    "a.dae": b"<image><init_from>\n ./cow&#46;png</init_from></image>",
-    "a.toml": b"[materials.a]\ntexture = 'cow.png'\n",
+ORTHOPHOTO = ("--pixel-size", 0.1, "--up", "+Z", "--spp", 1)
+MADE_UP = {
+    "cow.png": TINY,
+    "cow.jpg": (*TINY, "-o", "{model}.jpg"),
+    "cow.webp": (*TINY, "-o", "{model}.webp"),
+    "cow.exr": (*TINY, "-o", "{model}.exr"),
+    "cow.gif": (*TINY, "-o", "{model}.gif", "--turntable", 2),
+    "cow.mp4": (*TINY, "-o", "{model}.mp4", "--turntable", 2),
+    "turn.obj.webp": (*TINY, "-o", "turn.{ext}.webp", "--turntable", 2),
+    "cow-0002.png": (*TINY, "--turntable", 3),
+    "cow-001_001.png": (*ORTHOPHOTO, "--tile", 6),
+    "cow.json": (*TINY, "--export-cameras", "{model}.json"),
+    "a.pgw": (*ORTHOPHOTO, "-o", "a.png"),
+    **{
+        f"a.depth.{kind}": (*TINY, "-o", "a.png", "--aov", "depth", "--aov-format", kind)
+        for kind in ("exr", "npy", "png")
+    },
 }
 
 
-@pytest.fixture
-def texture():
-    path = Path(save_texture("cow.png", [[[255, 0, 0]]]))
-    before = path.read_bytes()
-    yield path
-    assert path.read_bytes() == before
-
-
-@pytest.mark.parametrize("namer", NAMERS)
-def test_an_image_that_a_neighbour_names_is_kept(namer, texture):
-    Path("libraries").mkdir()
-    Path("libraries/far.mtl").write_text("map_d ../cow.png\n")
-    Path("libraries/far.mat").write_text("map_d ../cow.png\n")
-    Path("link.png").symlink_to(texture)
-    Path(namer).write_bytes(NAMERS[namer])
-    Path("elsewhere").mkdir()
-    lumpy_ball(1).export("cow.stl")
-    run("build", "cow.stl", "-o", "elsewhere/cow.kdt")
-    refused("render", "elsewhere/cow.kdt", *TINY, naming=["cow.png", namer, "destroy"])
-
-
-@pytest.mark.parametrize(
-    ("stem", "namer", "text"),
-    [
-        ("牛", "m.mtl", "map_Kd 牛.png".encode("shift_jis")),
-        ("cow #2", "m.mtl", b"map_Kd cow #2.png"),
-        ("my cow", "m.mtl", b"map_Kd my cow.png -s 1 1 1"),
-        ("cow[1]", "m.dae", b"<init_from><![CDATA[cow[1].png]]></init_from>"),
-    ],
-)
-def test_an_image_with_an_odd_name_is_kept(stem, namer, text):
-    Path(f"{stem}.obj").write_text(TRIANGLE)
-    Path(namer).write_bytes(text)
-    refused("render", f"{stem}.obj", *TINY, naming=[save_texture(f"{stem}.png", [[[1, 2, 3]]]), namer])
-
-
-def test_a_texture_outside_the_models_folder_is_kept_though_it_is_never_read(texture):
-    Path("models").mkdir()
-    Path("models/m.mtl").write_text("newmtl a\nmap_Kd ../cow.png\n")
-    Path("models/cow.obj").write_text(TRIANGLE)
-    refused("render", "models/cow.obj", *TINY, naming=["cow.png", "models/m.mtl"])
-    refused("render", "models", "-o", "{model}.png", *TINY, naming=["cow.png"])
-
-
-@pytest.mark.parametrize(
-    ("image", "words"),
-    [
-        ("cow.normal.png", ["-o", "cow.png", "--aov", "normal", "--aov-format", "png"]),
-        ("cow-0002.png", ["--turntable", 3]),
-        ("cow.partial.png", []),
-        ("cow.png", ["-o", "a.png", "--export-cameras", "{model}.png"]),
-    ],
-)
-def test_aovs_frames_and_partial_pictures_are_names_that_we_derive(image, words):
+@pytest.fixture(autouse=True)
+def cow(in_a_fresh_folder):
     Path("cow.obj").write_text(TRIANGLE)
-    Path("m.mtl").write_text(f"norm {save_texture(image, [[[1, 2, 3]]])}\n")
-    refused("render", "cow.obj", *TINY, *words, naming=[image, "m.mtl"])
+
+
+def listing():
+    return {path: path.read_bytes() for path in Path().rglob("*") if path.is_file()}
+
+
+def textured(name, texture):
+    Path(name).with_suffix(".mtl").write_text(f"newmtl a\nmap_Kd {texture}\n")
+    Path(name).write_text(f"mtllib {Path(name).stem}.mtl\nusemtl a\n{TRIANGLE}")
+
+
+@pytest.mark.parametrize("name", MADE_UP)
+def test_a_name_that_we_make_up_replaces_only_our_own_file(name):
+    words = ("render", "cow.obj", *MADE_UP[name])
+    Path(name).write_text("a surveyor's own")
+    before = listing()
+    refused(*words, naming=[name, "--overwrite"])
+    assert listing() == before
+    run(*words, "--overwrite")
+    ours = Path(name).stat().st_ino
+    assert marks.read_mark(Path(name)).recipe
+    run(*words, "--seed", 1)
+    assert Path(name).stat().st_ino != ours
+    with Path(name).open("ab") as edited:
+        edited.write(Path(name).read_bytes()[-12:])
+    refused(*words, naming=[name, "--overwrite"])
+
+
+def test_a_partial_picture_has_a_made_up_name_too():
+    refused("render", "cow.obj", *TINY, naming=[save_texture("cow.partial.png", [[[1, 2, 3]]]), "--overwrite"])
+
+
+def test_only_formats_without_metadata_get_a_record_and_all_still_open():
+    for words in MADE_UP.values():
+        run("render", "cow.obj", *words)
+    assert {path.name.split(".")[-2] for path in Path().glob(".*")} == {"npy", "pgw"}
+    for path in Path().glob("[!.]*"):
+        if path.suffix in (".png", ".jpg", ".webp", ".gif"):
+            with PIL.Image.open(path) as image:
+                assert any(b"kdrender mark" in ascii(value).encode() for value in image.info.values())
+                image.verify()
+
+
+def test_a_mark_is_found_after_a_long_index_and_among_long_trails():
+    Path("m.mtl").write_text(
+        "".join(f"newmtl m{k}\nmap_Kd {save_texture(f't{k}.png', [[[k] * 3]])}\n" for k in range(99))
+    )
+    Path("cow.obj").write_text("mtllib m.mtl\n" + "".join(f"usemtl m{k}\n{TRIANGLE}" for k in range(99)))
+    for name, frames in (("a.mp4", 1200), ("a.gif", 40), ("a.webp", 40)):
+        run(
+            "render", "cow.obj", "--resolution", 2 if frames > 40 else 64, "--spp", 1, "--turntable", frames, "-o", name
+        )
+        assert Path(name).stat().st_size > 8192 and marks.read_mark(Path(name)).trails.count("r") == 100
+
+
+def test_an_edited_output_is_the_users_though_its_editor_kept_the_metadata():
+    run("render", "cow.obj", *TINY, "--aov", "depth", "--aov-format", "npy")
+    with PIL.Image.open("cow.png") as image:
+        kept = PIL.PngImagePlugin.PngInfo()
+        kept.add_text("kdrender", image.info["kdrender"])
+        image.resize((30, 30)).save("cow.png", pnginfo=kept)
+    refused("render", "cow.obj", *TINY, naming=["cow.png", "--overwrite"])
+    np.save("cow.depth.npy", np.nan_to_num(np.load("cow.depth.npy"), posinf=0))
+    refused("render", "cow.obj", *TINY, "-o", "cow.png", "--aov", "depth", "--aov-format", "npy", naming=["depth.npy"])
+
+
+def test_a_file_and_its_record_are_never_out_of_step(monkeypatch):
+    words = ("render", "cow.obj", *MADE_UP["a.depth.npy"])
+    run(*words)
+    replace = Path.replace
+    for survived in range(3):
+        left = iter(range(survived))
+
+        def stopping(path, target, left=left):
+            if "npy" in target.name and next(left, None) is None:
+                raise KeyboardInterrupt
+            return replace(path, target)
+
+        with monkeypatch.context() as patch:
+            patch.setattr(Path, "replace", stopping)
+            run(*words, "--azimuth", 10 + survived, status=130)
+        assert marks.read_mark(Path("a.depth.npy"))
+
+
+def test_a_name_that_is_given_in_full_is_replaced():
+    for name in ("a.png", "a.json", "cow.kdt"):
+        Path(name).write_text("old")
+    run("render", "cow.obj", *TINY, "-o", "a.png", "--export-cameras", "a.json")
+    run("build", "cow.obj")
+    assert b"old" not in listing().values()
+
+
+def test_a_file_that_comes_during_the_render_is_kept(monkeypatch):
+    write = outputs._Writer.write
+    monkeypatch.setattr(outputs._Writer, "write", lambda own: Path("cow.png").write_text("new") and write(own))
+    refused("render", "cow.obj", *TINY, naming=["cow.png", "--overwrite"])
+    assert Path("cow.png").read_text() == "new"
+
+
+@pytest.mark.parametrize("is_ours", [False, True])
+@pytest.mark.parametrize("reader", ["a.obj", "cow.obj", "z.obj", "z.toml"])
+def test_what_any_model_of_the_run_reads_is_kept_even_with_the_flag(reader, is_ours):
+    run("render", "cow.obj", *TINY) if is_ours else save_texture("cow.png", [[[255, 0, 0]]])
+    if reader.endswith(".toml"):
+        scene({"file": "cow.obj", "material": {"texture": "cow.png"}}, name=reader)
+    else:
+        textured(reader, "C:\\scans\\COW.PNG")
+    before = Path("cow.png").read_bytes()
+    for _ in range(2):  # the second time, a reader that came first has a mark
+        refused("render", ".", reader, *TINY, "-j1", "--overwrite", naming=["cow.png", "destroy the input"])
+    assert Path("cow.png").read_bytes() == before
+
+
+def test_no_map_of_a_folder_is_replaced():
+    Path("skies").mkdir()
+    for number in range(3):
+        save_exr(f"skies/{number}.exr", np.ones((2, 4, 3)))
+    for number in range(3):
+        refused("render", "cow.obj", *TINY, "--hdri", "skies", "-o", f"skies/{number}.exr", naming=["destroy"])
+
+
+@pytest.mark.parametrize(
+    ("fields", "name", "pattern"),
+    [
+        ({"file_path": "0000.png"}, "0000.png", "{frame}.png"),
+        ({"file_path": "./r"}, "r.jpg", "{name}.jpg"),
+        ({"file_path": "a.jpg", "depth_file_path": "d\\a.png"}, "d/a.png", "d/{name}.png"),
+        ({"mask_path": "m.png"}, "m.png", "m.png"),
+        ({"aovs": {"depth": "x.depth.png"}}, "x.depth.png", "x.png"),
+    ],
+)
+def test_what_a_camera_file_names_is_kept_even_with_the_flag(fields, name, pattern):
+    Path("d").mkdir()
+    frame = {"transform_matrix": np.eye(4).tolist()} | fields
+    Path("t.json").write_text(json.dumps({"w": 4, "h": 4, "fl_x": 4, "frames": [frame]}))
+    save_texture(name, [[[1, 2, 3]]])
+    words = ("--cameras", "t.json", "-o", pattern, "--aov", "depth", "--aov-format", "png", "--overwrite")
+    refused("render", "cow.obj", *words, naming=[name, "cameras"])
+
+
+@pytest.mark.parametrize("folder", ["project/images", "project/input", "elsewhere"])
+def test_a_colmap_photo_is_kept_wherever_it_lies(folder):
+    for made in ("project/sparse/0", f"{folder}/left"):
+        Path(made).mkdir(parents=True)
+    Path("project/sparse/0/cameras.txt").write_text("1 PINHOLE 8 8 9 9 4 4\n")
+    Path("project/sparse/0/images.txt").write_text("1 1 0 0 0 0 0 3 1 left/DJI_1.jpg\n\n")
+    photo = save_texture(f"{folder}/left/DJI_1.jpg", [[[1, 2, 3]]])
+    words = ("render", "cow.obj", "--spp", 1, "--cameras", "project")
+    refused(*words, "-o", f"{folder}/{{name}}.jpg", "--overwrite", naming=[photo, "cameras"])
+    refused(*words, "-o", "a.png", "--export-cameras", "project/sparse/0/images.txt", naming=["images.txt"])
+    for _ in range(2):
+        run(*words, "-o", "out/{name}.jpg")
+
+
+@pytest.mark.parametrize("other", ["b/cow.obj", "cow.stl"])
+@pytest.mark.parametrize("more", [[], ["--skip-existing"], ["--spp", 0, "--aov", "mask", "--aov-format", "npy"]])
+def test_one_models_outputs_never_replace_anothers(other, more):
+    Path("b").mkdir()
+    shutil.copy("cow.obj", "b")
+    lumpy_ball(1).export("cow.stl")
+    words = (*TINY, "-o", "out/{model}.png", *more)
+    run("render", "cow.obj", *words)
+    refused("render", other, *words, naming=["out/cow", other, "--overwrite"])
+    run("render", Path("b/../cow.obj").absolute(), *words)
+    run("render", other, *words, "--overwrite")
+
+
+def test_a_tree_may_replace_its_models_picture_and_any_model_numbered_frames():
+    run("build", "cow.obj")
+    lumpy_ball(1).export("ball.stl")
+    for source in ("cow.obj", "cow.kdt", "cow.obj"):
+        run("render", source, *TINY)
+    for source in ("cow.obj", "ball.stl"):
+        run("render", source, *TINY, "-o", "{frame}.png")
+
+
+def test_python_spares_what_it_read_and_a_world_file_that_is_not_ours():
+    textured("a.obj", save_texture("t.png", [[[255, 0, 0]]]))
+    Path("a.pgw").write_text("a surveyor's own")
+    frame, before = kdrender.render("a.obj", pixel_size=0.1, up="+Z", spp=1), listing()
+    for name, cause in (("t.png", "destroy the input"), ("a.png", "overwrite=True")):
+        with pytest.raises(kdrender.KdrenderError, match=cause):
+            frame.save(name)
+    assert listing() == before
+    frame.save("a.png", overwrite=True)
+    frame.save("a.png")
+    run("render", "a.obj", *ORTHOPHOTO)
 
 
 def test_earlier_outputs_are_written_again_beside_a_texture_of_the_same_name():
@@ -100,9 +240,9 @@ def test_earlier_outputs_are_written_again_beside_a_texture_of_the_same_name():
     Path("cow.obj").write_text("mtllib m.mtl\nusemtl a\n" + TRIANGLE)
     run("render", ".", *TINY)
     Path("cow.png").chmod(0o600)
-    first = Path("cow.png").read_bytes()
+    first = pixels_in("cow.png")
     run("render", ".", *TINY, "--azimuth", 5)
-    assert Path("cow.png").read_bytes() != first and stat.S_IMODE(Path("cow.png").stat().st_mode) == 0o600
+    assert pixels_in("cow.png") != first and stat.S_IMODE(Path("cow.png").stat().st_mode) == 0o600
 
 
 def test_an_input_is_known_by_its_identity():

@@ -102,12 +102,12 @@ def test_tiles_have_the_pixels_of_the_whole(site, look, device):
     rows = [np.hstack([imageio.imread(path) for path in sorted(Path("out").glob(f"00{row}_*.png"))]) for row in (0, 1)]
     assert np.array_equal(np.vstack(rows), imageio.imread("whole.png"))
     assert np.subtract(world_file("out/001_003.pgw"), world_file("whole.pgw")).tolist() == [0, 0, 0, 0, 24, -8]
-    assert sorted(json.loads(Path("r.jsonl").read_text())["outputs"]) == sorted(map(str, Path("out").iterdir()))
+    assert sorted(json.loads(Path("r.jsonl").read_text())["outputs"]) == sorted(map(str, Path("out").glob("[!.]*")))
 
     Path("out/001_002.png").unlink()
-    Path("out/000_001.png").write_text("kept")
+    kept = Path("out/000_001.png").stat().st_ino
     run(*words, "--tile", 16, "-o", "out/{tile}.png", "--skip-existing")
-    assert Path("out/001_002.png").exists() and Path("out/000_001.png").read_text() == "kept"
+    assert Path("out/001_002.png").exists() and Path("out/000_001.png").stat().st_ino == kept
 
 
 def test_tiles_pass_the_limit_of_pixels(site):

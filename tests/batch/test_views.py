@@ -14,7 +14,7 @@ import PIL.Image
 import pytest
 import trimesh
 from support.commands import refused, run
-from support.scenery import from_above, scene
+from support.scenery import from_above, pixels_in, scene
 from support.shapes import PARTS, SHARED, built, lumpy_ball, mesh_of, needs_shared, square, unit
 
 import kdrender
@@ -83,9 +83,9 @@ def test_frames_need_a_number_and_resume_one_by_one(box):
     run("render", box, "--views", 3, *SMALL)
     expected = Path("box-0002.png").read_bytes()
     Path("box-0002.png").unlink()
-    Path("box-0000.png").write_text("kept")
+    kept = Path("box-0000.png").stat().st_ino
     run("render", box, "--views", 3, *SMALL, "--skip-existing")
-    assert Path("box-0002.png").read_bytes() == expected and Path("box-0000.png").read_text() == "kept"
+    assert Path("box-0002.png").read_bytes() == expected and Path("box-0000.png").stat().st_ino == kept
 
 
 @pytest.mark.parametrize(
@@ -115,7 +115,7 @@ def test_depth_taken_back_through_the_exported_camera_lands_on_the_surface(box, 
     outputs = ("-o", "images/{frame}.png", "--export-cameras", "t.json")
     run("render", box, *words, *SMALL[:2], "--spp", 0, "--aov", "depth", "--aov-format", format, *outputs)
     top = transforms()
-    assert len(list(Path("images").iterdir())) == len(top["frames"])
+    assert len(list(Path("images").glob("[!.]*"))) == len(top["frames"])
     for frame in top["frames"]:
         depth = {"exr": read_exr, "npy": np.load, "png": imageio.imread}[format](path := frame["aovs"]["depth"])
         if format == "png":
@@ -145,7 +145,7 @@ def test_exported_cameras_give_the_same_images(box, words):
     run("render", box, "--cameras", "a/t.json", "--spp", 2, "-o", "b/{frame}.png")
     top = transforms("a/t.json")
     for frame in top["frames"]:
-        assert Path("a", frame["file_path"]).read_bytes() == Path("b", frame["file_path"]).read_bytes()
+        assert pixels_in(Path("a", frame["file_path"])) == pixels_in(Path("b", frame["file_path"]))
         assert {"fl_x", "fl_y", "cx", "cy", "w", "h"} <= frame.keys() & top.keys()
         del frame["K"], frame["world_to_camera"]
     Path("plain.json").write_text(json.dumps(top))
@@ -287,5 +287,5 @@ def test_what_an_animation_cannot_hold_is_said_before_rendering():
     refused(
         "render", "absent.ply", "--turntable", 2, "--resolution", "16386x2", "-o", "a.mp4", naming=["at most 16384"]
     )
-    said = run("render", PARTS / "cube.ply", "--turntable", 2, "--resolution", 8, "--fps", 100, "-o", "a.gif").stderr
-    assert "at most 50 frames a second" in said
+    too_fast = ("render", PARTS / "cube.ply", "--turntable", 2, "--fps", 100, "-o", "a.gif")
+    refused(*too_fast, naming=["at most 50 frames a second"], status=2)

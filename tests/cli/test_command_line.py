@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 from support.commands import assert_all_end, refused, run, run_script, start, wait_for, workers_of
+from support.scenery import pixels_in
 from support.shapes import lumpy_ball, terrain
 
 import kdrender
@@ -31,7 +32,7 @@ def test_build_inspect_render():
     assert all(words in report for words in ("SAH cost", "64-bit", "Verified", "children at", "###"))
     run("render", "ball.kdt", *QUICK)
     run("render", "ball.ply", "-o", "direct.png", *QUICK)
-    assert Path("ball.png").read_bytes() == Path("direct.png").read_bytes()
+    assert pixels_in("ball.png") == pixels_in("direct.png")
 
 
 @pytest.mark.parametrize(

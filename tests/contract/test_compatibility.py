@@ -13,7 +13,7 @@ import imageio.v3 as imageio
 import numpy as np
 import pytest
 from support.commands import run
-from support.scenery import save_exr, scene
+from support.scenery import pixels_in, save_exr, scene
 from support.shapes import built, lumpy_ball, square
 
 import kdrender
@@ -35,7 +35,8 @@ FLAGS = {
         --ground-height --edges --backfaces --shading --wireframe --exposure --tonemap --denoise
         --aov --aov-format --turntable --fps --views --cameras --export-cameras --normalize
         --distance --lighting --clip --random-views --world-up --apply-transform --no-apply-transform
-        --pixel-size --tile --inputs --shard --skip-existing --keep-going --timeout --report --checkpoint --cluster""",
+        --pixel-size --tile --overwrite
+        --inputs --shard --skip-existing --keep-going --timeout --report --checkpoint --cluster""",
 }
 # Each changes the picture, and does the same as a flag, as a keyword, and in a scene file if it has a table there.
 OPTIONS = [
@@ -169,11 +170,11 @@ def test_an_option_acts_alike_wherever_it_is_given(table, options):
     run("render", source, *words, "-o", "flag.png")
     run("render", source, "-o", "plain.png")
     kdrender.render(source, **options).save("keyword.png")
-    assert Path("keyword.png").read_bytes() == Path("flag.png").read_bytes() != Path("plain.png").read_bytes()
+    assert pixels_in("keyword.png") == pixels_in("flag.png") != pixels_in("plain.png")
     if table:
         tables = {"render": small | options} if table == "render" else {"render": small, table: options}
         run("render", scene({"file": "a.ply"}, **tables), "-o", "key.png")
-        assert Path("key.png").read_bytes() == Path("flag.png").read_bytes()
+        assert pixels_in("key.png") == pixels_in("flag.png")
 
 
 def test_the_python_names():

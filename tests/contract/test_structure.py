@@ -29,8 +29,10 @@ ROWS = [
     "tree optics kdt",
     "shapes image description",
     "lanes",
-    "checks files memory progress signals",
-    "errors interpreter timing",
+    "marks",
+    "digests inputs",
+    "checks files interpreter memory progress signals",
+    "errors timing",
 ]
 ROW = {name: row for row, names in enumerate(ROWS) for name in names.split()}
 ONLY_USER = {

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import trimesh
 from support.commands import refused, run
-from support.scenery import displayed, from_above, save_exr, save_texture, scene
+from support.scenery import displayed, from_above, pixels_in, save_exr, save_texture, scene
 from support.shapes import PARTS, built, lumpy_ball, square
 
 import kdrender
@@ -79,7 +79,7 @@ def test_it_is_the_default_for_a_displayed_studio_picture_alone(words, default):
     pictures = []
     for more in ([], ["--spp", default]):
         run("render", "a.kdt", "--resolution", 12, *words.split(), *more)
-        pictures.append(Path(words.split()[1]).read_bytes())
+        pictures.append(pixels_in(Path(words.split()[1])))
     assert pictures[0] == pictures[1]
 
 

@@ -11,6 +11,7 @@ import imageio.v3 as imageio
 import pytest
 from support.commands import KDRENDER, refused, run, run_script
 from support.devices import STAND_IN, gpu_kernels
+from support.scenery import pixels_in
 from support.shapes import built, lumpy_ball, soup
 
 import kdrender
@@ -88,7 +89,7 @@ def test_a_failure_in_mid_render_keeps_the_checkpoint_and_the_picture(stand_in):
     assert "a.partial.exr" in kept and "the GPU failed (a planted failure" in error and not Path("a.exr").exists()
     spp = Checkpoint(Path("c")).read().film.samples.min()
     run(*words[:4], "--bounces", 1, "--spp", spp, "-o", "b.exr")
-    assert spp >= 64 and Path("a.partial.exr").read_bytes() == Path("b.exr").read_bytes()
+    assert spp >= 64 and pixels_in("a.partial.exr") == pixels_in("b.exr")
 
 
 def test_a_failure_in_a_turntable_keeps_its_frames(stand_in):

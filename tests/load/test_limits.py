@@ -133,7 +133,7 @@ def test_what_has_no_triangles_is_not_placed(monkeypatch):
         document["meshes"].append({"primitives": [{"attributes": {"POSITION": 2}}] * 1000})
         document["nodes"] += [{"mesh": 1}, *({"children": [level] * 10} for level in range(1, 7))]
 
-    placements = counting(monkeypatch, graph, "_placed_below")
+    placements = counting(monkeypatch, graph, "_Owner")
     assert kdrender.build(edited(panes(pbr()), nest)).describe()["triangles"] == 2 and len(placements) < 100
 
 
@@ -147,7 +147,7 @@ def test_continued_lines_are_taken_once(monkeypatch):
 def test_a_lost_texture_is_not_compared_with_every_file(monkeypatch):
     for k in range(200):
         Path(f"other{k}.png").touch()
-    foldings = counting(monkeypatch, finder, "_folded")
+    foldings = counting(monkeypatch, finder, "folded")
     with pytest.warns(kdrender.KdrenderWarning):
         kdrender.build(with_textures(*(f"map_Kd t{k}.png" for k in range(200))))
     assert len(foldings) < 1000

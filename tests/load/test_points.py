@@ -189,9 +189,11 @@ def test_lines_that_are_left_out_cannot_spoil_a_model():
     refused("build", source, "--line-radius", "1", naming=[source, "malformed"])
 
 
-def test_a_mesh_that_has_lost_its_faces_is_not_taken_for_a_cloud_in_silence():
-    with pytest.warns(kdrender.KdrenderWarning, match="cut short"):
-        assert counts(written("a.obj", VERTICES + "vt 0 0\n")) == (0, 4, 0)
+@pytest.mark.parametrize("rest", ["vt 0 0\n", "vn 0 0 1\n", "usemtl a\n"])
+def test_a_mesh_that_has_lost_its_faces_is_a_cloud_only_when_asked(rest):
+    with pytest.raises(kdrender.KdrenderError, match=r"truncated .* no faces"):
+        counts(written("a.obj", VERTICES + rest))
+    assert counts("a.obj", point_radius="auto") == (0, 4, 0)
 
 
 def test_a_radius_is_in_the_scene_s_units_and_a_flag_beats_a_key():
@@ -204,23 +206,15 @@ def test_a_radius_is_in_the_scene_s_units_and_a_flag_beats_a_key():
     refused("build", text(), "--point-radius", "0", naming=["point_radius"], status=2)
 
 
-def test_a_folder_that_rendered_before_still_does():
+def test_a_scan_in_a_folder_counts_as_any_model_does():
     Path("in").mkdir()
     lumpy_ball(1).export("in/scan.ply")
     scan("in/scan.las"), text(name="in/cloud.xyz"), written("in/a-molecule.xyz", "1\n\nC 0 0 0\n")
-    small = "--resolution", "8", "--spp", "1", "-q"
-    said = run("render", "in", *small, "-o", "out/{model}.png", "--report", "report.jsonl").stderr
+    words = ("render", "in", "--resolution", 8, "--spp", 1, "-q", "-j1", "-o", "out/{model}.png", "--report", "r")
+    said = run(*words, "--keep-going", status=1).stderr
     assert sorted(path.name for path in Path("out").iterdir()) == ["cloud.png", "scan.png"]
     assert "scan.las: it is left out" in said and "a-molecule.xyz: it is a molecule" in said
-    statuses = {
-        Path(line["input"]).name: line["status"]
-        for line in map(json.loads, Path("report.jsonl").read_text().splitlines())
-    }
+    lines = {Path(line["input"]).name: line for line in map(json.loads, Path("r").read_text().splitlines())}
+    statuses = {name: line["status"] for name, line in lines.items()}
     assert statuses == {"scan.ply": "done", "scan.las": "skipped", "cloud.xyz": "done", "a-molecule.xyz": "failed"}
-    for words in (["-o", "one.png"], ["--checkpoint", "c"], ["--export-cameras", "cameras.json"]):
-        run("render", "in", *small, *words)
-    assert Path("one.png").read_bytes() == Path("out/scan.png").read_bytes()
-    run("render", "in", "in/a-molecule.xyz", *small, status=1)
-    for name in ("scan.ply", "scan.las", "cloud.xyz"):
-        Path("in", name).unlink()
-    run("render", "in", *small, status=1)
+    assert "in/scan.ply writes out/scan.png" in lines["scan.las"]["message"]

@@ -1,6 +1,7 @@
 """Renders on Dask give the bytes of local ones."""
 
 import os
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -8,11 +9,13 @@ import psutil
 import pytest
 from support.clusters import Cluster, unused_address
 from support.commands import refused, run, start, wait_for
+from support.scenery import pixels_in, save_texture
 from support.shapes import built, lumpy_ball
 
 import kdrender
 from kdrender.pool import cluster as executor
 from kdrender.pool import remote
+from kdrender.session import opening
 
 BLIND = """
 import sys
@@ -20,6 +23,12 @@ def refuse(event, arguments):
     if event == "open" and str(arguments[0]).endswith((".kdt", ".stl")):
         raise FileNotFoundError(arguments[0])
 sys.addaudithook(refuse)
+"""
+STALE = """
+import pathlib
+def stale(path, *arguments, plain=pathlib.Path.open, **keywords):
+    return plain(path.with_name("stale") if path.name == {name!r} else path, *arguments, **keywords)
+pathlib.Path.open = stale
 """
 OPTIONS = {"resolution": (100, 70), "spp": 8, "aov": "depth"}
 
@@ -112,3 +121,29 @@ def test_a_lost_scheduler_gives_one_line_and_keeps_the_checkpoint(tmp_path):
         own.scheduler.kill()
         (line,) = process.communicate(timeout=60)[1].splitlines()
     assert "cluster was lost" in line and process.returncode == 1
+
+
+@pytest.mark.parametrize("name", ["m.mtl", "t.png", "sky.hdr", "b.obj", None])
+def test_a_worker_with_another_copy_of_any_file_takes_no_whole_model(name, cluster, monkeypatch):
+    def sky(level):
+        return b"#?RADIANCE\nFORMAT=32-bit_rle_rgbe\n\n-Y 2 +X 4\n" + bytes([level, 128, 128, 129]) * 8
+
+    obj = "mtllib m.mtl\nusemtl a\nv 0 0 0\nv 1 0 0\nv 0 1 0\nvt 0 0\nf 1/1 2/1 3/1\n"
+    Path("in").mkdir()
+    for own, text in {"a.obj": obj, "b.obj": obj, "m.mtl": "newmtl a\nmap_Kd t.png\n"}.items():
+        Path("in", own).write_text(text)
+    save_texture("in/t.png", [[[255, 0, 0]]])
+    Path("in/sky.hdr").write_bytes(sky(128))
+    others = {"m.mtl": b"newmtl a\nKd 0 1 0\n", "sky.hdr": sky(9), "b.obj": obj.replace("v 1", "v 2").encode()}
+    shutil.copy(save_texture("green.png", [[[0, 255, 0]]]), "in/stale")
+    if name in others:
+        Path("in/stale").write_bytes(others[name])
+    cluster.add_worker(STALE.format(name=name))
+    words = ("render", "in", "--resolution", 16, "--spp", 1, "--hdri", "in/sky.hdr")
+    run(*words, "-j1", "-o", "here/{model}.png")
+    built_here, build = [], opening.build_scene
+    monkeypatch.setattr(opening, "build_scene", lambda path, *rest: built_here.append(path.stem) or build(path, *rest))
+    run(*words, "--cluster", cluster.address, "-o", "there/{model}.png")
+    assert built_here == {None: [], "b.obj": ["b"]}.get(name, ["a", "b"])
+    assert all(pixels_in(f"here/{model}.png") == pixels_in(f"there/{model}.png") for model in "ab")
+    assert Path("here/a.png").read_bytes() == Path("there/a.png").read_bytes()

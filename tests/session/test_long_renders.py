@@ -10,6 +10,7 @@ import imageio.v3 as imageio
 import numpy as np
 import pytest
 from support.commands import assert_all_end, refused, run, start, wait_for, workers_of
+from support.scenery import pixels_in
 from support.shapes import built, lumpy_ball
 
 import kdrender
@@ -42,7 +43,7 @@ def listing():
 def test_a_time_limit_gives_the_image_of_the_samples_that_it_names():
     said = run(*LONG, "--time-limit", "0.5s", "-o", "timed.exr").stderr
     run(*LONG, "--spp", re.search(r"reached (\d+) samples", said)[1], "-o", "counted.exr")
-    assert Path("timed.exr").read_bytes() == Path("counted.exr").read_bytes()
+    assert pixels_in("timed.exr") == pixels_in("counted.exr")
     assert "reached 3 samples" in run(*LONG, "--time-limit", "1h", "--spp", 3).stderr
 
 
@@ -97,7 +98,7 @@ def test_ctrl_c_while_the_image_is_written_keeps_it(monkeypatch):
     monkeypatch.setattr(outputs, "write_image", interrupted)
     monkeypatch.setattr(outputs, "WORTH_KEEPING", 0)
     run(*SMALL[:4], "--views", 3, status=130)
-    assert Path("a-0000.partial.png").read_bytes() == Path("whole0000.png").read_bytes()
+    assert pixels_in("a-0000.partial.png") == pixels_in("whole0000.png")
 
 
 def test_ctrl_c_keeps_what_there_is_under_another_name():

@@ -63,3 +63,12 @@ def linear(level):
 
 def displayed(frame):
     return imageio.imread(frame._repr_png_())
+
+
+def pixels_in(path):
+    """All that an image file shows, as bytes to compare. The file's own bytes differ by its mark too."""
+    if Path(path).suffix != ".exr":
+        return imageio.imread(path, index=..., plugin="pillow").tobytes()
+    import OpenEXR
+
+    return b"".join(channel.pixels.tobytes() for channel in OpenEXR.File(str(path)).channels().values())

@@ -172,6 +172,6 @@ def test_auto_suits_the_bulk_of_the_model(rng):
     assert radius(trimesh.PointCloud(on_a_ball(rng, 300).repeat(20, 0) + rng.normal(0, 1e-6, (6000, 3)))) > 0.002
 
 
-def test_a_radius_for_a_tree_that_has_no_points_is_not_ignored_in_silence():
-    with pytest.warns(kdrender.KdrenderWarning, match="no points"):
+def test_a_radius_for_a_tree_that_has_no_points_is_refused():
+    with pytest.raises(kdrender.KdrenderError, match="no points"):
         from_above(kdrender.build(mesh_of(square())), point_radius=1)

@@ -11,43 +11,41 @@ class MeshFormat(NamedTuple):
     module: str
     needs: tuple[str, str] | None = None  # a library, and the extra that brings it
     streams: Literal["never", "binary", "always"] = "never"
-    names_files: bytes | None = None  # a pattern that finds the images and libraries that a file names
-    is_new: bool = False  # release 0.1.0 passed over it in a folder, so it must not spoil a run on one
+    has_assets: bool = False  # it may name other files, such as its textures
 
 
-_IMAGE_NAME = rb'(?i)(?<![^\0-\x1f"@])([^\0-\x1f"@]{1,1024}\.(?:png|jpe?g|webp|gif|exr|usd[ac]?))'
-_GLTF = MeshFormat("gltf.reader", names_files=rb'"uri"\s*:\s*("(?!data:)(?:[^"\\]|\\.){1,4096}")')
-_DAE_NAME = rb"<(?:init_from|ref)\b[^<>]*>\s*(?:<!\[CDATA\[)?([^<>]{1,4096})"
-_LAS = MeshFormat("las.reader", ("laspy", "formats"), streams="always", is_new=True)
-_CAD = MeshFormat("cad.reader", ("cascadio", "cad"), is_new=True)
-_USD = MeshFormat("usd.reader", ("pxr", "usd"), names_files=_IMAGE_NAME, is_new=True)
+_GLTF = MeshFormat("gltf.reader", has_assets=True)
+_LAS = MeshFormat("las.reader", ("laspy", "formats"), streams="always")
+_CAD = MeshFormat("cad.reader", ("cascadio", "cad"))
+_USD = MeshFormat("usd.reader", ("pxr", "usd"), has_assets=True)
+# Where a folder has one model in several formats that would write one output, the first of these is rendered.
 MESH_FORMATS = {
-    ".obj": MeshFormat("obj.reader", streams="always", names_files=rb"mtllib[ \t]+((?:\\\r?\n|[^\r\n])+)"),
-    ".ply": MeshFormat("ply.reader", streams="binary", names_files=rb"(?i)comment[ \t]+texturefile[ \t]+([^\r\n]+)"),
-    ".stl": MeshFormat("stl", streams="binary"),
-    ".off": MeshFormat("off"),
-    ".gltf": _GLTF,
     ".glb": _GLTF,
+    ".gltf": _GLTF,
+    ".obj": MeshFormat("obj.reader", streams="always", has_assets=True),
+    ".dae": MeshFormat("dae.reader", ("lxml", "formats"), has_assets=True),
     ".3mf": MeshFormat("threemf.reader", ("lxml", "formats")),
-    ".dae": MeshFormat("dae.reader", ("lxml", "formats"), names_files=_DAE_NAME),
-    ".fbx": MeshFormat("fbx.reader", ("ufbx", "fbx"), names_files=_IMAGE_NAME, is_new=True),
-    **dict.fromkeys((".usd", ".usda", ".usdc"), _USD),
-    ".usdz": _USD._replace(names_files=None),
+    ".ply": MeshFormat("ply.reader", streams="binary", has_assets=True),
+    ".off": MeshFormat("off"),
+    ".stl": MeshFormat("stl", streams="binary"),
+    ".usdz": _USD._replace(has_assets=False),
+    **dict.fromkeys((".usd", ".usdc", ".usda"), _USD),
+    ".fbx": MeshFormat("fbx.reader", ("ufbx", "fbx"), has_assets=True),
     **dict.fromkeys((".step", ".stp", ".iges", ".igs"), _CAD),
-    ".xyz": MeshFormat("xyz", is_new=True),
-    ".las": _LAS,
     ".laz": _LAS,
+    ".las": _LAS,
+    ".xyz": MeshFormat("xyz"),
 }
 MESH_SUFFIXES = tuple(MESH_FORMATS)
 NO_MESHES = f"it has no mesh files; give a folder with some of {', '.join(MESH_SUFFIXES)}"
 
 # Models that a folder may hold and we cannot read, by the format that each is best turned into.
 _OTHERS = {
-    "GLB": ".3ds .abc .ac .b3d .blend .c4d .dwg .dxf .ifc .kmz .lwo .lws .ma .max .mb .md2 .md3 .ms3d .pmx .rvt .skp "
-    ".u3d .vox .vrm .vrml .wrl .x3d .zae .ztl",
+    "GLB": ".3ds .3dxml .abc .ac .b3d .binvox .blend .c4d .dwg .dxf .ifc .iqm .kmz .lwo .lws .lxo .ma .max .mb .md2 "
+    ".md3 .md5mesh .ms3d .pmd .pmx .rvt .skp .u3d .vox .vrm .vrml .wrl .wrz .x3d .x3db .x3dv .zae .ztl",
     "STEP": ".3dm .brep .catpart .catproduct .f3d .fcstd .iam .ipt .jt .sldasm .sldprt .stpz .x_b .x_t",
     "3MF": ".amf .scad",
-    "PLY": ".drc .e57 .msh .pcd .pts .ptx .splat .spz .vtk .vtp .vtu",
+    "PLY": ".drc .e57 .ksplat .msh .pcd .pts .ptx .sog .splat .spz .vtk .vtp .vtu",
 }
 OTHER_FORMATS = {suffix: target for target, suffixes in _OTHERS.items() for suffix in suffixes.split()}
 

@@ -52,10 +52,11 @@ def _text_mesh(source: Source) -> Mesh:
     text = MICROSOFT_NAN.sub("nan", decoded(source.whole(_GROWTH))).lower()
     facets = re.sub(r"(?m)^[ \t]*(?:(?:end ?)?solid|#).*", "", text)
     source.check_commas(facets)
-    if not re.search("end ?solid", text[-1024:]):
+    if not re.search("end ?solid", text[max(text.rfind("endloop"), len(text) - 1024, 0) :]):
         if not re.search(r"(end ?facet|^)[\s\x1a]*$", facets[-1024:]):
             raise source.truncated("its last facet stops short")
-        source.warn_once("it has no endsolid, so it may have been cut short")
+        cause = "the file is truncated (it has no endsolid)"
+        raise source.error(cause, "copy or export it again, or add that line if it is whole")
     if re.search(r"(?m)^\s*color\s", facets):
         source.pass_over("keyword", "color")
     ends = [0, *(end.end() for end in _FACET_END.finditer(facets))]

@@ -12,7 +12,8 @@ _ANGLE, _LOOSE_ANGLE = 0.2, 0.5  # in radians between neighbouring triangles: by
 _OF_AN_EDGE = 0.02  # the default tolerance
 _MILLIMETER = 1e-3  # which the library's tolerances are in
 _DOCUMENTS = re.compile(rb"(?i)DOCUMENT|EXTERNAL|DCMFL|DCMNT|APEIA|PDWAD")  # some are entities' short names
-_STRING = re.compile(rb"'[^']*'")
+_STRING_OR_COMMENT = re.compile(rb"'[^']*'|/\*.*?\*/", re.DOTALL)  # an apostrophe in a comment opens no string
+_SEPARATOR = re.compile(rb"/|\\(?!X[20]\\)(?<!X[20]\\)|:")
 
 
 def _without_paths(source: Source, data: bytes) -> bytes:
@@ -20,11 +21,9 @@ def _without_paths(source: Source, data: bytes) -> bytes:
     if named := re.search(rb"(?i)(?:DOCUMENT_FILE|IDENTIFICATION_ASSIGNMENT)\s*\(\s*'([^']{1,200}\.ste?p)'", data):
         cause = f"its parts in other files, such as {named[1].decode(errors='replace')}, are left out"
         source.warn_once(f"{cause}; export the assembly as one file")
-    return (
-        _STRING.sub(lambda text: re.sub(rb"/|\\(?!X[20]\\)(?<!X[20]\\)|:", b"_", text[0]), data)
-        if _DOCUMENTS.search(data)
-        else data
-    )
+    if not _DOCUMENTS.search(data):
+        return data
+    return _STRING_OR_COMMENT.sub(lambda text: _SEPARATOR.sub(b"_", text[0]) if text[0][:1] == b"'" else b" ", data)
 
 
 def _convert(source: Source, kind: str, tolerance: float | None) -> bytes:

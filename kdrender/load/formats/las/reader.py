@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from kdrender.description.scene import SceneDescription
 from kdrender.errors import Unsupported, missing_extra, writing_scratch
 from kdrender.files import mapped
-from kdrender.interpreter import start_module
+from kdrender.interpreter import check_ending, start_module
 from kdrender.load.formats.las.decoder import RECORD
 from kdrender.load.model import Model, plain_material, point_cloud, rgba
 from kdrender.load.source import Source
@@ -62,10 +62,12 @@ def _decoded(source: Source) -> NDArray[np.uint8]:
         assert decoder.stdout is not None
         try:
             shutil.copyfileobj(decoder.stdout, file, 1 << 20)
-            decoder.communicate()
+            errors = decoder.communicate()[1]
         finally:
             decoder.kill()
-        if decoder.returncode:
-            raise source.error("the file is truncated or damaged", "copy or export it again")
+        try:
+            check_ending(decoder.returncode, errors)
+        except ChildProcessError:
+            raise source.error("the file is truncated or damaged", "copy or export it again") from None
         file.flush()
         return np.frombuffer(mapped(file, source.path), np.uint8)

@@ -119,6 +119,18 @@ def _meshes(
         )
 
 
+def _check_is_a_cloud(source: Source, found: Statements) -> None:
+    """Refuse vertices that were meant to have faces, unless the user has asked for points."""
+    signs = {
+        "texture coordinates": len(found.uvs) > 0,
+        "normals that are not one to a vertex": len(found.normals) not in (0, len(found.vertices)),
+        "a material after its last vertex": len(found.uses) > 1 and found.uses[-1].vertex == len(found.vertices) > 0,
+    }
+    for sign in (sign for sign, is_there in signs.items() if is_there and not source.wants_points):
+        cause = f"the file is truncated (it has {sign}, and no faces)"
+        raise source.error(cause, "copy or export it again, or give --point-radius auto to draw its vertices")
+
+
 def _points_and_lines(
     source: Source, found: Statements, colors: tuple[NDArray[Any], Convert] | None, kinds: list[int]
 ) -> Iterator[tuple[Mesh, list[Statement], NDArray[Any]]]:
@@ -126,8 +138,8 @@ def _points_and_lines(
     vertices, statements = found.vertices, dict(found.wires)
     wires = {kind: wires_of(source, kind, statements[kind], len(vertices)) for kind in kinds}
     if not found.triangles and POINT not in wires:
-        if len(found.uvs) and not wires:
-            source.warn_once("it has texture coordinates and no faces, so it may have been cut short")
+        if not wires:
+            _check_is_a_cloud(source, found)
         source.check_fits(len(vertices) * _LOOSE_BYTES)
         loose = np.delete(np.arange(len(vertices)), wires[LINE].indices.ravel() if wires else [])
         statements[POINT] = [Statement("", 0, "", number) for number in range(len(found.objects))]

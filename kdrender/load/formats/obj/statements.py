@@ -30,6 +30,8 @@ from kdrender.shapes.primitive import LINE, POINT
 
 _BLOCK = 1 << 20  # characters
 _BLOCK_GROWTH, _NOTE_BYTES = 12, 400  # of memory, for each character of a block, and for each statement that is noted
+_ENDING = 4096  # bytes of the file's end that are looked at for a cut
+_UNWRITTEN = bytes(512)  # what a download that set its room aside leaves
 _CONTINUED = re.compile(r"\\[^\S\n]*\n")
 _PARSED = ("v", "vt", "vn", "f", "fo")
 _FREE_FORM = ("curv", "surf")
@@ -38,6 +40,15 @@ _HARMLESS = {
     *("bmat", "con", "cstype", "ctech", "curv2", "deg", "end", "hole", "parm", "scrv"),  # of free-form shapes
     *("sp", "stech", "step", "trim", "vp"),
 }
+
+
+def _is_half_a_face(line: bytes) -> bool:
+    """Tell whether a line is a face with too few corners, or one whose last corner lacks what all the others have."""
+    key, *corners = line.partition(b"#")[0].split() or [b""]
+    if key != b"f":
+        return False
+    forms = [len(corner.rstrip(b"/").split(b"/")) for corner in corners]
+    return len(corners) < 3 or forms[-1] < min(forms[:-1])
 
 
 class Start(NamedTuple):
@@ -54,6 +65,7 @@ class Statements:
         self.objects, self.uses, self.libraries = [Start("", 0, 0)], [Start("", 0, 0)], list[str]()
         self.wires: dict[int, list[Statement]] = {POINT: [], LINE: []}
         self._block, self._room = Block.with_room_for(0), 0
+        self._ending = b""
         with ExitStack() as stack:
             rows = ("3f8", "3f4", "3u1", "2f8", "3f8", "3i4", "i4")
             spools = [stack.enter_context(closing(Spool(source, row))) for row in rows]
@@ -69,6 +81,21 @@ class Statements:
         if self.triangles and self._highest[0] >= len(self.vertices):
             cause = f"a face on line {self._highest[1]} has an index out of range"
             raise source.error(f"{cause} (there are {len(self.vertices):,} vertices)")
+        self._check_ending()
+
+    def _last_line(self) -> bytes:
+        """Return what follows the file's last newline."""
+        return self._ending.rpartition(b"\n")[2]
+
+    def _check_ending(self) -> None:
+        """An OBJ has no counts and no last word, so only some cuts show."""
+        if self._ending.endswith(_UNWRITTEN):
+            raise self._source.truncated("it ends in zeros where its text should be")
+        key = self._last_line().split()[:1]
+        ends_in_a_vertex = key in ([b"v"], [b"vt"], [b"vn"])
+        has_loose_vertices = self._highest[0] + 1 < len(self.vertices) and not any(self.wires.values())
+        if ends_in_a_vertex and has_loose_vertices and (self.triangles or self.libraries):
+            raise self._source.truncated("it stops in the middle of vertices that no face uses")
 
     def _blocks(self) -> Iterator[tuple[bytes, bool]]:
         """Each ends with a statement and a newline. It comes with whether that newline is the file's own."""
@@ -96,7 +123,8 @@ class Statements:
         counts[HIGHEST] = self._highest[0]
         while (at := parser.parse_lines(data, at, block)) < len(text):
             at = self._note(text, at, is_whole)
-        if not is_whole and re.search(rb"(?<![^\n])[ \t]*f([ \t]+\S+){0,2}[ \t]*\n\Z", text[-256:]):
+        self._ending = text[-_ENDING:] if is_whole else text[-_ENDING:-1]
+        if not is_whole and _is_half_a_face(self._last_line()):
             raise self._source.truncated(f"line {self._line_at(text, len(text) - 1)} stops short")
         if counts[HIGHEST] > self._highest[0]:
             self._highest = int(counts[HIGHEST]), self._line_at(text, counts[HIGHEST_AT])

@@ -58,7 +58,8 @@ class _Reading:
 
     def _on_plate(self, items: list[Element]) -> list[bool]:
         wanted, plates, seen = self._source.plate, self._project.plates, Counter[str]()
-        if isinstance(wanted, int) and not wanted <= (count := len(plates) or 1):
+        self._source.plates = count = len(plates) or 1
+        if isinstance(wanted, int) and wanted > count:
             raise self._source.error(f"it has no plate {wanted}", f"choose one from 1 to {count}, or all")
         filled = [number for number, plate in enumerate(plates, 1) if plate]
         if wanted in (None, "all") or not filled or (wanted == FIRST_PLATE and len(filled) == 1):

@@ -6,6 +6,8 @@ from typing import Any
 
 from pxr import Sdf, Tf, Usd
 
+from kdrender.errors import writing_scratch
+from kdrender.inputs import note_input
 from kdrender.load.archive import opened_archive
 from kdrender.load.converted_scene import ImageName
 from kdrender.load.finder import Finder, MissingAsset
@@ -13,6 +15,22 @@ from kdrender.load.source import Source
 
 _SUFFIXES = (".usd", ".usda", ".usdc", ".usdz")
 _MOST_PACKAGES = 1000  # since one may hold itself
+
+
+def _redirect(layer: Any, name: str, replacement: str) -> None:
+    """Change every use of a layer's name, or remove them all if the replacement is empty.
+
+    USD's own call stops at a sublayer of that name, and drops its time offset. So the sublayers are done here.
+    """
+    if name in layer.subLayerPaths:
+        kept = dict[str, Any]()
+        for path, offset in zip(list(layer.subLayerPaths), list(layer.subLayerOffsets), strict=True):
+            kept.setdefault(replacement if path == name else path, offset)
+        kept.pop("", None)
+        layer.subLayerPaths = list(kept)
+        for place, offset in enumerate(kept.values()):
+            layer.subLayerOffsets[place] = offset
+    layer.UpdateCompositionAssetDependency(name, replacement)
 
 
 class Layers:
@@ -32,6 +50,7 @@ class Layers:
     def _open(self, path: Path) -> Any:
         if path in self._opened:
             return self._opened[path]
+        note_input(path)
         if path.suffix.lower() == ".usdz":
             self._opened[path] = self._open(self._unpacked(path))
             return self._opened[path]
@@ -49,7 +68,7 @@ class Layers:
     def _unpacked(self, package: Path) -> Path:
         """Returns its first file, which is its root layer."""
         folder = (self._source.scratch / str(len(self._packages))).resolve()
-        with opened_archive(self._source, package) as archive:
+        with opened_archive(self._source, package) as archive, writing_scratch(self._source.scratch.parent):
             files = [Path(archive.extract(member, folder)) for member in archive.infolist() if not member.is_dir()]
         layers = [path for path in files if path.suffix.lower() in _SUFFIXES[:3]]
         if not layers or len(self._packages) == _MOST_PACKAGES:
@@ -62,14 +81,20 @@ class Layers:
 
     def _confine(self, layer: Any, path: Path) -> None:
         find = package.find if (package := self._package_of(path)) else self._source.assets.find
+        allowed = {""}
         for name in filter(None, layer.GetCompositionAssetDependencies()):
             try:
                 if (found := find(name, path)).suffix.lower() not in _SUFFIXES:
                     raise MissingAsset(f"{name} is not a USD file; flatten the stage")
-                layer.UpdateCompositionAssetDependency(name, self._open(found).identifier)
+                replacement = self._open(found).identifier
             except MissingAsset as loss:
                 self._source.warn_once(f"the layer {loss}")
-                layer.UpdateCompositionAssetDependency(name, "")
+                replacement = ""
+            allowed.add(replacement)
+            if replacement != name:
+                _redirect(layer, name, replacement)
+        for name in set(layer.GetCompositionAssetDependencies()) - allowed:
+            raise self._source.error(f"its layer {name} is named in a way that cannot be checked", "flatten the stage")
 
         def drop_clips(place: Any) -> None:
             if not place.IsPropertyPath() and (prim := layer.GetPrimAtPath(place)) and prim.HasInfo("clips"):

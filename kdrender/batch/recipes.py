@@ -1,0 +1,112 @@
+"""The part of each output's mark that comes from the command: which input it shows, and with which options."""
+
+from collections.abc import Iterable
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+import kdrender
+from kdrender.batch.paths import FrameFiles, Input, OutputPaths, hdri_name, way_for_cameras
+from kdrender.batch.provenance import content_of
+from kdrender.digests import digest
+from kdrender.files import real
+from kdrender.image.aovs import shares_a_scale
+from kdrender.image.formats import format_of
+from kdrender.inputs import signature, way_to
+from kdrender.load.formats import MESH_FORMATS
+from kdrender.marks import Mark
+from kdrender.optics.camera import Camera
+from kdrender.options import checks_in
+from kdrender.session.draws import Draws, hdris_of
+from kdrender.session.request import Request
+
+# An option that is in none of these counts for every file.
+NO_PIXEL = {"workers", "device", "max_memory", "tmp_dir", "stats", "checkpoint", "aov", "asset_root"}
+ONLY_LIGHT = {  # they change the picture, and no AOV
+    *("spp", "bounces", "clamp", "time_limit", "filter", "denoise", "hdri_rotation", "hdri_strength"),
+    *("background", "ground", "ground_height", "wireframe", "edges", "exposure", "tonemap"),
+}
+# To give one of these its default is not the same as to leave it out, which lets the studio or a file's camera choose.
+_CHOSEN_UNLESS_GIVEN = {"spp", "resolution", *checks_in("camera")}
+_TREE = digest(".kdt")[:4]
+
+
+class Recipes:
+    """It needs no model, so a run can tell what is finished before it reads any."""
+
+    def __init__(self, request: Request, output_paths: OutputPaths) -> None:
+        self._request = request
+        self._options = options = request.options()
+        self.hdris = hdris_of(options)
+        self._is_random = bool(options.random_views or options.lighting == "random")
+        self._cameras = [_digest_of(camera) for camera in request.cameras]
+        self._all_views = digest(self._cameras, request.frames)
+        self._real = lru_cache(1024)(real)
+
+        values = {name: value for name, value in vars(options).items() if name not in NO_PIXEL}
+        values["hdri"] = bool(options.hdri)  # each frame has the digest of its own
+        values["random_views"] = bool(options.random_views)  # more views leave the others as they were
+        kind = format_of(Path(output_paths.image))
+        if kind and kind.linear:
+            del values["tonemap"]
+        self._for_aovs = self._digests({name: value for name, value in values.items() if name not in ONLY_LIGHT})
+        self._for_pictures = self._digests(values)
+
+    def _digests(self, values: dict[str, Any]) -> dict[bool, str]:
+        """Return one for a mesh, under True, and one for a scene, whose own options yield to any that is given."""
+        given = self._request.given.keys() & values.keys()
+        common = kdrender.__version__, sorted(values.items()), sorted(self._request.ranges.items())
+        return {True: digest(common, sorted(given & _CHOSEN_UNLESS_GIVEN)), False: digest(common, sorted(given))}
+
+    def marks(self, source: Input, output_paths: OutputPaths, frames: list[FrameFiles]) -> dict[Path, Mark]:
+        """Return the mark of each of an input's files, without the model's part."""
+        is_mesh = source.path.suffix.lower() in MESH_FORMATS
+        for_aovs, for_pictures = self._for_aovs[is_mesh], self._for_pictures[is_mesh]
+        hdris = self._drawn_hdris(source, len(frames))
+        recipes = dict[Path, list[object]]()  # an animation and a camera file have a share of each frame
+        for number, (files, hdri) in enumerate(zip(frames, hdris, strict=True)):
+            view = self._view(source, number)
+            if output_paths.lit:
+                light = hdri and content_of(hdri, signature(hdri))
+                rate = output_paths.animated and output_paths.fps
+                recipes.setdefault(files.image, []).append((for_pictures, view, light, rate))
+            for name, path in files.aovs.items():
+                others = shares_a_scale(name, output_paths.aov_format) and self._all_views
+                recipes[path] = [for_aovs, view, name, others]
+            for path in files.world_files:
+                recipes[path] = [for_aovs, view]
+            if files.cameras:
+                names = self._names_in(files.cameras, [files.image, *files.aovs.values()], hdri)
+                recipes.setdefault(files.cameras, [for_aovs, self._all_views]).append((view, names))
+        return {path: self._owner(source, path)._replace(recipe=digest(recipe)) for path, recipe in recipes.items()}
+
+    def lights(self, source: Input, frames: int) -> list[str]:
+        """Return the digest of each frame's environment map."""
+        return [content_of(hdri, signature(hdri)) for hdri in self._drawn_hdris(source, frames) if hdri]
+
+    def _drawn_hdris(self, source: Input, frames: int) -> list[Path | None]:
+        draws = Draws(self._options, source.model, self.hdris)
+        return [draws.hdri(0 if self._options.tile else number) for number in range(frames)]
+
+    def _view(self, source: Input, number: int) -> object:
+        drawn = self._is_random and (source.model, number)
+        return self._cameras[number] if self._cameras else number, drawn
+
+    def _names_in(self, cameras: Path, files: Iterable[Path], hdri: Path | None) -> object:
+        """Return what a camera file calls a frame's files."""
+        names = [way_for_cameras(path, cameras.parent) for path in files]
+        return names, hdri and hdri_name(hdri, Path(str(self._options.hdri)), cameras.parent)
+
+    def _owner(self, source: Input, output: Path) -> Mark:
+        way = way_to(self._real(source.path.parent), self._real(output.parent))
+        return Mark(input=digest(way, source.path.stem)[:16], kind=digest(source.path.suffix.lower())[:4])
+
+
+def is_of_same_input(one: Mark, other: Mark) -> bool:
+    """A tree is taken for the model that it lies beside and is named after."""
+    return one.input == other.input and (one.kind == other.kind or _TREE in (one.kind, other.kind))
+
+
+def _digest_of(camera: Camera) -> str:
+    matrices = camera.intrinsics.tolist(), camera.world_to_camera.tolist()
+    return digest(matrices, camera.resolution, camera.projection, camera.distortion)

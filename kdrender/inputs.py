@@ -1,0 +1,120 @@
+"""A record of what a piece of work reads and looks for, so that outputs can spare it and notice when it changes."""
+
+import os
+import unicodedata
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import NamedTuple
+
+from kdrender.errors import KdrenderError
+from kdrender.files import identity, real
+
+NOTHING = "nothing"  # what is found under a name that does not exist
+
+Signature = tuple[int, int, int, int]
+
+
+class Search(NamedTuple):
+    """A name that was tried in a folder."""
+
+    path: Path
+    is_loose: bool = False  # so that any name would do which `folded` makes the same
+
+
+@dataclass
+class Inputs:
+    """Each file and each search is recorded as it stood when it was first met."""
+
+    files: dict[Path, Signature | None] = field(default_factory=dict)
+    searches: dict[Search, str] = field(default_factory=dict)
+    circumstances: set[str] = field(default_factory=set)  # on which the result depends too, and which no path shows
+
+    def outside(self, folder: Path) -> "Inputs":
+        """Return all but those in a folder, which is given by its real path."""
+        return Inputs(
+            {path: facts for path, facts in self.files.items() if not path.is_relative_to(folder)},
+            {search: found for search, found in self.searches.items() if not search.path.is_relative_to(folder)},
+            self.circumstances,
+        )
+
+
+_records: ContextVar[tuple[Inputs, ...]] = ContextVar("records", default=())
+
+
+@contextmanager
+def recording() -> Iterator[Inputs]:
+    """Record the block's inputs. A record that is already open gets them too."""
+    inputs = Inputs()
+    token = _records.set((*_records.get(), inputs))
+    try:
+        yield inputs
+    finally:
+        _records.reset(token)
+
+
+def note(inputs: Inputs) -> None:
+    for record in _records.get():
+        for path, facts in inputs.files.items():
+            record.files.setdefault(path, facts)
+        for search, found in inputs.searches.items():
+            record.searches.setdefault(search, found)
+        record.circumstances |= inputs.circumstances
+
+
+def note_input(path: Path) -> Path:
+    """Record a file that is about to be read, and return it."""
+    note(Inputs(files={path: signature(path)}))
+    return path
+
+
+def note_search(path: Path, is_loose: bool = False) -> None:
+    note(Inputs(searches={Search(path, is_loose): found_at(path)}))
+
+
+def note_circumstance(circumstance: str) -> None:
+    note(Inputs(circumstances={circumstance}))
+
+
+def signature(path: Path) -> Signature | None:
+    """Return numbers that differ once a file has been written to or replaced, or None if it is not there."""
+    try:
+        facts = path.stat()
+    except (OSError, ValueError):
+        return None
+    return facts.st_ino, facts.st_size, facts.st_mtime_ns, facts.st_ctime_ns
+
+
+def found_at(path: Path) -> str:
+    """Say what kind of thing has this name, and where it leads if it is a link."""
+    if not os.path.lexists(path):
+        return NOTHING
+    if path.is_symlink():
+        return f"link to {way_to(real(path), real(path.parent))}"
+    return "folder" if os.path.isdir(path) else "file"
+
+
+def way_to(path: Path, folder: Path) -> str:
+    """Return the path from a folder, with forward slashes. On another drive, that is the whole path."""
+    try:
+        return os.path.relpath(path, folder).replace(os.sep, "/")
+    except ValueError:
+        return path.as_posix()
+
+
+def folded(name: str) -> str:
+    return unicodedata.normalize("NFC", name).lower()
+
+
+def destroying_input(output: Path) -> KdrenderError:
+    return KdrenderError(f"{output}: writing it would destroy the input; choose another name for the output")
+
+
+def check_spared(outputs: Iterable[Path], inputs: Iterable[Path]) -> None:
+    """Refuse an output that would replace an input: `cow.png` may well be the texture of `cow.obj`."""
+    if by_identity := {identity(output): output for output in outputs}:
+        for path in inputs:
+            if output := by_identity.get(identity(path)):
+                raise destroying_input(output)

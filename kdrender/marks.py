@@ -1,0 +1,162 @@
+"""The mark that every output carries, by which a later run knows it for ours and knows what it shows.
+
+It is one line of text, in the file's metadata or else in a record beside it. `docs/your-files.md` gives its fields.
+Editors copy metadata, so a mark holds its file's size, and counts only while that is right.
+"""
+
+import os
+import re
+import stat
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import BinaryIO, NamedTuple
+
+from kdrender.digests import file_digest, has_stamp, put_stamp
+from kdrender.errors import KdrenderError
+from kdrender.files import open_regular, replacing
+
+KEY = "kdrender"  # of the metadata, where a format has keys
+LONGEST_TRAILS = 4096  # characters
+
+_OPENING = b"kdrender mark 1, size "
+_SIZE_DIGITS = 14
+_TEXT = re.compile(_OPENING + rb"(\d+), input (\w*), kind (\w*), model (\w*), recipe (\w*), trails ([\w.?-]*);")
+_WINDOW = 2 * LONGEST_TRAILS  # bytes in which a mark is looked for
+_PNG = b"\x89PNG"
+_PNG_CHUNK = b"tEXt" + KEY.encode() + b"\0"
+_ENDINGS = {_PNG: b"IEND\xaeB`\x82", b"\xff\xd8\xff": b"\xff\xd9", b"GIF8": b"\0;"}  # of whole files, by their starts
+
+
+class Mark(NamedTuple):
+    """Every field is made of hashes. The blank mark says only that a file is ours to replace."""
+
+    input: str = ""  # the way from the output to its input, without the input's extension
+    kind: str = ""  # that extension
+    model: str = ""  # the content of the input and of its assets
+    recipe: str = ""  # the release, and the options that this file depends on
+    trails: str = "?"  # where the assets lie, as `batch/provenance.py` writes that
+
+    def text(self, size: int = 0) -> str:
+        fields = ", ".join(f"{name} {value}" for name, value in self._asdict().items())
+        return f"{_OPENING.decode()}{size:0{_SIZE_DIGITS}}, {fields};"
+
+
+BLANK = Mark()
+
+
+@contextmanager
+def replacing_with_mark(target: Path) -> Iterator[BinaryIO]:
+    """Act as `replacing` for a block that puts a mark's text in the metadata, and then fill in the size."""
+    with replacing(target) as file:
+        yield file
+        size = file.seek(0, os.SEEK_END)
+        place, text = _find(file, size)
+        text = _OPENING + b"%0*d" % (_SIZE_DIGITS, size) + text[len(_OPENING) + _SIZE_DIGITS :]
+        file.seek(0)
+        if file.read(len(_PNG)) == _PNG:
+            text += zlib.crc32(_PNG_CHUNK + text).to_bytes(4, "big")
+        file.seek(place)
+        file.write(text)
+
+
+@contextmanager
+def replacing_with_record(target: Path, mark: Mark) -> Iterator[BinaryIO]:
+    """Act as `replacing` for a format with no metadata. The record holds the file's digest and its mark.
+
+    Two files cannot be replaced at once, so until both are, the record speaks for the old file and for the new.
+    """
+    earlier = _record_lines(target)
+    with replacing(target) as file:
+        yield file
+        file.flush()
+        content = file_digest(Path(file.name))
+        line = f"{content} {mark.text(file.tell())}\n".encode()
+        _write_record(target, [line, *earlier])
+    if earlier:
+        _write_record(target, [line])
+    with suppress(OSError):
+        put_stamp(target, "content", content, target.stat().st_mtime_ns)
+
+
+def read_mark(path: Path) -> Mark | None:
+    """Return None for a file that is not ours as it stands, and the blank mark where there is nothing to lose.
+
+    That is so of a file that is missing, of an empty one such as a power cut leaves, and of ours that is cut short.
+    """
+    try:
+        facts = path.stat()
+    except (OSError, ValueError):
+        return BLANK
+    if not facts.st_size or not stat.S_ISREG(facts.st_mode):  # nothing is ever written over a folder or a device
+        return BLANK
+    with suppress(OSError, KdrenderError), path.open("rb", buffering=0) as file:
+        _, text = _find(file, facts.st_size)
+        if not text:
+            return _recorded_mark(path, facts)
+        return _parsed(text, facts.st_size) or (BLANK if _is_cut_short(file, facts.st_size) else None)
+    return None
+
+
+def _find(file: BinaryIO, size: int) -> tuple[int, bytes]:
+    """Return the position and the bytes of a file's mark, which are empty if it has none."""
+    place = file.seek(0)
+    window = file.read(_WINDOW)
+    if _OPENING not in window and size > _WINDOW:
+        place = file.seek(max(_end_of_metadata(window, size) - _WINDOW, 0))
+        window = file.read(_WINDOW)
+    start = window.find(_OPENING)
+    if start < 0:
+        return 0, b""
+    return place + start, window[start : window.find(b";", start) + 1]
+
+
+def _end_of_metadata(start: bytes, size: int) -> int:
+    """A WebP has its metadata last. In our MP4s it ends the second box, after an index of any length."""
+    if start[4:8] != b"ftyp":
+        return size
+    second_box = int.from_bytes(start[:4], "big")
+    return second_box + int.from_bytes(start[second_box : second_box + 4], "big")
+
+
+def _parsed(text: bytes, size: int) -> Mark | None:
+    found = _TEXT.match(text.replace(b"\xff", b""))  # a GIF has that byte between the pieces of its comment
+    if not found or int(found[1]) != size:
+        return None
+    return Mark(*(field.decode() for field in found.groups()[1:]))
+
+
+def _is_cut_short(file: BinaryIO, size: int) -> bool:
+    file.seek(0)
+    start = file.read(4)
+    file.seek(max(size - _WINDOW, 0))
+    end = file.read()
+    return any(start.startswith(opening) and not end.endswith(ending) for opening, ending in _ENDINGS.items())
+
+
+def _record_of(path: Path) -> Path:
+    return path.with_name(f".{path.name}.kdrender")
+
+
+def _record_lines(path: Path) -> list[bytes]:
+    with suppress(OSError, KdrenderError), open_regular(_record_of(path)) as record:
+        return record.readlines()
+    return []
+
+
+def _write_record(path: Path, lines: list[bytes]) -> None:
+    with replacing(_record_of(path)) as record:
+        record.writelines(lines)
+
+
+def _recorded_mark(path: Path, facts: os.stat_result) -> Mark | None:
+    for line in _record_lines(path):
+        content, _, text = line.decode(errors="replace").partition(" ")
+        if mark := _parsed(text.encode(), facts.st_size):
+            if has_stamp(path, "content", content, facts.st_mtime_ns):
+                return mark
+            if file_digest(path) == content:
+                put_stamp(path, "content", content, facts.st_mtime_ns)
+                return mark
+    return None
