@@ -63,7 +63,7 @@ def files_below(folder: Path, suffixes: tuple[str, ...]) -> list[Path]:
         for name in names:
             if name.lower().endswith(suffixes) and not name.startswith("._"):  # macOS leaves those beside each file
                 found.append(Path(root, name))
-    return sorted(found)
+    return sorted(found, key=lambda path: os.path.normcase(path).split(os.sep))  # as paths compare, but sooner
 
 
 def allow_many_files() -> None:

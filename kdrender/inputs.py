@@ -78,10 +78,10 @@ def note_circumstance(circumstance: str) -> None:
     note(Inputs(circumstances={circumstance}))
 
 
-def signature(path: Path) -> Signature | None:
+def signature(path: Path | str) -> Signature | None:
     """Return numbers that differ once a file has been written to or replaced, or None if it is not there."""
     try:
-        facts = path.stat()
+        facts = os.stat(path)
     except (OSError, ValueError):
         return None
     return facts.st_ino, facts.st_size, facts.st_mtime_ns, facts.st_ctime_ns
@@ -96,12 +96,12 @@ def found_at(path: Path) -> str:
     return "folder" if os.path.isdir(path) else "file"
 
 
-def way_to(path: Path, folder: Path) -> str:
+def way_to(path: Path | str, folder: Path | str) -> str:
     """Return the path from a folder, with forward slashes. On another drive, that is the whole path."""
     try:
         return os.path.relpath(path, folder).replace(os.sep, "/")
     except ValueError:
-        return path.as_posix()
+        return Path(path).as_posix()
 
 
 def folded(name: str) -> str:

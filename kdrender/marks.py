@@ -124,7 +124,7 @@ def _parsed(text: bytes, size: int) -> Mark | None:
     found = _TEXT.match(text.replace(b"\xff", b""))  # a GIF has that byte between the pieces of its comment
     if not found or int(found[1]) != size:
         return None
-    return Mark(*(field.decode() for field in found.groups()[1:]))
+    return Mark._make(map(bytes.decode, found.groups()[1:]))
 
 
 def _is_cut_short(file: BinaryIO, size: int) -> bool:

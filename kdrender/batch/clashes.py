@@ -8,10 +8,6 @@ from kdrender.errors import KdrenderError
 from kdrender.load.formats import MESH_SUFFIXES
 
 
-def _first_outputs(source: Input, output_paths: OutputPaths) -> list[str]:
-    return [os.path.normcase(os.path.normpath(path)) for path in output_paths.outputs(source, 1)]
-
-
 def _remedy(one: Input, other: Input) -> str:
     if one.model == other.model and one.path.suffix == other.path.suffix:
         return "give the folder that holds both, since {model} and {ext} are the same for these"
@@ -29,12 +25,12 @@ def giving_way(inputs: list[Input], output_paths: OutputPaths) -> dict[Input, st
     """Return the files that are left out for another format of the same model in their folder, each with the cause."""
     formats = defaultdict[tuple[str, str], list[Input]](list)
     for source in inputs:
-        formats[os.path.dirname(source.path), source.model].append(source)  # noqa: PTH120 (which is far quicker)
+        formats[os.path.dirname(source.path), source.model].append(source)
     causes = {}
     for chosen, *others in (sorted(sources, key=_rank) for sources in formats.values() if len(sources) > 1):
-        taken = _first_outputs(chosen, output_paths)
+        taken = output_paths.first_names(chosen)
         for other in others:
-            shared = [path for path in _first_outputs(other, output_paths) if path in taken]
+            shared = [path for path in output_paths.first_names(other) if path in taken]
             if shared and _rank(other) > _rank(chosen):
                 cause = f"it is left out, since {chosen.path} writes {shared[0]}"
                 causes[other] = f"{other.path}: {cause}; {_remedy(other, chosen)}"
@@ -44,7 +40,7 @@ def giving_way(inputs: list[Input], output_paths: OutputPaths) -> dict[Input, st
 def clashes(inputs: list[Input], output_paths: OutputPaths) -> dict[Input, KdrenderError]:
     writers = defaultdict[str, list[Input]](list)
     for source in inputs:
-        for path in _first_outputs(source, output_paths):
+        for path in output_paths.first_names(source):
             writers[path].append(source)
     return {
         source: KdrenderError(f"{source.path}: {other.path} would write {path} too; {_remedy(source, other)}")

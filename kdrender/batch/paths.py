@@ -79,12 +79,15 @@ def shard_of(inputs: list[Input], shard: tuple[int, int] | None) -> list[Input]:
 
 def _stem(path: Path) -> str:
     """That of `...obj` would lead out of the output's folder."""
-    return path.stem if path.stem.strip(". ") else path.stem.replace(".", "_")
+    stem = path.stem
+    return stem if stem.strip(". ") else stem.replace(".", "_")
 
 
 def _meshes_in(folder: Path) -> list[Input]:
-    paths = models_below(folder)
-    return [Input(path, (path.parent / _stem(path)).relative_to(folder).as_posix(), in_folder=True) for path in paths]
+    depth = len(folder.parts)
+    return [
+        Input(path, "/".join([*path.parts[depth:-1], _stem(path)]), in_folder=True) for path in models_below(folder)
+    ]
 
 
 def listed_inputs(path: Path) -> list[Path]:
@@ -202,7 +205,7 @@ class OutputPaths:
         """A pattern says that a tree of files is wanted. In a plain name, a missing folder is more likely a slip."""
         return bool(self._fields(self.image + (self.cameras or "")))
 
-    def _filled(self, pattern: str, source: Input, frame: int) -> Path:
+    def _filled(self, pattern: str, source: Input, frame: int) -> str:
         values = {"model": source.model, "ext": source.path.suffix[1:]}
         values |= {name: own[frame] for name, own in (("name", self.names), ("tile", self.tiles)) if own}
 
@@ -210,13 +213,20 @@ class OutputPaths:
             digits = "04" if field[2] is None else field[2]
             return f"{frame:{digits}d}" if field[1] == "frame" else values.get(field[1], field[0])
 
-        return Path(self.root, _FIELD.sub(value_of, pattern))
+        return _FIELD.sub(value_of, pattern)
+
+    def first_names(self, source: Input) -> list[str]:
+        """Return the names by which two inputs' outputs would clash. Text is quicker to make and compare than paths."""
+        names = [self._filled(pattern, source, 0) for pattern in (self.image, self.cameras) if pattern]
+        if self.aovs:  # which may have the name of another model's picture
+            names += map(str, self.files(source, 0).aovs.values())
+        return [os.path.normcase(os.path.normpath(name)) for name in names]
 
     def files(self, source: Input, frame: int) -> FrameFiles:
-        image = self._filled(self.image, source, frame)
-        stem = f"{image.stem}.{frame:04}" if self._frames_share_a_name else image.stem
-        aovs = {name: image.parent / f"{stem}.{name}.{self.aov_format}" for name in self.aovs}
-        cameras = self._filled(self.cameras, source, frame) if self.cameras else None
+        image = self.root / self._filled(self.image, source, frame)
+        number = f".{frame:04}" if self._frames_share_a_name else ""
+        aovs = {name: image.parent / f"{image.stem}{number}.{name}.{self.aov_format}" for name in self.aovs}
+        cameras = self.root / self._filled(self.cameras, source, frame) if self.cameras else None
         own = [image, *aovs.values()] if self.lit and not self.animated else [*aovs.values()]
         images = own if AOV_FORMATS[self.aov_format].is_image else [path for path in own if path == image]
         world_files = list(map(world_file_for, images)) if self.has_world_files else []

@@ -10,7 +10,7 @@ import os
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import cache, cached_property, lru_cache
+from functools import cached_property, lru_cache
 from pathlib import Path
 
 from kdrender.digests import digest, file_digest, has_stamp, put_stamp
@@ -22,13 +22,16 @@ from kdrender.marks import BLANK, LONGEST_TRAILS, Mark
 _READ, _TRIED = "r", "t"  # the first letter of a trail
 _STEPS, _TRAILS = "-", "."  # what parts them
 _LOOSE = "/"  # goes before a folded name, since no name has it
+_KEPT_LISTINGS = 1024
+
+File = tuple[Path | str, Signature | None]
 
 
 @dataclass(frozen=True)
 class Provenance:
     """A model's file and its assets, as they stood at one moment."""
 
-    files: dict[str, tuple[Path, Signature | None]]  # by their trails. The model's own is empty
+    files: dict[str, File]  # by their trails. The model's own is empty
     findings: dict[str, str] = field(default_factory=dict)  # of the names that were tried, by their trails
     asset_root: str | None = None  # from the model's folder
     circumstances: tuple[str, ...] = ()
@@ -65,11 +68,11 @@ class Provenance:
 
 
 @lru_cache(maxsize=4096)  # for the textures and the environment maps that models share
-def content_of(path: Path, facts: Signature | None) -> str:
+def content_of(path: Path | str, facts: Signature | None) -> str:
     """Return the digest of a file that had this signature. If it has changed since, no other digest is the same."""
     content = "unreadable"
     with suppress(OSError, ValueError, KdrenderError):
-        content = file_digest(path)
+        content = file_digest(Path(path))
     return content if signature(path) == facts else os.urandom(16).hex()
 
 
@@ -83,7 +86,7 @@ def provenance_of(model: Path, inputs: Inputs, asset_root: str | None) -> Proven
             return list(path.relative_to(model.parent).parts)
         return way_to(real(path.parent) / path.name, folder).split("/")
 
-    files = {"": (model, inputs.files[model])}
+    files: dict[str, File] = {"": (model, inputs.files[model])}
     for path, facts in inputs.files.items():
         if (names := names_to(path)) != [model.name]:
             files[_READ + _steps(names)] = path, facts
@@ -97,33 +100,35 @@ def provenance_of(model: Path, inputs: Inputs, asset_root: str | None) -> Proven
 
 
 class Tracker:
-    """Follows trails. It lists each folder once, so it serves for one pass over the models."""
+    """Follows trails. It keeps the folders' listings, so it serves for one pass over the models."""
 
     def __init__(self, asset_root: str | None) -> None:
         self._asset_root = asset_root
-        self._names_in = cache(_names_by_step)
+        self._names_in = lru_cache(_KEPT_LISTINGS)(_names_by_step)
 
     def follow(self, model: Path, trails: str) -> Provenance | None:
         """Describe a model by what these trails lead to today, or return None if they are not known."""
         if trails == BLANK.trails:
             return None
-        files = {"": (model, signature(model))}
+        files: dict[str, File] = {"": (model, signature(model))}
         findings = {}
+        folder = os.path.dirname(model)
         for trail in filter(None, trails.split(_TRAILS)):
-            path = self._end_of(trail[1:], model.parent)
+            path = self._end_of(trail[1:], folder)
             if trail[0] == _TRIED:
-                findings[trail] = found_at(path) if path else NOTHING
+                findings[trail] = found_at(Path(path)) if path else NOTHING
             elif path:
                 files[trail] = path, signature(path)
             else:
                 return None
         return Provenance(files, findings, _root_from(model, self._asset_root))
 
-    def _end_of(self, steps: str, path: Path) -> Path | None:
+    def _end_of(self, steps: str, path: str) -> str | None:
         for step in steps.split(_STEPS):
-            if (name := self._names_in(path).get(step)) is None:
+            name = self._names_in(path, False).get(step) or self._names_in(path, True).get(step)
+            if name is None:
                 return None
-            path = path / name
+            path = os.path.join(path, name)
         return path
 
 
@@ -131,6 +136,7 @@ def _root_from(model: Path, asset_root: str | None) -> str | None:
     return asset_root and way_to(real(Path(asset_root)), real(model.parent))
 
 
+@lru_cache(maxsize=4096)  # the folders of a dataset often have the same names in them
 def _step(name: str) -> str:
     return hashlib.blake2s(name.encode(errors="surrogatepass"), digest_size=6).hexdigest()
 
@@ -139,8 +145,8 @@ def _steps(names: list[str]) -> str:
     return _STEPS.join(map(_step, names))
 
 
-def _names_by_step(folder: Path) -> dict[str, str]:
+def _names_by_step(folder: str, loosely: bool) -> dict[str, str]:
     names = [".."]
     with suppress(OSError):
-        names += os.listdir(folder)  # noqa: PTH208 (making a Path of each takes longer than all the rest)
-    return {_step(spelling): name for name in names for spelling in (name, _LOOSE + folded(name))}
+        names += os.listdir(folder or ".")
+    return {_step(_LOOSE + folded(name) if loosely else name): name for name in names}

@@ -1,7 +1,8 @@
 """The part of each output's mark that comes from the command: which input it shows, and with which options."""
 
+import os
 from collections.abc import Iterable
-from functools import lru_cache
+from functools import cache, lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +10,6 @@ import kdrender
 from kdrender.batch.paths import FrameFiles, Input, OutputPaths, hdri_name, way_for_cameras
 from kdrender.batch.provenance import content_of
 from kdrender.digests import digest
-from kdrender.files import real
 from kdrender.image.aovs import shares_a_scale
 from kdrender.image.formats import format_of
 from kdrender.inputs import signature, way_to
@@ -28,7 +28,6 @@ ONLY_LIGHT = {  # they change the picture, and no AOV
 }
 # To give one of these its default is not the same as to leave it out, which lets the studio or a file's camera choose.
 _CHOSEN_UNLESS_GIVEN = {"spp", "resolution", *checks_in("camera")}
-_TREE = digest(".kdt")[:4]
 
 
 class Recipes:
@@ -41,7 +40,8 @@ class Recipes:
         self._is_random = bool(options.random_views or options.lighting == "random")
         self._cameras = [_digest_of(camera) for camera in request.cameras]
         self._all_views = digest(self._cameras, request.frames)
-        self._real = lru_cache(1024)(real)
+        self._real = lru_cache(1024)(self._new_real)
+        self._input = lru_cache(1024)(self._new_input)
 
         values = {name: value for name, value in vars(options).items() if name not in NO_PIXEL}
         values["hdri"] = bool(options.hdri)  # each frame has the digest of its own
@@ -78,13 +78,20 @@ class Recipes:
             if files.cameras:
                 names = self._names_in(files.cameras, [files.image, *files.aovs.values()], hdri)
                 recipes.setdefault(files.cameras, [for_aovs, self._all_views]).append((view, names))
-        return {path: self._owner(source, path)._replace(recipe=digest(recipe)) for path, recipe in recipes.items()}
+        folder, name = os.path.split(source.path)
+        stem, suffix = os.path.splitext(name)
+        return {
+            path: Mark(self._input(folder, stem, os.path.dirname(path)), _kind(suffix), recipe=digest(recipe))
+            for path, recipe in recipes.items()
+        }
 
     def lights(self, source: Input, frames: int) -> list[str]:
         """Return the digest of each frame's environment map."""
         return [content_of(hdri, signature(hdri)) for hdri in self._drawn_hdris(source, frames) if hdri]
 
     def _drawn_hdris(self, source: Input, frames: int) -> list[Path | None]:
+        if not self.hdris:
+            return [None] * frames
         draws = Draws(self._options, source.model, self.hdris)
         return [draws.hdri(0 if self._options.tile else number) for number in range(frames)]
 
@@ -97,14 +104,26 @@ class Recipes:
         names = [way_for_cameras(path, cameras.parent) for path in files]
         return names, hdri and hdri_name(hdri, Path(str(self._options.hdri)), cameras.parent)
 
-    def _owner(self, source: Input, output: Path) -> Mark:
-        way = way_to(self._real(source.path.parent), self._real(output.parent))
-        return Mark(input=digest(way, source.path.stem)[:16], kind=digest(source.path.suffix.lower())[:4])
+    def _new_input(self, folder: str, stem: str, output_folder: str) -> str:
+        way = "." if folder == output_folder else way_to(self._real(folder), self._real(output_folder))
+        return digest(way, stem)[:16]
+
+    def _new_real(self, folder: str) -> str:
+        """Return the real path of a folder. Those above it are looked at once for all that they hold."""
+        above, name = os.path.split(folder)
+        if name in ("", ".", "..") or os.path.islink(folder):
+            return os.path.realpath(folder)
+        return os.path.join(self._real(above), name)
+
+
+@cache
+def _kind(suffix: str) -> str:
+    return digest(suffix.lower())[:4]
 
 
 def is_of_same_input(one: Mark, other: Mark) -> bool:
     """A tree is taken for the model that it lies beside and is named after."""
-    return one.input == other.input and (one.kind == other.kind or _TREE in (one.kind, other.kind))
+    return one.input == other.input and (one.kind == other.kind or _kind(".kdt") in (one.kind, other.kind))
 
 
 def _digest_of(camera: Camera) -> str:

@@ -127,7 +127,7 @@ class Batch:
             is_near = root_is_written_to or writers.get(real(source.path.parent), {source}) != {source}
             if suffix == ".toml" or (is_near and suffix in MESH_FORMATS and MESH_FORMATS[suffix].has_assets):
                 if provenance := Targets(source, self._order, self._output_paths).tracked(tracker):
-                    assets += [path for path, _ in provenance.files.values()]
+                    assets += [Path(path) for path, _ in provenance.files.values()]
                 else:
                     unknown.append(source)
         if unknown:

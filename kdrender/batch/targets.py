@@ -18,16 +18,13 @@ class Targets:
         self._order = order
         self._wanted = order.recipes.marks(source, output_paths, self.frames)
         self.outputs = list(self._wanted)
-
-    @cached_property
-    def found(self) -> dict[Path, Mark | None]:
-        return {path: read_mark(path) for path in self.outputs}
+        self._found = list(map(read_mark, self.outputs))
 
     @property
     def are_left_unchecked(self) -> bool:
         """Tell whether they all exist with no mark, and are to stay."""
         keeps_them = self._order.skip_existing and not self._order.guard.overwrite
-        return keeps_them and all(mark is None for mark in self.found.values())
+        return keeps_them and not any(self._found)
 
     def mark(self, output: Path, provenance: Provenance) -> Mark:
         return self._wanted[output]._replace(model=provenance.digest, trails=provenance.trails)
@@ -38,21 +35,22 @@ class Targets:
 
     def tracked(self, tracker: Tracker) -> Provenance | None:
         """Return the model's files if it is still what the first output says that it was. The model is not loaded."""
-        if not (mark := self.found[self.outputs[0]]):
+        if not (mark := self._found[0]):
             return None
         provenance = tracker.follow(self.source.path, mark.trails)
         return provenance if provenance and provenance.matches(mark, self.outputs[0]) else None
 
     def are_finished(self, tracker: Tracker) -> bool:
         """Tell whether it shows, without loading the model, that the command would write them all as they are."""
-        first = self.found[self.outputs[0]]
+        first = self._found[0]
         return first is not None and not self.stale(first.model) and self.tracked(tracker) is not None
 
     def stale(self, model: str | None) -> list[Path]:
         """Return those that are to be written for a model with this digest, or with None, whatever the model is."""
         if not self._order.skip_existing:
             return self.outputs
-        return [path for path, found in self.found.items() if not _is_current(found, self._wanted[path], model)]
+        pairs = zip(self._wanted.items(), self._found, strict=True)
+        return [path for (path, wanted), found in pairs if not _is_current(found, wanted, model)]
 
     def with_partial_pictures(self, outputs: list[Path]) -> list[Path]:
         """Return these, and the files that an interruption might leave for them."""
