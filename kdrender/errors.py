@@ -1,12 +1,21 @@
 """The one error and the one warning that users see."""
 
 import errno
+import mmap
+import re
 import sys
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 from importlib.util import find_spec
+
+# What Python, the loader, and libraries in C++ and Rust say when they are refused memory or a thread's stack.
+NO_MEMORY = re.compile(
+    r"(?i)MemoryError|bad_alloc|out ?of ?memory|cannot allocate|memory allocation|failed to map segment"
+    r"|cannot map zero-fill|start new thread|pthread_create"
+)
+_HEADROOM = 1 << 30  # bytes
 
 
 class KdrenderError(Exception):
@@ -86,7 +95,7 @@ def explaining(path: object, action: str, remedy: str) -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        if error.errno == errno.ENOMEM:
+        if is_lack_of_memory(error):
             raise out_of_memory(path) from error
         remedy = "raise the limit with `ulimit -n`" if error.errno == errno.EMFILE else remedy
         raise KdrenderError(f"{path}: cannot {action} ({error.strerror or error}); {remedy}") from error
@@ -100,6 +109,25 @@ def memory_cap() -> int | None:
 
     limits = (resource.getrlimit(kind)[0] for kind in (resource.RLIMIT_AS, resource.RLIMIT_DATA))
     return min((limit for limit in limits if limit != resource.RLIM_INFINITY), default=None)
+
+
+def is_lack_of_memory(error: BaseException | None) -> bool:
+    """Tell whether memory ran out, as this error says or one that led to it. Libraries give that many names."""
+    while error is not None and not isinstance(error, KdrenderError):
+        words = error.strerror if isinstance(error, OSError) and error.strerror else str(error)  # without a file's name
+        if isinstance(error, MemoryError) or NO_MEMORY.search(words):
+            return True
+        error = error.__cause__ or error.__context__
+    return False
+
+
+def check_headroom(needed: int = 0) -> None:
+    """Raise MemoryError if a cap is near. Call it before believing a library that has found a file damaged."""
+    if memory_cap():
+        try:
+            mmap.mmap(-1, max(needed, _HEADROOM), access=mmap.ACCESS_COPY).close()
+        except OSError:
+            raise MemoryError from None
 
 
 def out_of_memory(name: object, remedy: str = "free some, or raise the container's limit") -> TooLittleMemory:

@@ -4,7 +4,6 @@ This module is what the new interpreter starts with, so that every such program 
 """
 
 import os
-import re
 import runpy
 import signal
 import subprocess
@@ -17,14 +16,9 @@ from pathlib import Path
 from subprocess import PIPE
 from typing import BinaryIO
 
-from kdrender.errors import memory_cap
+from kdrender.errors import NO_MEMORY, memory_cap
 
 _PR_SET_PDEATHSIG = 1
-# What Python, the loader, and the libraries of C++ and Rust say when they are refused memory or a thread's stack.
-_NO_MEMORY = re.compile(
-    rb"(?i)MemoryError|bad_alloc|out ?of ?memory|cannot allocate|memory allocation|failed to map segment"
-    rb"|start new thread|pthread_create|resource temporarily unavailable"
-)
 
 
 def start_module(
@@ -57,9 +51,10 @@ def check_ending(status: int, errors: bytes) -> None:
     """
     if not status:
         return
-    if _NO_MEMORY.search(errors) or (status < 0 and (status == -signal.SIGKILL or memory_cap())):
+    said = errors.decode(errors="replace")
+    if NO_MEMORY.search(said) or (status < 0 and (status == -signal.SIGKILL or memory_cap())):
         raise MemoryError
-    raise ChildProcessError(errors.decode(errors="replace").strip().rpartition("\n")[2] or f"status {status}")
+    raise ChildProcessError(said.strip().rpartition("\n")[2] or f"status {status}")
 
 
 def private_output() -> BinaryIO:

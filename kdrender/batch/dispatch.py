@@ -20,6 +20,7 @@ from kdrender.errors import (
     KdrenderError,
     TooLittleMemory,
     explaining,
+    is_lack_of_memory,
     out_of_memory,
     warn,
     warning_listener,
@@ -105,7 +106,9 @@ class _ModelJob:
         except KdrenderError as error:
             result.error = error.with_traceback(None)  # whose frames would keep the model alive
             error.__cause__ = error.__context__ = None
-        except MemoryError:
+        except Exception as error:
+            if not is_lack_of_memory(error):
+                raise
             result.error = out_of_memory(source.path, "use a lower resolution or fewer workers")
         result.seconds = time.monotonic() - start
         return result

@@ -11,7 +11,7 @@ from contextlib import ExitStack, contextmanager
 import click
 
 from kdrender import progress, signals
-from kdrender.errors import KdrenderError, KdrenderWarning, UsageError, out_of_memory
+from kdrender.errors import KdrenderError, KdrenderWarning, UsageError, is_lack_of_memory, out_of_memory
 
 
 class Terminated(KeyboardInterrupt):
@@ -19,9 +19,9 @@ class Terminated(KeyboardInterrupt):
 
 
 def say(message: str) -> None:
-    from tqdm import tqdm
-
-    tqdm.write(f"kdrender: {message}", file=sys.stderr)
+    """Write a line above any progress bar. tqdm is not imported for it, since memory may have run out."""
+    write = sys.modules["tqdm"].tqdm.write if "tqdm" in sys.modules else print
+    write(f"kdrender: {message}", file=sys.stderr)
 
 
 @contextmanager
@@ -76,7 +76,9 @@ def reporting(quiet: bool) -> Iterator[None]:
     except KdrenderError as error:
         say(f"error: {error}")
         raise click.exceptions.Exit(2 if isinstance(error, UsageError) else 1) from None
-    except MemoryError:
+    except Exception as error:
+        if not is_lack_of_memory(error):
+            raise
         say(f"error: {out_of_memory('the command', 'use a lower resolution, fewer workers or a smaller --max-memory')}")
         raise click.exceptions.Exit(1) from None
     except KeyboardInterrupt as interrupt:

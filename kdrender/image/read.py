@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kdrender.checks import LONGEST_SIDE
-from kdrender.errors import KdrenderError, explaining
+from kdrender.errors import KdrenderError, check_headroom, explaining
 from kdrender.files import open_regular
 from kdrender.image.film import bands
 from kdrender.image.radiance import decode_radiance
@@ -40,7 +40,7 @@ def _check_size(width: int, height: int, most: int) -> None:
 
 
 @contextmanager
-def _decoding() -> Iterator[None]:
+def _decoding(texels: int = 0) -> Iterator[None]:
     import PIL.Image
 
     try:
@@ -48,6 +48,7 @@ def _decoding() -> Iterator[None]:
     except PIL.Image.DecompressionBombError as error:
         raise TooLarge("Pillow's limit on its size is passed") from error
     except (OSError, SyntaxError, EOFError, NotImplementedError, ValueError, struct.error) as error:
+        check_headroom(texels * max(_TEXTURE_FORMATS.values()))
         raise ValueError("it is truncated or damaged") from error
 
 
@@ -81,7 +82,7 @@ def texel_bands(image: Any) -> Iterator[NDArray[np.uint8]]:
     """RGBA bytes, a few rows at a time, so that a huge image is not held twice. Raises ValueError with the cause."""
     import PIL.Image
 
-    with _decoding():
+    with _decoding(image.width * image.height):
         if image.format == "TIFF" and image.tile:  # left to allocate, this reader asks Pillow's limit again
             image.im = PIL.Image.new(image.mode, image._tile_size).im
         image.load()

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 from kdrender.description.material import Bitmap
-from kdrender.errors import KdrenderError, warn
+from kdrender.errors import KdrenderError, explaining, warn
 from kdrender.image.read import TooLarge
 from kdrender.inputs import note_input
 from kdrender.load.finder import Finder, MissingAsset
@@ -21,11 +21,14 @@ class Assets:
 
     @contextmanager
     def _opened(self, name: str, beside: Path | None) -> Iterator[BinaryIO]:
-        try:
-            with note_input(self.find(name, beside)).open("rb") as file:
-                yield file
-        except OSError as error:
-            raise MissingAsset(f"{name} cannot be read ({error.strerror}); check its permissions") from error
+        """A file that may not be read is lost. A lack of memory or descriptors, or a bad disk, is a failure."""
+        path = note_input(self.find(name, beside))
+        with explaining(path, "read it", "check the disk, and try again"):
+            try:
+                with path.open("rb") as file:
+                    yield file
+            except PermissionError as error:
+                raise MissingAsset(f"{name} cannot be read ({error.strerror}); check its permissions") from error
 
     def read(self, name: str) -> bytes:
         with self._opened(name, None) as file:

@@ -6,7 +6,7 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
-from kdrender.errors import KdrenderError, explaining, out_of_memory
+from kdrender.errors import KdrenderError, explaining, is_lack_of_memory, out_of_memory
 from kdrender.files import open_regular
 from kdrender.inputs import note_input
 from kdrender.load.assets import Assets
@@ -53,6 +53,7 @@ def load(given: Any, options: BuildOptions, budget: Budget, scratch: Path) -> Mo
         model = _read(source)
         variants.extend(source.variants)
         plates.append(source.plates)
+        del source.assets  # a streamed model keeps its source, but has no more use for what was looked up
         return model
 
     given = Path(given) if isinstance(given, str | os.PathLike) else given
@@ -102,9 +103,9 @@ def _read(source: Source) -> Model:
 
         try:
             model: Model = import_module(f"kdrender.load.formats.{MESH_FORMATS[suffix].module}").read(source)
-        except MemoryError:
-            raise out_of_memory(path) from None
-        except _MALFORMED as error:
+        except (MemoryError, *_MALFORMED) as error:
+            if is_lack_of_memory(error):
+                raise out_of_memory(path) from None
             lacks = isinstance(error, KeyError) and str(error).strip("'").isidentifier()
             cause = f"it lacks {error}" if lacks else "a value in it is missing, or has the wrong type or size"
             raise source.error(f"the file is malformed ({cause})") from error

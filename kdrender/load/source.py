@@ -18,6 +18,7 @@ from kdrender.options import BuildOptions, FirstReleaseOptions
 
 _BAD_NUMBER = r"(?m)^[^#\n]*?(?<!\S)([-+]?\d+,\d+)"
 _MOST_PASSED_OVER = 12  # names. A file with more is not what its ending says
+_WORTH_MAPPING = 1 << 18  # bytes
 _ELEMENT_BYTES, _ATTRIBUTE_BYTES = 280, 250  # in libxml2, each with a text
 
 
@@ -93,8 +94,17 @@ class Source:
         self.check_fits(max(size * growth, size + elements * _ELEMENT_BYTES + attributes * _ATTRIBUTE_BYTES))
 
     def mapped(self) -> NDArray[np.uint8]:
+        """Return the file's bytes. A small one is not worth the descriptor that a mapping would keep open."""
         with self.path.open("rb") as file:
+            if self.path.stat().st_size < _WORTH_MAPPING:
+                return self.kept(file.read())
             return np.frombuffer(mapped(file, self.path), np.uint8)
+
+    def kept(self, data: bytes) -> NDArray[np.uint8]:
+        """Return some of the model's bytes as an array, which is on disk once many tiles have filled the memory."""
+        if data and self.budget.used > self.budget.limit / 3:
+            return self.assets.textures.shelf.put(len(data), [data])
+        return np.frombuffer(data, np.uint8)
 
     def check_commas(self, text: str, first_line: int = 1) -> None:
         if "," in text and (found := re.search(_BAD_NUMBER, text)):

@@ -35,14 +35,12 @@ class Spool:
 
     def finish(self) -> NDArray[Any]:
         with writing_scratch(self._source.scratch), self._file as file:
-            size, budget = file.tell(), self._source.budget
-            if size > _HELD or (size and budget.used > budget.limit / 3):  # as when many tiles are joined
-                file.rollover()
+            if file.tell() > _HELD:
                 file.flush()
                 return np.frombuffer(mapped(file, self._source.path), self._row)
-            self._source.check_fits(size)
+            self._source.check_fits(file.tell())
             file.seek(0)
-            return np.frombuffer(file.read(), self._row)
+            return np.frombuffer(self._source.kept(file.read()), self._row)
 
     def close(self) -> None:
         with suppress(OSError):

@@ -1,8 +1,6 @@
 """A build's textures. Each is decoded by itself and set aside on disk, so the budget need hold only the largest."""
 
 import io
-import mmap
-import tempfile
 from collections.abc import Iterable
 from pathlib import Path
 from typing import BinaryIO
@@ -11,22 +9,22 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kdrender.description.material import Bitmap
-from kdrender.errors import TooLittleMemory, missing_extra, writing_scratch
+from kdrender.errors import TooLittleMemory, missing_extra
 from kdrender.image.read import KTX2_SIGNATURE, decode_ktx2, joined_bands, ktx2_size, open_texture, texel_bands
 from kdrender.inputs import note_circumstance
 from kdrender.load.finder import MissingAsset
+from kdrender.load.shelf import Shelf
 from kdrender.memory import MIB, Budget
 
 _HELD = 16 * MIB  # of the first textures, which stay in memory
-_SEGMENT = 256 * MIB  # a scratch file holds several textures, since each mapping takes a file descriptor
 _KTX2_BYTES = 16  # for a texel, in the two processes together
 _UNCOMPRESSED = 3  # what an image may take to decode, over its file's size, if that is large
 
 
 class TextureStore:
     def __init__(self, budget: Budget, scratch: Path) -> None:
-        self._budget, self._scratch, self._held = budget, scratch, 0
-        self._segment: tuple[BinaryIO, mmap.mmap] | None = None
+        self._budget, self._held = budget, 0
+        self.shelf = Shelf(scratch)
         self._shortfall: TooLittleMemory | None = None
 
     def read(self, owner: Path, name: str, file: BinaryIO) -> Bitmap | None:
@@ -66,27 +64,10 @@ class TextureStore:
         if self._held + size <= _HELD:
             self._held += size
             return Bitmap.of(joined_bands(bands, width, height))
-        with writing_scratch(self._scratch):
-            file, mapping = self._segment_for(size)
-            start = file.tell()
-            file.writelines(band.data for band in bands)
-            file.flush()
-        return Bitmap.of(np.ndarray((height, width, 4), np.uint8, mapping, start))
-
-    def _segment_for(self, size: int) -> tuple[BinaryIO, mmap.mmap]:
-        if self._segment is None or self._segment[0].tell() + size > len(self._segment[1]):
-            self._close_segment()
-            file = tempfile.TemporaryFile(dir=self._scratch)  # noqa: SIM115
-            file.truncate(max(size, _SEGMENT))
-            self._segment = file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
-        return self._segment
-
-    def _close_segment(self) -> None:
-        if self._segment:
-            self._segment[0].close()  # its mapping lives as long as its bitmaps do
+        return Bitmap.of(self.shelf.put(size, (band.data for band in bands)).reshape(height, width, 4))
 
     def close(self) -> None:
         """All textures were measured first, so that the budget which is named suits the largest."""
-        self._close_segment()
+        self.shelf.close()
         if self._shortfall:
             raise self._shortfall

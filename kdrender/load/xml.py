@@ -4,6 +4,7 @@ from typing import IO, Any
 
 from lxml import etree
 
+from kdrender.errors import check_headroom
 from kdrender.load.source import Source
 
 Element = Any
@@ -17,6 +18,9 @@ def parse_xml(source: Source, file: IO[bytes], part: str = "its XML") -> Element
     try:
         return etree.parse(file, parser).getroot()
     except etree.XMLSyntaxError as error:
+        if error.code == etree.ErrorTypes.ERR_NO_MEMORY:
+            raise MemoryError from None
+        check_headroom()
         raise source.error(
             f"the file is truncated or malformed ({part} breaks off or goes wrong on line {error.lineno})"
         ) from None

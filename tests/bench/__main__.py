@@ -17,6 +17,7 @@ PARTS = (
     "long",
     "large",
     "instances",
+    "growth",
 )
 
 if unknown := set(sys.argv[1:]) - set(PARTS):

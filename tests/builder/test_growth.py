@@ -4,14 +4,16 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from psutil import Process
 from support.commands import run
 from support.gltfs import panes, pbr
 from support.scenery import save_texture, scene
 from support.shapes import lumpy_ball, placings, square
 
 import kdrender
-from kdrender.builder import measure
+from kdrender.builder import build, measure
 from kdrender.load import finder, flattening
+from kdrender.memory import Budget
 
 
 def counting(monkeypatch, owner, name):
@@ -63,3 +65,17 @@ def test_tiles_with_foreign_paths_share_their_folders_listing(joined, monkeypatc
     listings = counting(monkeypatch, finder, "_Listing")
     run("build", "in") if joined else run("render", "in", "--resolution", 4, "--spp", 1, "-j1")
     assert len(listings) == 1
+
+
+@pytest.mark.parametrize("suffix", ["obj", "ply", "stl"])
+def test_small_tiles_keep_no_files_open_even_when_memory_is_short(suffix, monkeypatch):
+    Path("in").mkdir()
+    for k in range(60):
+        lumpy_ball(0, k).apply_translation((3 * k, 0, 0)).export(f"in/{k:02}.{suffix}")
+    expected, open_files, write_scene = kdrender.build("in")._mapped.digest, [], build.write_scene
+    monkeypatch.setattr(Budget, "used", property(lambda budget: budget.limit / 2))
+    monkeypatch.setattr(
+        build, "write_scene", lambda *given: open_files.append(Process().num_fds()) or write_scene(*given)
+    )
+    before = Process().num_fds()
+    assert kdrender.build("in")._mapped.digest == expected and open_files[0] < before + 10

@@ -15,6 +15,7 @@ CUT = {
     "after a slash.obj": QUAD + "f 2//1 4//1 3//",
     "in a second part.obj": QUAD + "f 2 4 3\no other\nv 5 5 5\nv 6 6 6",
     "among its vertices.obj": "mtllib a.mtl\nv 0 0 0\nv 1 0 0\nv 0 1 0.2",
+    "among its faces.obj": "v 0 0 1\n" * 99 + QUAD + "f 1 2 3",
     "with room set aside.obj": QUAD + "\0" * 4096,
     "between facets.stl": "solid a\n" + FACET,
     "in a second solid.stl": f"solid a\n{FACET}endsolid a\nsolid b\n{FACET}",

@@ -6,6 +6,7 @@ import shutil
 import zipfile
 from pathlib import Path
 
+import PIL.Image
 import psutil
 import pytest
 from support.commands import assert_all_end, refused, run, start, wait_for
@@ -130,3 +131,14 @@ def test_a_lock_whose_file_was_deleted_and_made_again_is_not_held_twice(monkeypa
     refused("render", "t.obj", *TINY, "--checkpoint", "c", naming=["another render"])
     third.__exit__(None, None, None)
     assert not list(Path().glob(".kdrender-*"))
+
+
+@pytest.mark.parametrize("megabytes", [200, 330, 450])
+def test_a_sound_texture_is_never_called_damaged_under_a_memory_cap(megabytes):
+    PIL.Image.new("RGB", (5000, 5000)).save("t.webp", method=0)
+    Path("k.mtl").write_text("newmtl a\nmap_Kd t.webp\n")
+    run("build", "t.obj")
+    cap = (megabytes << 20,) * 2
+    process = start("build", "k.obj", "-q", "-j1", preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_AS, cap))
+    (line,) = process.communicate()[1].splitlines()
+    assert f"memory ran out under a cap of {megabytes}.0 MiB" in line and process.returncode == 1

@@ -5,6 +5,7 @@ import re
 
 import cascadio
 
+from kdrender.errors import check_headroom
 from kdrender.load.converter import serve
 from kdrender.load.source import Source
 
@@ -38,6 +39,8 @@ def _convert(source: Source, kind: str, tolerance: float | None) -> bytes:
         tol_relative=not tolerance,
         use_parallel=False,  # so that the triangles are the same every time
     )
+    if not glb:
+        check_headroom()
     return glb
 
 

@@ -7,6 +7,7 @@ import numpy as np
 import ufbx
 
 from kdrender.description.scene import SceneDescription
+from kdrender.errors import check_headroom
 from kdrender.load.converted_scene import ConvertedScene, NamedMaterial
 from kdrender.load.converter import serve
 from kdrender.load.formats.fbx.binding import load_scene
@@ -29,6 +30,7 @@ def _convert(source: Source) -> ConvertedScene:
     try:
         given = load_scene(source.path.read_bytes())
     except ufbx.UfbxError:
+        check_headroom()
         raise source.error("the file is truncated or damaged, or is not an FBX", "copy or export it again") from None
     for attribute, name in _UNDRAWN.items():
         if list(getattr(given, attribute)):

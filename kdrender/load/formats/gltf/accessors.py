@@ -12,7 +12,7 @@ from urllib.parse import unquote
 import numpy as np
 from numpy.typing import NDArray
 
-from kdrender.errors import KdrenderError
+from kdrender.errors import KdrenderError, check_headroom
 from kdrender.load.finder import MissingAsset
 from kdrender.load.source import Source
 from kdrender.load.text import decoded
@@ -172,6 +172,7 @@ class Document:
             try:
                 mesh = DracoPy.decode(bytes(self.view(draco["bufferView"])))
             except (DracoPy.FileTypeException, DracoPy.EncodingFailedException, ValueError):
+                check_headroom()
                 raise self._source.error("its Draco data is damaged") from None
             packed = {
                 name: np.asarray(mesh.get_attribute_by_unique_id(key)["data"])

@@ -31,6 +31,7 @@ from kdrender.shapes.primitive import LINE, POINT
 _BLOCK = 1 << 20  # characters
 _BLOCK_GROWTH, _NOTE_BYTES = 12, 400  # of memory, for each character of a block, and for each statement that is noted
 _ENDING = 4096  # bytes of the file's end that are looked at for a cut
+_MOST_UNUSED = 64  # vertices at the end of a whole file whose last line has no end
 _UNWRITTEN = bytes(512)  # what a download that set its room aside leaves
 _CONTINUED = re.compile(r"\\[^\S\n]*\n")
 _PARSED = ("v", "vt", "vn", "f", "fo")
@@ -82,6 +83,9 @@ class Statements:
             cause = f"a face on line {self._highest[1]} has an index out of range"
             raise source.error(f"{cause} (there are {len(self.vertices):,} vertices)")
         self._check_ending()
+        # This object lives until the tree is built, beside those of all the other tiles.
+        del self._block, self._source, self._ending
+        del self._vertices, self._colors, self._painted, self._uvs, self._normals, self._corners, self._sizes
 
     def _last_line(self) -> bytes:
         """Return what follows the file's last newline."""
@@ -92,10 +96,11 @@ class Statements:
         if self._ending.endswith(_UNWRITTEN):
             raise self._source.truncated("it ends in zeros where its text should be")
         key = self._last_line().split()[:1]
-        ends_in_a_vertex = key in ([b"v"], [b"vt"], [b"vn"])
-        has_loose_vertices = self._highest[0] + 1 < len(self.vertices) and not any(self.wires.values())
-        if ends_in_a_vertex and has_loose_vertices and (self.triangles or self.libraries):
+        unused = 0 if any(self.wires.values()) else len(self.vertices) - 1 - self._highest[0]  # after the last in use
+        if key in ([b"v"], [b"vt"], [b"vn"]) and unused and (self.triangles or self.libraries):
             raise self._source.truncated("it stops in the middle of vertices that no face uses")
+        if key == [b"f"] and unused > _MOST_UNUSED:
+            raise self._source.truncated(f"its last line has no end, and its last {unused:,} vertices have no faces")
 
     def _blocks(self) -> Iterator[tuple[bytes, bool]]:
         """Each ends with a statement and a newline. It comes with whether that newline is the file's own."""

@@ -6,7 +6,7 @@ from typing import Any
 
 from pxr import Sdf, Tf, Usd
 
-from kdrender.errors import writing_scratch
+from kdrender.errors import check_headroom, writing_scratch
 from kdrender.inputs import note_input
 from kdrender.load.archive import opened_archive
 from kdrender.load.converted_scene import ImageName
@@ -59,6 +59,7 @@ class Layers:
         except Tf.ErrorException as error:
             layer, place = None, re.search(r"(?:on line |\.usd[ac]?:)(\d+)", str(error))
         if not layer:
+            check_headroom()
             which = "the file" if len(self._opened) == len(self._waiting) == 0 else f"its layer {path.name}"
             raise self._source.error(f"{which} is truncated or malformed" + (f" on line {place[1]}" if place else ""))
         self._opened[path] = layer
