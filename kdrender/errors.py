@@ -15,7 +15,7 @@ NO_MEMORY = re.compile(
     r"(?i)MemoryError|bad_alloc|out ?of ?memory|cannot allocate|memory allocation|failed to map segment"
     r"|cannot map zero-fill|start new thread|pthread_create"
 )
-_HEADROOM = 1 << 30  # bytes
+_HEADROOM = 128 << 20  # bytes
 
 
 class KdrenderError(Exception):
@@ -97,7 +97,10 @@ def explaining(path: object, action: str, remedy: str) -> Iterator[None]:
     except OSError as error:
         if is_lack_of_memory(error):
             raise out_of_memory(path) from error
-        remedy = "raise the limit with `ulimit -n`" if error.errno == errno.EMFILE else remedy
+        if error.errno == errno.EMFILE:
+            remedy = "raise the limit with `ulimit -n`"
+        elif error.errno == errno.EFBIG:
+            remedy = f"raise the limit with `ulimit -f`, or {remedy}"
         raise KdrenderError(f"{path}: cannot {action} ({error.strerror or error}); {remedy}") from error
 
 
@@ -132,7 +135,7 @@ def check_headroom(needed: int = 0) -> None:
 
 def out_of_memory(name: object, remedy: str = "free some, or raise the container's limit") -> TooLittleMemory:
     if cap := memory_cap():
-        return TooLittleMemory(f"{name}: memory ran out under a cap of {size_text(cap)}; raise it with `ulimit -v`")
+        return TooLittleMemory(f"{name}: memory ran out under a cap of {size_text(cap)}; raise it with `ulimit`")
     return TooLittleMemory(f"{name}: memory ran out; {remedy}")
 
 

@@ -109,7 +109,9 @@ def folded(name: str) -> str:
 
 
 def destroying_input(output: Path) -> KdrenderError:
-    return KdrenderError(f"{output}: writing it would destroy the input; choose another name for the output")
+    return KdrenderError(
+        f"{output}: writing it would destroy the input or one of its assets; choose another name for the output"
+    )
 
 
 def check_spared(outputs: Iterable[Path], inputs: Iterable[Path]) -> None:

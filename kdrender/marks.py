@@ -1,7 +1,7 @@
 """The mark that every output carries, by which a later run knows it for ours and knows what it shows.
 
 It is one line of text, in the file's metadata or else in a record beside it. `docs/your-files.md` gives its fields.
-Editors copy metadata, so a mark holds its file's size, and counts only while that is right.
+Editors copy metadata, so a mark holds its file's size and checksum, and counts only while those are right.
 """
 
 import os
@@ -13,17 +13,22 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
-from kdrender.digests import file_digest, has_stamp, put_stamp
+from kdrender.digests import digest, file_digest, has_stamp, put_stamp
 from kdrender.errors import KdrenderError
 from kdrender.files import open_regular, replacing
 
 KEY = "kdrender"  # of the metadata, where a format has keys
 LONGEST_TRAILS = 4096  # characters
+UNMARKED = "writing it would destroy a file that does not have kdrender's mark, or was edited"
 
 _OPENING = b"kdrender mark 1, size "
-_SIZE_DIGITS = 14
-_TEXT = re.compile(_OPENING + rb"(\d+), input (\w*), kind (\w*), model (\w*), recipe (\w*), trails ([\w.?-]*);")
+_SEAL = "{size:014}, crc {crc:08x}"
+_TEXT = re.compile(
+    _OPENING + rb"(\d+), crc ([0-9a-f]+), input (\w*), kind (\w*), model (\w*), recipe (\w*), trails ([\w.?-]*);"
+)
 _WINDOW = 2 * LONGEST_TRAILS  # bytes in which a mark is looked for
+_PIECE = 1 << 20
+_LONGEST_NAME = 240  # bytes, which leave room for what a record's name adds
 _PNG = b"\x89PNG"
 _PNG_CHUNK = b"tEXt" + KEY.encode() + b"\0"
 _ENDINGS = {_PNG: b"IEND\xaeB`\x82", b"\xff\xd8\xff": b"\xff\xd9", b"GIF8": b"\0;"}  # of whole files, by their starts
@@ -40,7 +45,7 @@ class Mark(NamedTuple):
 
     def text(self, size: int = 0) -> str:
         fields = ", ".join(f"{name} {value}" for name, value in self._asdict().items())
-        return f"{_OPENING.decode()}{size:0{_SIZE_DIGITS}}, {fields};"
+        return f"{_OPENING.decode()}{_SEAL.format(size=size, crc=0)}, {fields};"
 
 
 BLANK = Mark()
@@ -48,12 +53,13 @@ BLANK = Mark()
 
 @contextmanager
 def replacing_with_mark(target: Path) -> Iterator[BinaryIO]:
-    """Act as `replacing` for a block that puts a mark's text in the metadata, and then fill in the size."""
+    """Act as `replacing` for a block that puts a mark's text in the metadata, and then seal the mark."""
     with replacing(target) as file:
         yield file
         size = file.seek(0, os.SEEK_END)
         place, text = _find(file, size)
-        text = _OPENING + b"%0*d" % (_SIZE_DIGITS, size) + text[len(_OPENING) + _SIZE_DIGITS :]
+        sealed = _OPENING + _SEAL.format(size=size, crc=_checksum(file, place, text)).encode()
+        text = sealed + text[len(sealed) :]
         file.seek(0)
         if file.read(len(_PNG)) == _PNG:
             text += zlib.crc32(_PNG_CHUNK + text).to_bytes(4, "big")
@@ -80,10 +86,11 @@ def replacing_with_record(target: Path, mark: Mark) -> Iterator[BinaryIO]:
         put_stamp(target, "content", content, target.stat().st_mtime_ns)
 
 
-def read_mark(path: Path) -> Mark | None:
+def read_mark(path: Path, thoroughly: bool = False) -> Mark | None:
     """Return None for a file that is not ours as it stands, and the blank mark where there is nothing to lose.
 
     That is so of a file that is missing, of an empty one such as a power cut leaves, and of ours that is cut short.
+    `thoroughly` reads all of the file, to find an edit that has kept its size.
     """
     try:
         facts = path.stat()
@@ -92,11 +99,28 @@ def read_mark(path: Path) -> Mark | None:
     if not facts.st_size or not stat.S_ISREG(facts.st_mode):  # nothing is ever written over a folder or a device
         return BLANK
     with suppress(OSError, KdrenderError), path.open("rb", buffering=0) as file:
-        _, text = _find(file, facts.st_size)
+        place, text = _find(file, facts.st_size)
         if not text:
-            return _recorded_mark(path, facts)
-        return _parsed(text, facts.st_size) or (BLANK if _is_cut_short(file, facts.st_size) else None)
+            return _recorded_mark(path, facts, thoroughly)
+        if not (found := _matched(text)):
+            return None
+        if facts.st_size < int(found[1]) and _lacks_its_ending(file, facts.st_size):
+            return BLANK
+        if facts.st_size == int(found[1]) and not (thoroughly and _checksum(file, place, text) != int(found[2], 16)):
+            return _mark_in(found)
     return None
+
+
+def _checksum(file: BinaryIO, place: int, text: bytes) -> int:
+    """Return that of all but the mark and the four bytes after it, which in a PNG depend on it."""
+    file.seek(0)
+    crc = 0
+    for start in range(0, place, _PIECE):
+        crc = zlib.crc32(file.read(min(place - start, _PIECE)), crc)
+    file.seek(place + len(text) + 4)
+    while piece := file.read(_PIECE):
+        crc = zlib.crc32(piece, crc)
+    return crc
 
 
 def _find(file: BinaryIO, size: int) -> tuple[int, bytes]:
@@ -120,23 +144,25 @@ def _end_of_metadata(start: bytes, size: int) -> int:
     return second_box + int.from_bytes(start[second_box : second_box + 4], "big")
 
 
-def _parsed(text: bytes, size: int) -> Mark | None:
-    found = _TEXT.match(text.replace(b"\xff", b""))  # a GIF has that byte between the pieces of its comment
-    if not found or int(found[1]) != size:
-        return None
-    return Mark._make(map(bytes.decode, found.groups()[1:]))
+def _matched(text: bytes) -> re.Match[bytes] | None:
+    return _TEXT.match(text.replace(b"\xff", b""))  # a GIF has that byte between the pieces of its comment
 
 
-def _is_cut_short(file: BinaryIO, size: int) -> bool:
+def _mark_in(found: re.Match[bytes]) -> Mark:
+    return Mark._make(map(bytes.decode, found.groups()[2:]))
+
+
+def _lacks_its_ending(file: BinaryIO, size: int) -> bool:
     file.seek(0)
     start = file.read(4)
     file.seek(max(size - _WINDOW, 0))
     end = file.read()
-    return any(start.startswith(opening) and not end.endswith(ending) for opening, ending in _ENDINGS.items())
+    return any(start.startswith(opening) and ending not in end for opening, ending in _ENDINGS.items())
 
 
 def _record_of(path: Path) -> Path:
-    return path.with_name(f".{path.name}.kdrender")
+    name = path.name if len(os.fsencode(path.name)) <= _LONGEST_NAME else digest(path.name)
+    return path.with_name(f".{name}.kdrender")
 
 
 def _record_lines(path: Path) -> list[bytes]:
@@ -150,13 +176,13 @@ def _write_record(path: Path, lines: list[bytes]) -> None:
         record.writelines(lines)
 
 
-def _recorded_mark(path: Path, facts: os.stat_result) -> Mark | None:
+def _recorded_mark(path: Path, facts: os.stat_result, thoroughly: bool) -> Mark | None:
     for line in _record_lines(path):
         content, _, text = line.decode(errors="replace").partition(" ")
-        if mark := _parsed(text.encode(), facts.st_size):
-            if has_stamp(path, "content", content, facts.st_mtime_ns):
-                return mark
+        if (found := _matched(text.encode())) and int(found[1]) == facts.st_size:
+            if not thoroughly and has_stamp(path, "content", content, facts.st_mtime_ns):
+                return _mark_in(found)
             if file_digest(path) == content:
                 put_stamp(path, "content", content, facts.st_mtime_ns)
-                return mark
+                return _mark_in(found)
     return None

@@ -14,7 +14,7 @@ from kdrender.image.film import Layers
 from kdrender.image.tonemap import Finish
 from kdrender.image.write import png_of, world_file_for, write_image, write_world_file
 from kdrender.inputs import Signature, destroying_input, signature
-from kdrender.marks import read_mark
+from kdrender.marks import UNMARKED, read_mark
 from kdrender.optics.camera import Camera
 
 
@@ -49,9 +49,8 @@ class Frame:
         if signature(path) in self._inputs:
             raise destroying_input(path)
         world_file = world_file_for(path)
-        if self._world_file and not overwrite and read_mark(world_file) is None:
-            cause = "writing it would destroy a file that does not have kdrender's mark"
-            raise KdrenderError(f"{world_file}: {cause}; choose another name, or give overwrite=True")
+        if self._world_file and not overwrite and read_mark(world_file, thoroughly=True) is None:
+            raise KdrenderError(f"{world_file}: {UNMARKED}; choose another name, or give overwrite=True")
         write_image(path, *self._layers(), self._finish)
         if self._world_file:
             write_world_file(world_file, self._world_file)

@@ -39,7 +39,7 @@ def _frames(session: Session) -> Iterator[Frame]:
         while session.failures:
             warn(str(session.failures.pop(0)))
 
-    read = [*session.inputs.files, *session.request.camera_files, *hdris_of(session.options)]
+    read = [*session.inputs.files, *session.scene.sources, *session.request.camera_files, *hdris_of(session.options)]
     inputs = frozenset(filter(None, map(signature, read)))
     with closing(session.images()) as images:
         for image in images:

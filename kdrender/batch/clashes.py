@@ -13,6 +13,8 @@ def _remedy(one: Input, other: Input) -> str:
         return "give the folder that holds both, since {model} and {ext} are the same for these"
     if one.model == other.model:
         return "put {ext} in the output's name"
+    if other.model.startswith(one.model) or one.model.startswith(other.model):
+        return "give each a folder of its own, with {model}/ in the output's name"
     return "put {model} and {ext} in the output's name, or join the models with `kdrender build` for one picture"
 
 
@@ -21,27 +23,43 @@ def _rank(source: Input) -> tuple[bool, int]:
     return source.in_folder, MESH_SUFFIXES.index(source.path.suffix.lower()) if source.in_folder else 0
 
 
-def giving_way(inputs: list[Input], output_paths: OutputPaths) -> dict[Input, str]:
-    """Return the files that are left out for another format of the same model in their folder, each with the cause."""
+def substitutes(inputs: list[Input], output_paths: OutputPaths) -> dict[Input, list[Input]]:
+    """Return each input for which other formats of the same model in its folder are left out, with those in order."""
     formats = defaultdict[tuple[str, str], list[Input]](list)
     for source in inputs:
         formats[os.path.dirname(source.path), source.model].append(source)
-    causes = {}
+    found = {}
     for chosen, *others in (sorted(sources, key=_rank) for sources in formats.values() if len(sources) > 1):
-        taken = output_paths.first_names(chosen)
-        for other in others:
-            shared = [path for path in output_paths.first_names(other) if path in taken]
-            if shared and _rank(other) > _rank(chosen):
-                cause = f"it is left out, since {chosen.path} writes {shared[0]}"
-                causes[other] = f"{other.path}: {cause}; {_remedy(other, chosen)}"
-    return causes
+        taken = set(output_paths.names_of(chosen))
+        others = [other for other in others if _rank(other) > _rank(chosen)]
+        if others := [other for other in others if taken.intersection(output_paths.names_of(other))]:
+            found[chosen] = others
+    return found
 
 
-def clashes(inputs: list[Input], output_paths: OutputPaths) -> dict[Input, KdrenderError]:
+def why_left_out(source: Input, chosen: Input, output_paths: OutputPaths) -> str:
+    shared = next(name for name in output_paths.names_of(source) if name in output_paths.names_of(chosen))
+    return f"{source.path}: it is left out, since {chosen.path} writes {shared}; {_remedy(source, chosen)}"
+
+
+def _alike(inputs: list[Input]) -> set[str]:
+    """Return the models' names that start another or start with one. `a` and `a1` may meet in a later frame."""
+    alike, starts = set[str](), list[str]()
+    for name in sorted({source.model for source in inputs}):
+        starts = [start for start in starts if name.startswith(start)]
+        if starts:
+            alike.update(starts, [name])
+        starts.append(name)
+    return alike
+
+
+def clashes(inputs: list[Input], output_paths: OutputPaths, overwrite: bool) -> dict[Input, KdrenderError]:
+    """The first frames are compared. The marks catch a clash in a later one, unless they are to be overwritten."""
+    alike = _alike(inputs) if overwrite and output_paths.frames > 1 else set()
     writers = defaultdict[str, list[Input]](list)
     for source in inputs:
-        for path in output_paths.first_names(source):
-            writers[path].append(source)
+        for name in output_paths.names_of(source, output_paths.frames if source.model in alike else 1):
+            writers[name].append(source)
     return {
         source: KdrenderError(f"{source.path}: {other.path} would write {path} too; {_remedy(source, other)}")
         for path, sources in reversed(writers.items())

@@ -8,17 +8,18 @@ from pathlib import Path
 from kdrender.batch.paths import Input, Naming
 from kdrender.batch.recipes import is_of_same_input
 from kdrender.errors import KdrenderError, explaining
-from kdrender.files import identity, open_regular, real
-from kdrender.inputs import destroying_input, folded
+from kdrender.files import identity, open_regular
+from kdrender.inputs import destroying_input
 from kdrender.load.formats import lack_for
-from kdrender.marks import BLANK, Mark, read_mark
+from kdrender.load.photos import Photos
+from kdrender.marks import BLANK, UNMARKED, Mark, read_mark
 
 
 @dataclass(frozen=True)
 class Guard:
     inputs: tuple[Path, ...]  # files that the run reads, apart from those of the model in hand
     camera_files: tuple[Path, ...]  # and all that they name
-    photos: tuple[str, ...]  # that a camera file names without saying where they lie
+    photos: Photos | None
     overwrite: bool
     carries_on: bool  # as with --skip-existing
 
@@ -28,10 +29,13 @@ class Guard:
             return
         if identity(output) in self._inputs:
             raise destroying_input(output)
-        found = read_mark(output)
-        if identity(output) in self._camera_files or (found is None and self._is_a_photo(output)):
+        if identity(output) in self._camera_files:
             cause = "writing it would destroy a file that the cameras come from or name"
             raise KdrenderError(f"{output}: {cause}; choose another name or folder for the output")
+        found = read_mark(output, thoroughly=True)
+        if found is None and self.photos and self.photos.may_include(output):
+            cause = "writing it might destroy a photo, since the cameras name one like it"
+            raise KdrenderError(f"{output}: {cause}; choose another folder, or delete it if it is not that photo")
         if self._may_replace(found, naming, own):
             return
         with explaining(source.path, "read it", "check the path"):  # a fault of the input is the one to tell of
@@ -50,8 +54,7 @@ class Guard:
     def _cause(self, source: Input, found: Mark | None) -> str:
         if found is not None:
             return f"it was rendered from another input than {source.path}, or one of the two has moved"
-        cause = "writing it would destroy a file that does not have kdrender's mark"
-        return f"{cause}, and keeping it might not match the rest" if self.carries_on else cause
+        return f"{UNMARKED}, and keeping it might not match the rest" if self.carries_on else UNMARKED
 
     @cached_property
     def _inputs(self) -> set[object]:
@@ -60,12 +63,3 @@ class Guard:
     @cached_property
     def _camera_files(self) -> set[object]:
         return set(map(identity, filter(os.path.isfile, self.camera_files)))
-
-    @cached_property
-    def _photos(self) -> set[tuple[str, ...]]:
-        return {Path(folded(photo)).parts for photo in self.photos}
-
-    def _is_a_photo(self, output: Path) -> bool:
-        """COLMAP leaves its photos' folder to the user, so any file whose path ends in one's name may be that photo."""
-        paths = (Path(folded(str(path))).parts for path in (output.absolute(), real(output)))
-        return any(parts[start:] in self._photos for parts in paths for start in range(len(parts)))

@@ -16,13 +16,13 @@ from kdrender.batch.order import Order
 from kdrender.batch.paths import FrameFiles, Input, OutputPaths
 from kdrender.batch.provenance import Provenance, provenance_of
 from kdrender.batch.targets import Targets
-from kdrender.errors import DeviceError, KdrenderError, printable, warn, warnings_to
-from kdrender.files import check_writable, make_folders, nearest_folder
+from kdrender.errors import DeviceError, KdrenderError, printable, warn
+from kdrender.files import check_writable, make_folders, nearest_folder, sweep
 from kdrender.image.animation import AnimationWriter, check_animation
 from kdrender.image.aovs import AOV_FORMATS
 from kdrender.image.formats import check_format, format_of
 from kdrender.image.write import write_image, write_world_file
-from kdrender.inputs import check_spared, recording
+from kdrender.inputs import check_spared
 from kdrender.marks import Mark
 from kdrender.options import FIRST_PLATE
 from kdrender.session.request import Request
@@ -79,6 +79,8 @@ def render_files(
     output_paths = order.output_paths
     for path in output_paths.outputs(source, 1):
         check_writable(path, output_paths.makes_folders)
+    for folder in output_paths.files(source, 0).image.parents if output_paths.makes_folders else ():
+        sweep(folder)  # a killed run had its scratch data in the nearest that existed then
 
     from kdrender.session.session import Session
 
@@ -108,19 +110,6 @@ def render_files(
     for failure in session.failures:
         raise failure
     result.status = "done" if stale else "skipped"
-
-
-def find_assets(source: Input, order: Order, result: JobResult) -> None:
-    """Load a model, and only note what it reads. Its warnings and its faults are told when it is rendered."""
-    from kdrender.load.reader import load
-    from kdrender.memory import Budget
-
-    options = request_for(source, order).options().building
-    with recording() as inputs, warnings_to(lambda _: None):
-        try:
-            load(source.path, options, Budget(options.max_memory, source.path), Path(str(options.tmp_dir)))
-        finally:
-            result.read = list(inputs.files)
 
 
 def _check_aovs(session: "Session", output_paths: OutputPaths) -> None:

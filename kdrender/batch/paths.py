@@ -38,10 +38,11 @@ class Input(NamedTuple):
         return lack_for(self.path) if self.in_folder else None
 
 
-def find_inputs(named: Iterable[Path], listed: Sequence[Path] = ()) -> list[Input]:
+def find_inputs(named: Iterable[Path], listed: Sequence[Path] = (), has_ext: bool = False) -> list[Input]:
+    """Return the models in order. `has_ext` says that the outputs' names tell formats apart."""
     paths = [*named, *listed]
     found = {path: _meshes_in(path) if os.path.isdir(path) else [Input(path, _stem(path))] for path in paths}
-    found |= _told_apart({path: found[path] for path in listed})
+    found |= _told_apart({path: found[path] for path in listed}, has_ext)
     inputs = dict[tuple[Path, str], Input]()
     for item in (item for items in found.values() for item in items):
         if not item.in_folder or item[:2] not in inputs:  # one that is also named counts as named
@@ -54,14 +55,16 @@ def find_inputs(named: Iterable[Path], listed: Sequence[Path] = ()) -> list[Inpu
     return list(inputs.values())
 
 
-def _told_apart(listed: dict[Path, list[Input]]) -> dict[Path, list[Input]]:
+def _told_apart(listed: dict[Path, list[Input]], has_ext: bool) -> dict[Path, list[Input]]:
     """Name the inputs that share a name, as in many datasets, by their paths below the folder that holds them."""
-    namesakes = defaultdict[tuple[str, str], dict[Path, Path]](dict)  # each input's whole path
+    namesakes = defaultdict[str, dict[Path, Path]](dict)  # each input's whole path
     for item in chain.from_iterable(listed.values()):
-        namesakes[item.model, item.path.suffix][item.path] = Path(os.path.abspath(item.path))  # noqa: PTH100
-    alike = {
-        path: whole for group in namesakes.values() if len(set(group.values())) > 1 for path, whole in group.items()
-    }
+        namesakes[item.model][item.path] = Path(os.path.abspath(item.path))  # noqa: PTH100
+    alike = dict[Path, Path]()
+    for group in namesakes.values():
+        places = {(whole.parent, has_ext and whole.suffix) for whole in group.values()}
+        if len(places) > len({suffix for _, suffix in places}):
+            alike |= group
     try:
         shared = os.path.commonpath([whole.parent for whole in alike.values()])
     except ValueError:  # there are none, or they lie on several drives
@@ -215,12 +218,14 @@ class OutputPaths:
 
         return _FIELD.sub(value_of, pattern)
 
-    def first_names(self, source: Input) -> list[str]:
+    def names_of(self, source: Input, frames: int = 1) -> list[str]:
         """Return the names by which two inputs' outputs would clash. Text is quicker to make and compare than paths."""
-        names = [self._filled(pattern, source, 0) for pattern in (self.image, self.cameras) if pattern]
-        if self.aovs:  # which may have the name of another model's picture
-            names += map(str, self.files(source, 0).aovs.values())
-        return [os.path.normcase(os.path.normpath(name)) for name in names]
+        names = []
+        for frame in range(frames):
+            names += [self._filled(pattern, source, frame) for pattern in (self.image, self.cameras) if pattern]
+            if self.aovs:  # which may have the name of another model's picture
+                names += map(str, self.files(source, frame).aovs.values())
+        return list(dict.fromkeys(os.path.normcase(os.path.normpath(name)) for name in names))
 
     def files(self, source: Input, frame: int) -> FrameFiles:
         image = self.root / self._filled(self.image, source, frame)

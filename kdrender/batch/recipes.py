@@ -22,9 +22,9 @@ from kdrender.session.request import Request
 
 # An option that is in none of these counts for every file.
 NO_PIXEL = {"workers", "device", "max_memory", "tmp_dir", "stats", "checkpoint", "aov", "asset_root"}
-ONLY_LIGHT = {  # they change the picture, and no AOV
+ONLY_LIGHT = {  # they change the picture, and no AOV. What the seed draws counts with the view
     *("spp", "bounces", "clamp", "time_limit", "filter", "denoise", "hdri_rotation", "hdri_strength"),
-    *("background", "ground", "ground_height", "wireframe", "edges", "exposure", "tonemap"),
+    *("background", "ground", "ground_height", "wireframe", "edges", "exposure", "tonemap", "seed"),
 }
 # To give one of these its default is not the same as to leave it out, which lets the studio or a file's camera choose.
 _CHOSEN_UNLESS_GIVEN = {"spp", "resolution", *checks_in("camera")}
@@ -50,6 +50,7 @@ class Recipes:
         if kind and kind.linear:
             del values["tonemap"]
         self._for_aovs = self._digests({name: value for name, value in values.items() if name not in ONLY_LIGHT})
+        values["has counted samples"] = bool(options.checkpoint) and "spp" not in request.given  # in place of `auto`
         self._for_pictures = self._digests(values)
 
     def _digests(self, values: dict[str, Any]) -> dict[bool, str]:
@@ -96,7 +97,7 @@ class Recipes:
         return [draws.hdri(0 if self._options.tile else number) for number in range(frames)]
 
     def _view(self, source: Input, number: int) -> object:
-        drawn = self._is_random and (source.model, number)
+        drawn = self._is_random and (self._options.seed, source.model, number)
         return self._cameras[number] if self._cameras else number, drawn
 
     def _names_in(self, cameras: Path, files: Iterable[Path], hdri: Path | None) -> object:

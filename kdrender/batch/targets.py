@@ -65,7 +65,7 @@ class Targets:
         for path in outputs:
             self.checked(path)
         for picture in self._pictures_among(outputs):
-            self.checked_partial(picture)
+            self._order.guard.check(self.source, unfinished(picture), Naming.MADE_UP, self._wanted[picture])
 
     def checked(self, output: Path) -> Path:
         """Return an output's name, unless the file that now has it may not be replaced."""

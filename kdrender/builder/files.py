@@ -10,7 +10,7 @@ from typing import Any, BinaryIO
 from kdrender.description.scene import SceneDescription
 from kdrender.errors import explaining, writing_scratch
 from kdrender.files import duplicate, real, replacing, sweep
-from kdrender.inputs import check_spared, recording
+from kdrender.inputs import Inputs, check_spared, recording
 from kdrender.options import BuildOptions
 from kdrender.scene.mapped import MappedScene
 
@@ -52,16 +52,17 @@ def build_scene(
         with replacing(path) as file:
             write_scene(model, file, real(path).parent, options, budget, samples)
         with explaining(path, "read it", "check its permissions"):  # only now, since Windows renames no open file
-            return _fresh(path.open("rb"), str(path))
+            return _fresh(path.open("rb"), str(path), inputs)
     with (
         explaining(scratch, "write a tree there", "free some room, or choose another --tmp-dir"),
         tempfile.TemporaryFile(dir=scratch) as nameless,
     ):
         write_scene(model, nameless, scratch, options, budget, samples)
-        return _fresh(duplicate(nameless), model.name)
+        return _fresh(duplicate(nameless), model.name, inputs)
 
 
-def _fresh(file: BinaryIO, name: str) -> MappedScene:
+def _fresh(file: BinaryIO, name: str, inputs: Inputs) -> MappedScene:
     scene = MappedScene(file, name)
+    scene.sources = [path.absolute() for path in inputs.files]
     scene.integrity.trust()
     return scene

@@ -12,7 +12,7 @@ import click
 
 from kdrender import progress
 from kdrender.batch.outputs import JobResult
-from kdrender.batch.paths import Input, OutputPaths, find_inputs, listed_inputs, shard_of
+from kdrender.batch.paths import Input, OutputPaths, find_inputs, listed_inputs
 from kdrender.batch.runner import Batch
 from kdrender.checks import checked, checks_of
 from kdrender.cli.report import stats_report
@@ -29,9 +29,11 @@ def render_inputs(sources: Iterable[Path], options: dict[str, Any]) -> None:
     checks = checks_of(FileOptions)
     files = FileOptions(**checked({name: options.pop(name) for name in checks}, checks))
     listed = listed_inputs(Path(files.inputs)) if files.inputs else []
-    request, every_input = Request.of(options), find_inputs(sources, listed)
+    request = Request.of(options)
+    every_input = find_inputs(sources, listed, has_ext="{ext}" in (files.output or ""))
     output_paths = OutputPaths.of(request, files)
-    batch, inputs = Batch(every_input, request, output_paths, files), shard_of(every_input, files.shard)
+    batch = Batch(every_input, request, output_paths, files)
+    inputs = batch.reported
     own = [Path(name) for name in (files.report, options["checkpoint"]) if name]
     first = [path for source in batch.inputs[:1] for path in output_paths.outputs(source, 1)]
     check_spared(own + first, [Path(options[name]) for name in ("cameras", "hdri") if options[name]])
@@ -70,6 +72,7 @@ def _follow(results: Iterator[JobResult], inputs: list[Input], report: ReportFil
             elif result.error:
                 failures.append(result)
             elif result.is_unchecked:
+                result.cause = f"{result.input}: files with its outputs' names exist, but have no mark to check"
                 unchecked.append(result)
             if report:
                 report.write(result)
@@ -100,7 +103,7 @@ def _tell_of_unchecked(skipped: list[JobResult]) -> None:
         models = f"{len(skipped):,} models are" if len(skipped) > 1 else f"1 model, {skipped[0].input}, is"
         files = sum(len(result.outputs) for result in skipped)
         cause = f"the {files:,} outputs exist, but have" if files > 1 else "the output exists, but has"
-        notice = f"{models} skipped unchecked: {cause} no mark of kdrender's; add --overwrite to render again"
+        notice = f"{models} skipped unchecked: {cause} no mark of kdrender's; to replace old renders, add --overwrite"
         logging.getLogger("kdrender").warning(printable(notice))
 
 

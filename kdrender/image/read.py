@@ -23,6 +23,7 @@ MOST_HDRI_PIXELS = 1 << 27
 # The bytes that decoding takes for a texel. Some decoders keep a copy, or the whole image's coefficients.
 _TEXTURE_FORMATS = {"PNG": 4, "JPEG": 4, "WEBP": 16, "BMP": 4, "GIF": 4, "TIFF": 12, "PPM": 12, "DDS": 12, "TGA": 4}
 _PROGRESSIVE = 12
+_LARGE_WEBP = 8192 * 8192  # texels. Pillow allocates one as it opens it, before its size is known
 _BANDS_BYTES = 32 << 20
 _HDRI_BYTES = 48  # for a pixel, while it is read
 KTX2_SIGNATURE, _KTX2_HEADER = b"\xabKTX 20\xbb", struct.Struct("<12xI4xII")
@@ -57,6 +58,7 @@ def _opened(file: BinaryIO, formats: Iterable[str] | None = None) -> Any:
     import PIL.Image
 
     PIL.Image.init()
+    file.seek(0)
     start = file.read(16)
     for factory, accepts in (PIL.Image.OPEN[name] for name in formats or PIL.Image.ID):
         if accepts is None or (accepts(start) and not isinstance(accepts(start), str)):
@@ -68,7 +70,8 @@ def _opened(file: BinaryIO, formats: Iterable[str] | None = None) -> Any:
 
 def open_texture(file: BinaryIO) -> tuple[Any, int]:
     """The image, of which only the header is read, and the bytes that decoding it takes. Raises ValueError."""
-    with _decoding():
+    file.seek(0)
+    with _decoding(_LARGE_WEBP if file.read(12)[8:] == b"WEBP" else 0):
         image = _opened(file, _TEXTURE_FORMATS)
     if image is None:
         raise ValueError("it is not a kind of image that can be read")

@@ -17,7 +17,6 @@ _METH_FASTCALL = 0x80
 CONSTANTS = ("_handle", TypeError, RuntimeError)
 
 _loading = threading.Lock()
-_definitions: list[object] = []  # a function holds only the address of its own
 
 
 class _PyMethodDef(ctypes.Structure):
@@ -59,6 +58,8 @@ def load_kernels(kernels: Iterable["Kernel"]) -> None:
 
 
 def _function_at(address: int, name: str) -> Any:
-    _definitions.append(definition := _PyMethodDef(name.encode(), address, _METH_FASTCALL, None))
+    definition = _PyMethodDef(name.encode(), address, _METH_FASTCALL, None)
+    # The function holds only its address, and reads it even as the interpreter ends. So it is never freed.
+    ctypes.PYFUNCTYPE(None, ctypes.py_object)(("Py_IncRef", ctypes.pythonapi))(definition)
     prototype = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.c_void_p, ctypes.py_object, ctypes.c_void_p)
     return prototype(("PyCFunction_NewEx", ctypes.pythonapi))(ctypes.addressof(definition), CONSTANTS, None)

@@ -20,6 +20,7 @@ from kdrender.files import real
 from kdrender.image.read import size_of
 from kdrender.inputs import note_input
 from kdrender.load.colmap import model_in, read_colmap
+from kdrender.load.photos import Photos
 from kdrender.load.text import decoded
 from kdrender.optics.camera import DISTORTION, Camera, checked_intrinsics, checked_pose, folds_over
 
@@ -37,7 +38,7 @@ class CameraFile(NamedTuple):
     files: tuple[Path, ...]  # that it names, or may be naming
     names: tuple[str, ...] = ()  # of its photos, for the outputs, if it names them all
     implied: Mapping[str, Any] = {}  # the options that it was written with
-    photos: tuple[str, ...] = ()  # that it names without saying where they lie
+    photos: Photos | None = None
 
 
 def read_cameras(path: Path, resolution: tuple[int, int] | None, apply_transform: bool | None = None) -> CameraFile:
@@ -59,8 +60,10 @@ def _read_folder(folder: Path) -> CameraFile:
     names, cameras = zip(*read_colmap(*files), strict=True)
     around = (real(files[0]).parents[k] / "images" for k in range(min(4, len(real(files[0]).parents))))
     images = next(filter(os.path.isdir, around), folder)
-    photos = tuple(name.replace("\\", "/") for name in names)
-    return CameraFile(cameras, tuple(images / photo for photo in photos), tuple(map(_name_of, names)), photos=photos)
+    spelt = [name.replace("\\", "/") for name in names]
+    files = tuple(images / name for name in spelt)
+    project = images.parent if images != folder and all(map(os.path.isfile, files)) else None
+    return CameraFile(cameras, files, tuple(map(_name_of, names)), photos=Photos.of(spelt, project))
 
 
 def _name_of(photo: str) -> str:

@@ -1,7 +1,9 @@
 """Runs a reader that is built on a native library as a program of its own, where it may print, crash or grow."""
 
+import errno
 import os
 import pickle
+import signal
 import subprocess
 import sys
 from collections.abc import Callable
@@ -10,7 +12,7 @@ from typing import Any, NoReturn
 
 import psutil
 
-from kdrender.errors import KdrenderError, warn, warnings_to
+from kdrender.errors import KdrenderError, warn, warnings_to, writing_scratch
 from kdrender.files import scratch_folder
 from kdrender.inputs import note, recording
 from kdrender.interpreter import check_ending, private_output, start_module
@@ -34,6 +36,9 @@ def converted(source: Source, module: str, growth: float, *arguments: Any) -> An
             output, errors = _streams_of(source, process, request)
         finally:
             process.kill()
+    if sys.platform != "win32" and process.returncode == -signal.SIGXFSZ:
+        with writing_scratch(source.scratch):
+            raise OSError(errno.EFBIG, os.strerror(errno.EFBIG))
     try:
         check_ending(process.returncode, errors)
     except ChildProcessError:
@@ -69,6 +74,8 @@ def serve(convert: Callable[..., Any]) -> NoReturn:
     source = Source(
         path, Assets(path, asset_root, TextureStore(budget, scratch)), budget, scratch, Radii(None, None), options
     )
+    if sys.platform != "win32":  # or a library that may not write its own scratch file would blame the model
+        signal.signal(signal.SIGXFSZ, signal.SIG_DFL)
     sys.setrecursionlimit(10 * DEEPEST)
     with warnings_to(warnings.append), recording() as inputs:
         try:

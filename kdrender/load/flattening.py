@@ -24,17 +24,17 @@ _BLANKS: dict[str, NDArray[Any]] = {
 }
 
 
-def flattened(parts: list[Part], first_face: int = 0, gather_below: int = _SMALL) -> Prototype:
+def flattened(parts: list[Part], first_face: int = 0, gathers: bool = True) -> Prototype:
     """Return all placements of parts of one kind as one prototype, in the order of their faces.
 
-    The faces count from `first_face`. Placements of fewer than `gather_below` faces share their meshes.
+    The faces count from `first_face`. If it `gathers`, small placements share their meshes.
     """
     copies = np.array([len(part.transforms) for part in parts])
     sizes = np.array([part.prototype.count for part in parts])
     order = np.argsort(np.concatenate([part.first_faces for part in parts]), kind="stable")
     owners = np.repeat(np.arange(len(parts)), copies)[order]
     placements = order - (np.cumsum(copies) - copies)[owners]
-    ends = _ends_of_runs(sizes[owners], _groups(parts, gather_below)[order])
+    ends = _ends_of_runs(sizes[owners], _groups(parts, _SMALL if gathers else 0)[order])
 
     def meshes() -> Iterator[Mesh]:
         for start, end in pairwise([0, *ends]):

@@ -80,7 +80,7 @@ def _diagonal(model: Model, kind: int, sample: NDArray[np.float64]) -> float:
     whole, bulk = ordered[[0, -1]], ordered[[len(sample) // 20, -1 - len(sample) // 20]]
     corners = [bulk if 0 < _STRAY * np.ptp(bulk, axis=0).max() < np.ptp(whole, axis=0).max() else whole]
     for parts in filter(None, (model.parts_of(other) for other in range(len(KINDS)) if other != kind)):
-        corners += [chunk.reshape(-1, 3) for chunk in islice(_finite(flattened(parts, gather_below=0)), 4)]
+        corners += [chunk.reshape(-1, 3) for chunk in islice(_finite(flattened(parts, gathers=False)), 4)]
     return float(np.linalg.norm(np.ptp(np.concatenate(corners), axis=0)))
 
 

@@ -21,8 +21,9 @@ from kdrender.description.light import Environment, Light
 from kdrender.description.material import WHITE, Bitmap, Material, TextureRef
 from kdrender.description.scene import SceneDescription
 from kdrender.errors import KdrenderError, TooLittleMemory, UsageError, explaining, warn
+from kdrender.files import real
 from kdrender.image.read import read_hdri
-from kdrender.inputs import note_circumstance, note_input
+from kdrender.inputs import note_circumstance, note_input, note_search
 from kdrender.load.assembly import Entry, assemble, name_for, placements_of
 from kdrender.load.finder import MissingAsset
 from kdrender.load.formats import MESH_FORMATS
@@ -88,6 +89,9 @@ class SceneFile:
         if given.is_absolute():
             note_circumstance("an absolute path")  # which does not move with the scene file
         found = self._file.parent / given
+        for folder in (self._file.parent / above for above in given.parents[:-1]):
+            if os.path.islink(folder):  # noqa: PTH114 (which may raise)
+                note_search(real(folder.parent) / folder.name)  # a mesh's assets are known by their real paths
         if os.path.exists(found) and not os.path.isfile(found):
             raise self._error(table, f"{key} {name} is a folder, a pipe or a device; name an ordinary file")
         if not os.path.isfile(found):

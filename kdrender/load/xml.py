@@ -4,7 +4,6 @@ from typing import IO, Any
 
 from lxml import etree
 
-from kdrender.errors import check_headroom
 from kdrender.load.source import Source
 
 Element = Any
@@ -20,7 +19,6 @@ def parse_xml(source: Source, file: IO[bytes], part: str = "its XML") -> Element
     except etree.XMLSyntaxError as error:
         if error.code == etree.ErrorTypes.ERR_NO_MEMORY:
             raise MemoryError from None
-        check_headroom()
         raise source.error(
             f"the file is truncated or malformed ({part} breaks off or goes wrong on line {error.lineno})"
         ) from None

@@ -44,6 +44,7 @@ class MappedScene:
     def __init__(self, file: BinaryIO, name: str) -> None:
         """Takes over `file`, which stays open so that workers can map the same one."""
         self.file, self.name = file, name
+        self.sources: list[Path] = []  # the files that it was built from, if this process built it
         weakref.finalize(self, file.close)
         self.container = container = Container(file, name)
         container.verify([section for section in container.sections if section.name in ("facts", "look")])

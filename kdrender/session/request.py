@@ -13,6 +13,7 @@ from kdrender.checks import Check, check_one, checked, checks_of
 from kdrender.description.scene import SceneDescription
 from kdrender.errors import UsageError, require, warn
 from kdrender.inputs import recording
+from kdrender.load.photos import Photos
 from kdrender.optics.camera import Camera, resized
 from kdrender.options import RenderOptions, RequestOptions, check_camera, checks_in, stored_options
 from kdrender.options.values import MOST_SAMPLES
@@ -43,7 +44,7 @@ class Request:
     ranges: dict[str, tuple[float, float]] = field(default_factory=dict)  # that random views draw from
     names: tuple[str, ...] = ()  # of the cameras' photos, for the outputs
     camera_files: tuple[Path, ...] = ()  # that the cameras were read from, and all that those name
-    photos: tuple[str, ...] = ()  # that are named with no folder to look in, as COLMAP's are
+    photos: Photos | None = None
     model: str | None = None  # its name in a batch
     # The command line has two defaults of its own for a studio picture.
     chooses_view: bool = False

@@ -119,6 +119,27 @@ def test_a_failure_in_any_format_gives_status_1_and_every_model_a_line(suffix, m
     assert statuses == {f"a.{suffix}": "failed", "b.stl": later, "c.blend": "unsupported"}
 
 
+def test_another_format_steps_in_for_one_that_turns_out_to_be_unsupported():
+    Path("in").mkdir()
+    Path("in/a.gltf").write_text(json.dumps({"asset": {"version": "2.0"}, "extensionsRequired": ["EXT_new"]}))
+    for suffix in ("obj", "stl"):
+        lumpy_ball(1).export(f"in/a.{suffix}")
+    for status in ("done", "skipped"):
+        run("render", "in", *SMALL, "--report", "r.jsonl", "--skip-existing", "--shard", "0/2")
+        statuses = {name: line["status"] for name, line in report().items()}
+        assert statuses == {"a.gltf": "unsupported", "a.obj": status, "a.stl": "skipped"} and Path("a.png").exists()
+
+
+def test_listed_namesakes_in_several_formats_are_all_told_apart():
+    names = ["a/m.stl", "b/m.glb", "c/m.obj", "d/m.ply"]
+    for name in names:
+        Path(name).parent.mkdir()
+        lumpy_ball(1).export(name)
+    Path("list").write_text("\n".join(names))
+    run("render", "--inputs", "list", *SMALL, "-j1", "-o", "out/{model}.png")
+    assert made().keys() == {f"{folder}/m.png" for folder in "abcd"}
+
+
 def test_a_listed_input_with_a_name_of_its_own_keeps_it_and_its_views():
     names = ["data/a/cow.stl", "data/a/pig.stl", "data/b/pig.stl", "other/hen.stl"]
     for name in names:

@@ -110,6 +110,17 @@ def test_an_edited_output_is_the_users_though_its_editor_kept_the_metadata():
     refused("render", "cow.obj", *TINY, "-o", "cow.png", "--aov", "depth", "--aov-format", "npy", naming=["depth.npy"])
 
 
+def test_so_is_one_whose_edit_has_kept_its_size():
+    run("render", "cow.obj", *MADE_UP["cow.json"])
+    Path("cow.json").write_text(Path("cow.json").read_text().replace('"cx": 4.0', '"cx": 4.5'))
+    refused("render", "cow.obj", *MADE_UP["cow.json"], naming=["cow.json", "edited"])
+
+
+def test_a_long_name_has_a_record_too():
+    for _ in range(2):
+        run("render", "cow.obj", *TINY, "-o", "n" * 240 + ".png", "--aov", "mask", "--aov-format", "npy")
+
+
 def test_a_file_and_its_record_are_never_out_of_step(monkeypatch):
     words = ("render", "cow.obj", *MADE_UP["a.depth.npy"])
     run(*words)
@@ -155,6 +166,33 @@ def test_what_any_model_of_the_run_reads_is_kept_even_with_the_flag(reader, is_o
     for _ in range(2):  # the second time, a reader that came first has a mark
         refused("render", ".", reader, *TINY, "-j1", "--overwrite", naming=["cow.png", "destroy the input"])
     assert Path("cow.png").read_bytes() == before
+
+
+@pytest.mark.parametrize(("reader", "more"), [("a.obj", ["--shard", "1/2"]), ("cow.obj", [])])
+def test_so_is_what_an_input_reads_that_this_run_passes_over(reader, more):
+    textured(reader, save_texture("cow.png", [[[255, 0, 0]]]))
+    if reader == "cow.obj":
+        lumpy_ball(1).export("cow.glb")
+    assert "destroy the input" in run("render", ".", *TINY, "-j1", "--overwrite", *more, status=1).stderr
+
+
+def test_two_inputs_never_share_a_later_frame_or_the_report():
+    shutil.copy("cow.obj", "cow1.obj")
+    words = ("render", ".", *TINY, "-j1")
+    for more in ([], ["--overwrite"]):
+        refused(*words, "--turntable", 11, "-o", "out/{model}{frame:d}.png", *more, naming=["out/cow10.png"])
+    refused(*words, "--export-cameras", "{model}.json", "--report", "cow1.json", "--overwrite", naming=["cow1.json"])
+
+
+def test_old_outputs_with_photos_names_may_be_overwritten_outside_the_project():
+    for folder in ("project/sparse/0", "project/images", "project/input", "out"):
+        Path(folder).mkdir(parents=True)
+        save_texture(f"{folder}/a.png", [[[1, 2, 3]]])
+    Path("project/sparse/0/cameras.txt").write_text("1 PINHOLE 8 8 9 9 4 4\n")
+    Path("project/sparse/0/images.txt").write_text("1 1 0 0 0 0 0 3 1 a.png\n\n")
+    words = ("render", "cow.obj", "--spp", 1, "--cameras", "project", "--overwrite", "-o")
+    refused(*words, "project/input/{name}.png", naming=["photo"])
+    run(*words, "out/{name}.png")
 
 
 def test_no_map_of_a_folder_is_replaced():
@@ -223,7 +261,7 @@ def test_a_tree_may_replace_its_models_picture_and_any_model_numbered_frames():
 def test_python_spares_what_it_read_and_a_world_file_that_is_not_ours():
     textured("a.obj", save_texture("t.png", [[[255, 0, 0]]]))
     Path("a.pgw").write_text("a surveyor's own")
-    frame, before = kdrender.render("a.obj", pixel_size=0.1, up="+Z", spp=1), listing()
+    frame, before = kdrender.render(kdrender.build("a.obj"), pixel_size=0.1, up="+Z", spp=1), listing()
     for name, cause in (("t.png", "destroy the input"), ("a.png", "overwrite=True")):
         with pytest.raises(kdrender.KdrenderError, match=cause):
             frame.save(name)

@@ -176,7 +176,7 @@ def test_the_device_does_not_count(gpu):
 def test_the_options_that_are_said_to_change_no_aov_change_none():
     values = {"spp": 2, "bounces": 0, "clamp": 0.1, "time_limit": 9, "filter": "box", "background": "sky"}
     values |= {"denoise": "", "wireframe": "", "edges": "", "ground": "", "ground_height": 0, "exposure": 2}
-    values |= {"tonemap": "agx", "hdri_rotation": 9, "hdri_strength": 2}
+    values |= {"tonemap": "agx", "seed": 4, "hdri_rotation": 9, "hdri_strength": 2}
     assert values.keys() == recipes.ONLY_LIGHT
     lumpy_ball(2).apply_scale((1, 3, 0.2)).export("m.ply")
     save_exr("sky.exr", np.ones((2, 4, 3)))
@@ -300,3 +300,22 @@ def test_no_output_gives_away_a_path_or_a_name(sky):
     outputs = [*Path("out/images").iterdir(), *filter(Path.is_file, Path("out").iterdir())]
     for secret in (b"alice", b"bob", b"home", b"m.obj", b"m.mtl", b"textures"):
         assert not [path for path in outputs if secret in path.read_bytes()]
+
+
+def test_a_checkpoint_counts_where_it_changes_the_default_samples():
+    words = ("render", "in/m.obj", "--resolution", 8, "--skip-existing")
+    pictures = []
+    for more in ([], ["--checkpoint", "c"], []):
+        run(*words, *more)
+        pictures.append(pixels_in("m.png"))
+    assert pictures[0] == pictures[2] != pictures[1]
+
+
+def test_a_scenes_link_that_leads_to_other_assets_is_a_change():
+    shutil.copytree("in", "other")
+    save_texture("other/textures/t.png", GREEN)
+    source = scene({"file": "current/m.obj"})
+    for target in ("in", "other"):
+        Path("current").unlink(missing_ok=True)
+        Path("current").symlink_to(target)
+        assert written(source=source) == ["scene.png"] and written(source=source) == []

@@ -47,7 +47,7 @@ def test_gathered_placements_give_the_file_that_single_ones_give(rng, monkeypatc
     )
     built = []
     for small in (2048, 0):
-        monkeypatch.setattr(flattening.flattened, "__defaults__", (0, small))
+        monkeypatch.setattr(flattening, "_SMALL", small)
         built.append(kdrender.build(source, instancing="off")._mapped)
     gathered, single = built
     assert gathered.digest == single.digest and gathered.report["area"] == pytest.approx(single.report["area"])

@@ -136,3 +136,9 @@ def test_the_tests_can_interrupt_a_command_when_they_run_in_the_background(reque
     command = ["sh", "-c", '"$0" -m pytest -p no:cacheprovider "$1" & wait $!', sys.executable, chosen]
     assert subprocess.run(command, capture_output=True).returncode == 0
     assert float(request.config.getini("timeout")) > 0
+
+
+def test_the_interpreter_ends_well_where_freed_memory_is_spoilt(monkeypatch):
+    lumpy_ball(1).export("a.obj")
+    monkeypatch.setenv("PYTHONMALLOC", "debug")
+    assert run_script("import kdrender\nkdrender.build('a.obj')")[0] == 0

@@ -16,7 +16,7 @@ from support.scenery import scene
 from support.shapes import square
 
 import kdrender
-from kdrender.load import finder, graph, textures
+from kdrender.load import finder, graph, shelf, textures
 from kdrender.load.formats.obj import parser, statements
 
 TRIANGLE = "v 0 0 0\nv 1 0 0\nv 0 1 0\nvt 0 0\n"
@@ -116,7 +116,7 @@ def test_textures_that_were_set_aside_give_the_same_file(monkeypatch, rng):
     source = with_textures("map_Kd 0.png", "bump 1.png", "map_d 2.png", "map_Kd 3.png")
     kdrender.build(source, "held.kdt")
     monkeypatch.setattr(textures, "_HELD", 0)
-    monkeypatch.setattr(textures, "_SEGMENT", 500_000)
+    monkeypatch.setattr(shelf, "_SEGMENT", 500_000)
     kdrender.build(source, "aside.kdt")
     assert Path("held.kdt").read_bytes() == Path("aside.kdt").read_bytes()
 

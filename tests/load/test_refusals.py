@@ -84,3 +84,10 @@ def test_a_comment_in_a_step_file_hides_no_path():
 
     data = b"/* it's */ #1 = DOCUMENT_FILE('/etc/a.x','/* no comment */');"
     assert _without_paths(None, data) == b"  #1 = DOCUMENT_FILE('_etc_a.x','_* no comment *_');"
+
+
+@pytest.mark.parametrize("ending", ["Kd", "Kd 0.5 0.", "map_Kd "])
+def test_a_library_that_is_visibly_cut_short_is_refused(ending):
+    Path("a.obj").write_text("mtllib a.mtl\nusemtl a\n" + QUAD)
+    Path("a.mtl").write_text("newmtl a\n" + ending)
+    refused("build", "a.obj", naming=["a.mtl", "truncated"])

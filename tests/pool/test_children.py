@@ -102,7 +102,11 @@ def test_a_crash_under_a_memory_cap_names_the_cap(monkeypatch):
 
 @pytest.mark.parametrize(
     "words",
-    [["m.usdz"], *(["t.obj", "--turntable", 2, "-o", name] for name in ("a.mp4", "{frame}.exr", "a.gif"))],
+    [
+        ["m.usdz"],
+        READERS["cascadio"],
+        *(["t.obj", "--turntable", 2, "-o", name] for name in ("a.mp4", "{frame}.exr", "a.gif")),
+    ],
     ids=str,
 )
 def test_a_lack_of_room_is_named(words):
@@ -142,3 +146,11 @@ def test_a_sound_texture_is_never_called_damaged_under_a_memory_cap(megabytes):
     process = start("build", "k.obj", "-q", "-j1", preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_AS, cap))
     (line,) = process.communicate()[1].splitlines()
     assert f"memory ran out under a cap of {megabytes}.0 MiB" in line and process.returncode == 1
+
+
+def test_scratch_data_above_the_outputs_folder_is_swept():
+    Path("out").mkdir()
+    (left := Path(".kdrender-0123456789abcdef.part")).touch()
+    files._next_sweeps.clear()
+    run("render", "t.obj", *TINY, "-o", "out/{model}.png")
+    assert not left.exists()

@@ -38,6 +38,7 @@ _NUMBER = r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?"
 _OPTION = re.compile(
     rf"-(?:(s|o|t|mm|bm|boost|texres)((?:\s+{_NUMBER}(?=\s))+)|(blendu|blendv|cc|clamp|imfchan|type)\s+(\S+))\s+"
 )
+_HALF_A_LINE = re.compile(rf"(?i)\s*(?:newmtl|map_\w*|K[ades](?:\s+{_NUMBER}\s+{_NUMBER})?)\s*")
 _GROWTH = 40
 _NAMELESS = ("", "(null)", "none", "default")
 _BUMP_HEIGHT = 0.01  # of white over black, in widths of the image
@@ -85,6 +86,8 @@ def _entries(source: Source, path: Path, text: str) -> dict[str, "_Entry"]:
             entries.setdefault(rest.partition(" #")[0].strip(), entry)
         else:
             entry.lines[key.lower()] = number, rest
+    if _HALF_A_LINE.fullmatch(text.rpartition("\n")[2]):
+        raise source.truncated(f"the last line of {path.name} stops short")
     return entries
 
 

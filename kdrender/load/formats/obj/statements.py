@@ -97,10 +97,10 @@ class Statements:
             raise self._source.truncated("it ends in zeros where its text should be")
         key = self._last_line().split()[:1]
         unused = 0 if any(self.wires.values()) else len(self.vertices) - 1 - self._highest[0]  # after the last in use
-        if key in ([b"v"], [b"vt"], [b"vn"]) and unused and (self.triangles or self.libraries):
-            raise self._source.truncated("it stops in the middle of vertices that no face uses")
-        if key == [b"f"] and unused > _MOST_UNUSED:
-            raise self._source.truncated(f"its last line has no end, and its last {unused:,} vertices have no faces")
+        wants_faces = self.triangles or (self.libraries and not self._source.wants_points)
+        if (key in ([b"v"], [b"vt"], [b"vn"]) and unused and wants_faces) or (key == [b"f"] and unused > _MOST_UNUSED):
+            cause = f"the file is truncated (its last line has no end, and its last {unused:,} vertices have no faces)"
+            raise self._source.error(cause, "copy or export it again, or end it with a newline if it is whole")
 
     def _blocks(self) -> Iterator[tuple[bytes, bool]]:
         """Each ends with a statement and a newline. It comes with whether that newline is the file's own."""
