@@ -22,7 +22,7 @@ test: .venv/has-test
 	$(BIN)/kdrender warmup -q & $(GENERIC) $(BIN)/kdrender warmup -q && wait $$!
 	$(PYTEST)
 	$(GENERIC) $(PYTEST) -m "not gpu" tests/tree tests/studio tests/contract/test_compatibility.py tests/lanes/test_aarch64.py
-	if grep -qs avx2 /proc/cpuinfo; then $(AVX2) $(BIN)/pytest -m "not gpu" tests/tree; fi
+	if grep -qs avx2 /proc/cpuinfo; then $(AVX2) $(PYTEST) -m "not gpu" tests/tree; fi
 
 bench: .venv/has-test .venv/has-bench
 	PYTHONPATH=tests $(BIN)/python -m bench $(PARTS)
