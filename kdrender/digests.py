@@ -1,17 +1,18 @@
 """Digests of values and of files, and stamps that save reading a file again."""
 
 import hashlib
+import mmap
 import os
 import sys
 from contextlib import suppress
 from io import BufferedReader
 from pathlib import Path
-from typing import cast
+from typing import BinaryIO, cast
 
 from kdrender.files import open_regular
 
 _DIGITS = 32
-_TREE_END = 1 << 16  # bytes. A `.kdt` ends with its sections' checksums, and its header has the checksum of those
+_MARKED_END = 1 << 16  # bytes, which are few since every render of a `.kdt` waits for them
 
 
 def digest(*values: object) -> str:
@@ -21,11 +22,17 @@ def digest(*values: object) -> str:
 
 def file_digest(path: Path) -> str:
     with open_regular(path) as file:
-        if path.suffix.lower() != ".kdt":
-            return hashlib.file_digest(cast(BufferedReader, file), "sha256").hexdigest()[:_DIGITS]
-        start = file.read(_TREE_END)
-        file.seek(max(os.fstat(file.fileno()).st_size - _TREE_END, 0))
-        return hashlib.sha256(start + file.read()).hexdigest()[:_DIGITS]
+        if path.suffix.lower() == ".kdt":
+            return tree_digest(file, _MARKED_END)
+        return hashlib.file_digest(cast(BufferedReader, file), "sha256").hexdigest()[:_DIGITS]
+
+
+def tree_digest(file: BinaryIO, each_end: int = 32 << 20) -> str:
+    """Tell `.kdt` files apart by so many bytes at each end. The checksums of a tree's middle are at its end."""
+    with mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data, memoryview(data) as view:
+        ends = hashlib.sha256(view[:each_end])
+        ends.update(view[each_end:][-each_end:])
+        return f"{len(view)}-{ends.hexdigest()}"
 
 
 def put_stamp(output: Path, subject: str, *facts: object) -> None:

@@ -1,7 +1,6 @@
 """Output files appear whole or not at all, and what a killed process leaves is cleared away."""
 
 import errno
-import hashlib
 import mmap
 import os
 import shutil
@@ -19,7 +18,6 @@ from kdrender.errors import KdrenderError, explaining, warn, writing_scratch
 _REMEDY = "choose a folder that exists, may be written to and has room"
 if sys.platform == "win32":
     _REMEDY = f"close whatever has it open, or {_REMEDY}"
-_HASHED = 32 << 20  # bytes at each end of a file
 _TOKEN_BYTES = 8
 _SWEEPING_SHARE = 0.01  # of the time, in a folder that is written to again and again
 _PREFIX = ".kdrender-"  # of all that lies in a folder only while we work
@@ -63,7 +61,7 @@ def files_below(folder: Path, suffixes: tuple[str, ...]) -> list[Path]:
         for name in names:
             if name.lower().endswith(suffixes) and not name.startswith("._"):  # macOS leaves those beside each file
                 found.append(Path(root, name))
-    return sorted(found, key=lambda path: os.path.normcase(path).split(os.sep))  # as paths compare, but sooner
+    return sorted(found, key=lambda path: os.path.normcase(path).split(os.sep))  # noqa: PTH206 (for speed)
 
 
 def allow_many_files() -> None:
@@ -249,11 +247,3 @@ def duplicate(file: BinaryIO) -> BinaryIO:
     """The same file, whatever happens to its name, open until the copy is closed."""
     file.flush()
     return os.fdopen(os.dup(file.fileno()), "rb")
-
-
-def content_mark(file: BinaryIO) -> str:
-    """Tells files apart without reading all of a huge one. A `.kdt` has the checksums of its middle at its end."""
-    with mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data, memoryview(data) as view:
-        mark = hashlib.sha256(view[:_HASHED])
-        mark.update(view[_HASHED:][-_HASHED:])
-        return f"{len(view)}-{mark.hexdigest()}"

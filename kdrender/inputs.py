@@ -81,7 +81,7 @@ def note_circumstance(circumstance: str) -> None:
 def signature(path: Path | str) -> Signature | None:
     """Return numbers that differ once a file has been written to or replaced, or None if it is not there."""
     try:
-        facts = os.stat(path)
+        facts = os.stat(path)  # noqa: PTH116 (it may be text)
     except (OSError, ValueError):
         return None
     return facts.st_ino, facts.st_size, facts.st_mtime_ns, facts.st_ctime_ns

@@ -9,7 +9,6 @@ from kdrender.api.keywords import RenderKeywords
 from kdrender.api.scene import Scene
 from kdrender.errors import UsageError, warn
 from kdrender.inputs import signature
-from kdrender.session.draws import hdris_of
 from kdrender.session.request import Request
 from kdrender.session.session import Session
 
@@ -39,7 +38,7 @@ def _frames(session: Session) -> Iterator[Frame]:
         while session.failures:
             warn(str(session.failures.pop(0)))
 
-    read = [*session.inputs.files, *session.scene.sources, *session.request.camera_files, *hdris_of(session.options)]
+    read = [*session.inputs.files, *session.scene.sources, *session.request.camera_files, *session.hdris]
     inputs = frozenset(filter(None, map(signature, read)))
     with closing(session.images()) as images:
         for image in images:

@@ -273,7 +273,7 @@ def _collected(executor: Executor, order: Order) -> tuple[Input, JobResult | _Un
         return executor.collect()
     except TaskLost as loss:
         source: Input = loss.key
-        image = order.output_paths.files(source, 0).image
-        for folder in {image.parent, nearest_folder(image), Path(order.request.given.get("tmp_dir", image.parent))}:
+        beside = nearest_folder(order.output_paths.files(source, 0).image)
+        for folder in {beside, Path(order.request.given.get("tmp_dir", beside))}:
             sweep(folder, now=True)
         return source, JobResult(source.path, error=KdrenderError(f"{source.path}: {loss.cause}"), seconds=loss.seconds)

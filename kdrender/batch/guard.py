@@ -21,7 +21,7 @@ class Guard:
     camera_files: tuple[Path, ...]  # and all that they name
     photos: Photos | None
     overwrite: bool
-    carries_on: bool  # as with --skip-existing
+    skip_existing: bool
 
     def check(self, source: Input, output: Path, naming: Naming, own: Mark) -> None:
         """Refuse to replace this output, if the rules say so. `own` is the mark that it would get."""
@@ -32,29 +32,23 @@ class Guard:
         if identity(output) in self._camera_files:
             cause = "writing it would destroy a file that the cameras come from or name"
             raise KdrenderError(f"{output}: {cause}; choose another name or folder for the output")
-        found = read_mark(output, thoroughly=True)
-        if found is None and self.photos and self.photos.may_include(output):
+        if self.photos and self.photos.may_include(output) and read_mark(output, thoroughly=True) is None:
             cause = "writing it might destroy a photo, since the cameras name one like it"
             raise KdrenderError(f"{output}: {cause}; choose another folder, or delete it if it is not that photo")
-        if self._may_replace(found, naming, own):
+        if self.overwrite or naming is Naming.IN_FULL:
+            return
+        found = read_mark(output, thoroughly=True)
+        if found and (naming is not Naming.BY_MODEL or found.input == BLANK.input or is_of_same_input(found, own)):
             return
         with explaining(source.path, "read it", "check the path"):  # a fault of the input is the one to tell of
             open_regular(source.path).close()
         remedy = "choose another name or folder, or replace it with --overwrite"
         raise lack_for(source.path) or KdrenderError(f"{output}: {self._cause(source, found)}; {remedy}")
 
-    def _may_replace(self, found: Mark | None, naming: Naming, own: Mark) -> bool:
-        """Tell what the mark on an existing file allows."""
-        if self.overwrite or naming is Naming.IN_FULL:
-            return True
-        if found is None:
-            return False
-        return naming is not Naming.BY_MODEL or found.input == BLANK.input or is_of_same_input(found, own)
-
     def _cause(self, source: Input, found: Mark | None) -> str:
         if found is not None:
             return f"it was rendered from another input than {source.path}, or one of the two has moved"
-        return f"{UNMARKED}, and keeping it might not match the rest" if self.carries_on else UNMARKED
+        return f"{UNMARKED}, and keeping it might not match the rest" if self.skip_existing else UNMARKED
 
     @cached_property
     def _inputs(self) -> set[object]:

@@ -14,7 +14,6 @@ class Order:
     request: Request
     output_paths: OutputPaths
     guard: Guard
-    skip_existing: bool
 
     @cached_property
     def recipes(self) -> Recipes:

@@ -36,7 +36,7 @@ class Provenance:
     asset_root: str | None = None  # from the model's folder
     circumstances: tuple[str, ...] = ()
 
-    @property
+    @cached_property
     def trails(self) -> str:
         """Return them as a mark holds them. Where they would not do, only reading the model finds its assets."""
         text = _TRAILS.join(sorted(filter(None, [*self.files, *self.findings])))

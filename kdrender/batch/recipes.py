@@ -36,7 +36,7 @@ class Recipes:
     def __init__(self, request: Request, output_paths: OutputPaths) -> None:
         self._request = request
         self._options = options = request.options()
-        self.hdris = hdris_of(options)
+        self._hdris = hdris_of(options)
         self._is_random = bool(options.random_views or options.lighting == "random")
         self._cameras = [_digest_of(camera) for camera in request.cameras]
         self._all_views = digest(self._cameras, request.frames)
@@ -91,9 +91,9 @@ class Recipes:
         return [content_of(hdri, signature(hdri)) for hdri in self._drawn_hdris(source, frames) if hdri]
 
     def _drawn_hdris(self, source: Input, frames: int) -> list[Path | None]:
-        if not self.hdris:
+        if not self._hdris:
             return [None] * frames
-        draws = Draws(self._options, source.model, self.hdris)
+        draws = Draws(self._options, source.model, self._hdris)
         return [draws.hdri(0 if self._options.tile else number) for number in range(frames)]
 
     def _view(self, source: Input, number: int) -> object:

@@ -48,7 +48,7 @@ class Batch:
         self.files_read += [Path(files.inputs)] if files.inputs else []
         kept = (*self.files_read, *(Path(name) for name in (files.report, options.checkpoint) if name))
         guard = Guard(kept, request.camera_files, request.photos, files.overwrite, files.skip_existing)
-        self._order = Order(request, output_paths, guard, files.skip_existing)
+        self._order = Order(request, output_paths, guard)
         if "depth" in options.aov and files.aov_format == "npy" and cameras:
             cause = "its NPY depth files hold inf for a miss, which Nerfstudio takes for a hit"
             warn(f"{cameras}: {cause}; for that program, write them with --aov-format png")

@@ -18,12 +18,15 @@ class Targets:
         self._order = order
         self._wanted = order.recipes.marks(source, output_paths, self.frames)
         self.outputs = list(self._wanted)
-        self._found = list(map(read_mark, self.outputs))
+
+    @cached_property
+    def _found(self) -> list[Mark | None]:
+        return list(map(read_mark, self.outputs))
 
     @property
     def are_left_unchecked(self) -> bool:
         """Tell whether they all exist with no mark, and are to stay."""
-        keeps_them = self._order.skip_existing and not self._order.guard.overwrite
+        keeps_them = self._order.guard.skip_existing and not self._order.guard.overwrite
         return keeps_them and not any(self._found)
 
     def mark(self, output: Path, provenance: Provenance) -> Mark:
@@ -47,7 +50,7 @@ class Targets:
 
     def stale(self, model: str | None) -> list[Path]:
         """Return those that are to be written for a model with this digest, or with None, whatever the model is."""
-        if not self._order.skip_existing:
+        if not self._order.guard.skip_existing:
             return self.outputs
         pairs = zip(self._wanted.items(), self._found, strict=True)
         return [path for (path, wanted), found in pairs if not _is_current(found, wanted, model)]

@@ -18,8 +18,8 @@ from typing import Any, BinaryIO
 import distributed
 
 import kdrender
+from kdrender.digests import tree_digest
 from kdrender.errors import KdrenderError, warn
-from kdrender.files import content_mark
 from kdrender.pool import remote
 from kdrender.pool.executor import Job, WorkerDied
 from kdrender.progress import phase
@@ -79,7 +79,7 @@ class Cluster:
         self._client, self._job, self._file = client, job, file
         self._address = client.scheduler.address
         self._token = secrets.token_hex(8)
-        self._mark = file and content_mark(file)
+        self._mark = file and tree_digest(file)
         self._running: dict[Any, tuple[Any, bytes]] = {}  # each future's key and task
         self._finished: deque[tuple[Any, bytes, Any]] = deque()
         self._introduced, self._news = set[str](), threading.Event()

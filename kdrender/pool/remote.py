@@ -11,8 +11,9 @@ from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
 
 import kdrender
+from kdrender.digests import tree_digest
 from kdrender.errors import KdrenderError
-from kdrender.files import content_mark, duplicate
+from kdrender.files import duplicate
 from kdrender.pool.executor import Work
 
 _MOST_JOBS = 16  # a coordinator that was killed never ends its own
@@ -48,7 +49,7 @@ def begin(token: str, job: bytes, path: str, mark: str | None) -> bool:
     file = _received.get(mark or "")
     if mark and not file:
         with suppress(OSError, ValueError), Path(path).open("rb") as shared:
-            file = duplicate(shared) if content_mark(shared) == mark else None
+            file = duplicate(shared) if tree_digest(shared) == mark else None
         if not file:
             return False
     _jobs[token] = _RemoteJob(job, file)

@@ -66,7 +66,8 @@ class Session:
         if options.denoise:
             require("mitsuba_oidn", "denoise", f"{self.scene.name}: denoising")
         self.up = options.up or self.scene.description.up
-        self._draws = Draws(options, request.model or Path(self.scene.name).stem, hdris_of(options))
+        self.hdris = hdris_of(options)
+        self._draws = Draws(options, request.model or Path(self.scene.name).stem, self.hdris)
         self._config, self._bulk, self.views, self.finish = set_up(
             self.scene, request, options, self._device, self._draws
         )

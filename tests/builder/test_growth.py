@@ -9,17 +9,12 @@ from support.commands import run
 from support.gltfs import panes, pbr
 from support.scenery import save_texture, scene
 from support.shapes import lumpy_ball, placings, square
+from support.spying import counting
 
 import kdrender
 from kdrender.builder import build, measure
 from kdrender.load import finder, flattening
 from kdrender.memory import Budget
-
-
-def counting(monkeypatch, owner, name):
-    calls, real = [], getattr(owner, name)
-    monkeypatch.setattr(owner, name, lambda *given, **named: calls.append(given) or real(*given, **named))
-    return calls
 
 
 def test_small_placements_are_flattened_in_a_few_chunks(rng, monkeypatch):

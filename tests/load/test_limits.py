@@ -14,6 +14,7 @@ from support.commands import refused, start
 from support.gltfs import panes, pbr
 from support.scenery import scene
 from support.shapes import square
+from support.spying import counting
 
 import kdrender
 from kdrender.load import finder, graph, shelf, textures
@@ -119,12 +120,6 @@ def test_textures_that_were_set_aside_give_the_same_file(monkeypatch, rng):
     monkeypatch.setattr(shelf, "_SEGMENT", 500_000)
     kdrender.build(source, "aside.kdt")
     assert Path("held.kdt").read_bytes() == Path("aside.kdt").read_bytes()
-
-
-def counting(monkeypatch, owner, name):
-    calls, real = [], getattr(owner, name)
-    monkeypatch.setattr(owner, name, lambda *given: calls.append(given) or real(*given))
-    return calls
 
 
 def test_what_has_no_triangles_is_not_placed(monkeypatch):
