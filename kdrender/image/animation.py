@@ -87,14 +87,17 @@ def _feed(command: list[str], data: IO[bytes]) -> str:
     """Run a program on some data, and return its complaint if it fails. Through a pipe, it ends when we are killed."""
     reading, writing = os.pipe()
     with ThreadPoolExecutor(1) as feeder:
-        feeder.submit(_pour, data, writing)
+        pouring = feeder.submit(_pour, data, writing)
         try:
             ended = subprocess.run(command, stdin=reading, capture_output=True, errors="replace", check=False)
         finally:
             os.close(reading)
+    if not ended.returncode:
+        pouring.result()  # to the program, data that could not be read has simply ended
+        return ""
     if ended.returncode < 0:
         return signal.strsignal(-ended.returncode) or "it was killed"
-    return (ended.stderr.strip() or f"status {ended.returncode}") if ended.returncode else ""
+    return ended.stderr.strip() or f"status {ended.returncode}"
 
 
 def _pour(data: IO[bytes], pipe: int) -> None:

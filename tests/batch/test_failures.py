@@ -1,5 +1,6 @@
 """One bad model never ends a batch, a finished picture is never lost, and no ending is a traceback."""
 
+import errno
 import json
 import os
 import resource
@@ -15,7 +16,7 @@ from support.commands import KDRENDER, assert_all_end, refused, run, start, wait
 from support.scenery import pixels_in
 
 import kdrender
-from kdrender.image import resolve
+from kdrender.image import animation, resolve
 from kdrender.session.checkpoint import Checkpoint
 
 TINY, TRIANGLE = ("--resolution", 8, "--spp", 1), "v 0 0 0\nv 1 0 0\nv 0 1 0\nf 1 2 3\n"
@@ -175,3 +176,14 @@ def test_a_report_that_is_in_use_is_refused():
     finally:
         process.terminate()
         process.communicate()
+
+
+def test_frames_that_cannot_be_read_back_give_no_shorter_video(monkeypatch):
+    def failing(frames, pipe):
+        data = frames.read()
+        pipe.write(data[: data.rindex(b"\x89PNG")])
+        raise OSError(errno.EIO, os.strerror(errno.EIO))
+
+    monkeypatch.setattr(animation.shutil, "copyfileobj", failing)
+    refused("render", "in/a.obj", *TINY, "--turntable", 2, "-o", "a.mp4", naming=["a.mp4", "Input/output error"])
+    assert not Path("a.mp4").exists()
