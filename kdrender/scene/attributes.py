@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from kdrender.lanes import Int, Long, Mask, Table, Vec2, any_lane, inline, select
+from kdrender.lanes.bisection import bisect
 from kdrender.lanes.memory import Memory, fetch
 from kdrender.scene.regions import RANK_BYTES, RANKED, RegionRow
 from kdrender.tree.leaf import fetch_vertex_positions, record_number
@@ -64,20 +65,13 @@ class _TwoUvs(NamedTuple):
 def locate(geometry: Geometry, triangle: Long) -> Place:
     """Return the place of the triangle at a position, as if no instance placed it."""
     regions = geometry.regions
-    region = regions[0] if len(regions) == 1 else regions[_region_of(regions, triangle)]
+    region = regions[0] if len(regions) == 1 else regions[bisect(regions, _start_of, triangle)]
     return Place(region, triangle, Int(0), Mask(False))
 
 
 @inline
-def _region_of(regions: Table[RegionRow], position: Long) -> Int:
-    """Return the number of the region that holds a position, by bisection."""
-    first = Int(0)
-    count = len(regions)
-    while count > 1:
-        half = count >> 1
-        first = select(regions[first + half].start <= position, first + half, first)
-        count -= half
-    return first
+def _start_of(region: RegionRow) -> Long:
+    return region.start
 
 
 @inline

@@ -25,6 +25,7 @@ from kdrender.lanes import (
     scatter,
     select,
 )
+from kdrender.lanes.bisection import bisect
 from kdrender.scene.attributes import Geometry
 from kdrender.scene.surfaces import AnySurfaces
 from kdrender.shapes.ray import MISS
@@ -101,15 +102,8 @@ def _turned(tallies: Tallies, first: Tally) -> Tallies:
 
 
 @inline
-def _solid_of(runs: Table[FaceRun], face: Long) -> Int:
-    first = Int(0)
-    count = len(runs)
-    while count > 1:
-        half = count >> 1
-        middle = first + half
-        first = select(runs[middle].first_face <= face, middle, first)
-        count -= half
-    return runs[first].solid
+def _first_face_of(run: FaceRun) -> Long:
+    return run.first_face
 
 
 @inline
@@ -178,7 +172,7 @@ def count_faces(
         is_hit = active & (hit.face != MISS)
         if not any_lane(is_hit):
             break
-        solid = _solid_of(tables.runs, hit.face)
+        solid = tables.runs[bisect(tables.runs, _first_face_of, hit.face)].solid
         counts = is_hit & (solid != NO_SOLID)
         if any_lane(counts):
             front = surfaces.patch(geometry, hit.primitive, hit.barycentrics).normal

@@ -12,7 +12,6 @@ from kdrender.lanes import (
     Mask,
     Table,
     Vec3,
-    any_lane,
     clamp,
     dot,
     face_forward,
@@ -23,6 +22,7 @@ from kdrender.lanes import (
     select,
     sqrt,
 )
+from kdrender.lanes.bisection import bisect, bisect_between
 from kdrender.optics.lights.interface import LightSample
 from kdrender.shapes.primitive import INSTANCE_SHIFT, instance_of
 
@@ -76,31 +76,27 @@ class Apparent(NamedTuple):
 
 
 @inline
+def _start_of(row: EmitterRow) -> Float:
+    return row.first
+
+
+@inline
 def choose_primitive(rows: Table[EmitterRow], leaf: EmitterLeaf, random: Float) -> tuple[Long, Float]:
     """Return the placed primitive of a leaf whose interval holds `random`, and the number's place in that interval."""
-    first = leaf.first_row
-    count = leaf.rows
-    while any_lane(count > 1):
-        half = maximum(count, 1) >> 1
-        middle = first + half
-        first = select(rows[middle].first <= random, middle, first)
-        count -= half
-    row = rows[first]
+    row = rows[bisect_between(rows, _start_of, random, leaf.first_row, leaf.rows)]
     primitive: Long = row.primitive | (instance_of(leaf.key) << INSTANCE_SHIFT)
     return primitive, clamp((random - row.first) / row.share, 0, 1)
 
 
 @inline
+def _key_of(leaf: EmitterLeaf) -> Long:
+    return leaf.key
+
+
+@inline
 def leaf_of(leaves: Table[EmitterLeaf], key: Long) -> EmitterLeaf:
     """Return the leaf that holds the emitter with this key. The leaves are in the order of their keys."""
-    first = Int(0)
-    count = len(leaves)
-    while count > 1:
-        half = count >> 1
-        middle = first + half
-        first = select(leaves[middle].key <= key, middle, first)
-        count -= half
-    return leaves[first]
+    return leaves[bisect(leaves, _key_of, key)]
 
 
 @inline
