@@ -163,7 +163,8 @@ def auto_radius(model: Model, kind: int, is_alone: bool = False) -> Radius:
         if is_drawing and not is_alone:
             share = max(share, _THINNEST_STROKE)
         return Radius(min(share * diagonal, largest))
-    spacing = spacing_of(primitives, sample, diagonal)
+    may_be_scan = not is_alone and count >= _FEWEST_SCANNED and largest == np.inf
+    spacing = spacing_of(primitives, sample, diagonal, may_be_scan)
     most = min(_LARGEST_POINT * diagonal, largest)
     least = min(diagonal * (_LEAST_COVER / count) ** 0.5, most)
     even = min(max(spacing.even_radius, least), most)
@@ -171,7 +172,7 @@ def auto_radius(model: Model, kind: int, is_alone: bool = False) -> Radius:
         return Radius(even)
     extents = np.ptp(bulk_box(sample), axis=0)
     is_site = extents.min() < _THICKEST_SITE * extents.max()
-    if count < _FEWEST_SCANNED or largest < np.inf or (spacing.fills_volume and not is_site):
+    if not may_be_scan or (spacing.fills_volume and not is_site):
         return Radius(even, even)
     if is_site:
         most = max(most, min(_SITE_SLACK * spacing.even_radius, _LARGEST_SITE_POINT * diagonal))

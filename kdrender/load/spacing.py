@@ -70,8 +70,11 @@ def _meet_neighbours(points: FloatRows, probes: FloatRows, nearest: FloatRows) -
         poke(counter, peek(Float, counter) + Float(coincident))
 
 
-def spacing_of(points: Prototype, sample: NDArray[np.float64], diagonal: float) -> Spacing:
-    """Return the spacing of some points, given a random sample of them."""
+def spacing_of(points: Prototype, sample: NDArray[np.float64], diagonal: float, may_be_scan: bool = True) -> Spacing:
+    """Return the spacing of some points, given a random sample of them.
+
+    The `rough_radius` doubles the work and only a scan uses it, so for any other cloud it is left infinite.
+    """
     probes = sample[np.linspace(0, len(sample) - 1, _PROBES).astype(int)]
     centre = np.sort(probes, axis=0)[len(probes) // 2]
     unit = abs(probes - centre).max() or diagonal
@@ -84,7 +87,8 @@ def spacing_of(points: Prototype, sample: NDArray[np.float64], diagonal: float) 
         for corners in finite_corners(points):
             local_points = ((corners[:, 0] - centre) / unit).astype(np.float32)
             _meet_neighbours(local_points, local_probes, nearest)
-            _meet_neighbours(local_points * flattening, local_probes * flattening, in_plan)
+            if may_be_scan:
+                _meet_neighbours(local_points * flattening, local_probes * flattening, in_plan)
 
     nearest.sort(axis=1)
     typical = nearest[:, _PROBES * 5 // 8]  # a little above the median over the probes
