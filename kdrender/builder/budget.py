@@ -1,15 +1,13 @@
-"""What a build needs of memory and disk, and how it shares out what it has."""
-
-import shutil
-from pathlib import Path
+"""What a build needs of memory, and how it shares out what it has."""
 
 from kdrender.builder.output import Output
 from kdrender.builder.region import most_references
 from kdrender.builder.top import MOST_GROWTH
-from kdrender.errors import KdrenderError, size_text
+from kdrender.errors import KdrenderError
 from kdrender.memory import MIB
 
-_FOR_BUCKETS = 1 / 4  # their share of the memory that is spare
+FOR_BUCKETS = 1 / 4  # their share of the memory that is spare
+PLAIN_WIDTH = 13  # the words of a triangle's row, if it has no attribute but its normals
 
 # Bytes of memory.
 _PASSES = 96 * MIB  # for the chunks, the sample and the plan of the passes over the model
@@ -22,12 +20,6 @@ _PAIRS_A_ROW = 260  # for a triangle's vertices, pair and records, if it shares 
 _PAIRS_A_WORD = 8  # of its further attributes, which are copied to its vertices and then to its region's arrays
 _NEIGHBOURS_A_ROW = 160  # for a point's list of them, and its plane
 _FROM_GPU_A_ROW = 200  # for the build tree and the nodes that come back from a GPU
-
-# Bytes of disk.
-_FILE_BYTES = 32  # for a triangle with its shares of the vertices and of the tree
-_FILE_BYTES_A_WORD = 1.25  # of its further attributes, which its neighbours share
-_PLAIN_WIDTH = 13  # the words of such a triangle's row
-_USUAL_COPIES = 1.1  # of a row, since one that crosses regions is spilled with each
 
 # A region's offsets have 31 bits, and a triangle takes up to 142 bytes before its tree. The walks also need a leaf's
 # records, of up to 64 bytes a triangle, to lie within 1 GiB.
@@ -48,12 +40,12 @@ class BuildBudget:
         self._sizes = output.sizes
         self._kind = kind
         self._row_bytes = 4 * width
-        self._pair_bytes = _PAIRS_A_ROW + _PAIRS_A_WORD * (width - _PLAIN_WIDTH) if kind == "triangles" else 0
+        self._pair_bytes = _PAIRS_A_ROW + _PAIRS_A_WORD * (width - PLAIN_WIDTH) if kind == "triangles" else 0
         self._neighbour_bytes = _NEIGHBOURS_A_ROW if kind == "points" else 0
         self._copy_bytes = 2 * self._row_bytes if kind == "splats" else 0  # as they are put in order, and parted
         self._fixed = budget.used + _LISTS_A_FACE * faces + _EMITTER * emitting
         self._most_for_buckets = 2 * MOST_GROWTH * faces * self._row_bytes
-        self.for_buckets = min((budget.limit - self._fixed) * _FOR_BUCKETS, self._most_for_buckets)
+        self.for_buckets = min((budget.limit - self._fixed) * FOR_BUCKETS, self._most_for_buckets)
         self._spare = budget.limit - self._fixed - self.for_buckets - _PASSES
         for_region = self._region_bytes(min(faces, self._sizes.most_region_rows))
         for_passes = min(_PASSES, _PASSES_A_FACE * faces)
@@ -65,7 +57,7 @@ class BuildBudget:
 
     def _demand(self, work: float, purpose: str) -> None:
         """Refuse the budget unless it has `work` bytes left beside the buckets' share."""
-        needed = self._fixed + min(work / (1 - _FOR_BUCKETS), work + self._most_for_buckets)
+        needed = self._fixed + min(work / (1 - FOR_BUCKETS), work + self._most_for_buckets)
         if needed > self._budget.limit:
             raise self._budget.too_small(self._name, purpose, needed)
 
@@ -86,28 +78,3 @@ class BuildBudget:
         """Return how many rows a GPU may build in one go. This process holds them, and what is made of them."""
         affordable = int(self._spare // (2 * self._row_bytes + self._pair_bytes + _FROM_GPU_A_ROW))
         return min(affordable, self._sizes.most_gpu_rows)
-
-
-def triangle_bytes(width: int) -> int:
-    """Return about how many bytes of the file a triangle takes, if its row has so many words."""
-    return _FILE_BYTES + round(_FILE_BYTES_A_WORD * (width - _PLAIN_WIDTH))
-
-
-def check_disk(name: str, file_bytes: float, row_bytes: float, limit: float, output: Path, scratch: Path) -> None:
-    """Refuse a build for which the folders `output` and `scratch` lack room.
-
-    `row_bytes` is the most that is sorted at once, and `limit` is the budget of memory.
-    """
-    bucketed = _USUAL_COPIES * row_bytes
-    spilled = bucketed if bucketed > limit * _FOR_BUCKETS else 0
-    if output.stat().st_dev == scratch.stat().st_dev:
-        needs = [(output, file_bytes + spilled)]
-    else:
-        needs = [(output, file_bytes), (scratch, spilled)]
-    for folder, size in needs:
-        free = shutil.disk_usage(folder).free
-        if size > free:
-            raise KdrenderError(
-                f"{name}: building it takes about {size_text(size)} of disk in {folder}, where {size_text(free)} is "
-                "free; free some room, or put the output or --tmp-dir on another disk"
-            )

@@ -11,20 +11,19 @@ from numpy.typing import NDArray
 
 from kdrender.builder import halving, neighbours, scans
 from kdrender.builder.bitmaps import NO_BITMAPS, StoredBitmaps, write_bitmaps
-from kdrender.builder.budget import check_disk, triangle_bytes
+from kdrender.builder.disk import check_disk
 from kdrender.builder.emitters import EmitterSet, emitter_tables
 from kdrender.builder.instancing import extent
 from kdrender.builder.instancing.plan import Plan, Repeated, plan_for
 from kdrender.builder.instancing.write import INSTANCE_WORK, PlacedTree, write_instances, write_prototype
 from kdrender.builder.kdtree import write_kd_tree
-from kdrender.builder.measure import Measures, attributes_of, check_measures, measure, useful_attributes
+from kdrender.builder.measure import Measures, check_measures, measure, useful_attributes
 from kdrender.builder.output import Output
 from kdrender.builder.region import builder_kernels
-from kdrender.builder.round_shapes import shape_of, write_round_shapes
-from kdrender.builder.rows import columns_for, width_of
+from kdrender.builder.round_shapes import write_round_shapes
 from kdrender.builder.sizes import BuildSizes
 from kdrender.builder.space import LocalSpace
-from kdrender.builder.splats import highest_degree, row_words, write_splats
+from kdrender.builder.splats import highest_degree, write_splats
 from kdrender.builder.upright import Glimpse, settled_guess
 from kdrender.description.axes import UpGuess
 from kdrender.description.material import Bitmap
@@ -37,13 +36,10 @@ from kdrender.load.model import MODEL_KINDS, SPLAT, Model, Prototype, check_coun
 from kdrender.memory import Budget
 from kdrender.options import BuildOptions
 from kdrender.scene.contents import HIERARCHIES, features_of
-from kdrender.scene.texels import stored_bytes
 from kdrender.shapes import anchor
 from kdrender.shapes.hull import directions_for, farthest
 from kdrender.shapes.primitive import LINE, POINT, TRIANGLE
 from kdrender.tree.building import bvh
-
-_BVH_BYTES = 10  # of nodes, for a point, a line or a splat
 
 
 def write_scene(
@@ -64,10 +60,9 @@ def write_scene(
     powers = np.array([material.power for material in model.description.materials])
     scratch = Path(options.tmp_dir or folder)
     plan = plan_for(model, options.instancing, powers, sizes.worth_instancing)
-    round_shapes = {kind: flattened(model.parts_of(kind)) for kind in (POINT, LINE) if model.parts_of(kind)}
-    splats = flattened(model.parts_of(SPLAT)) if model.parts_of(SPLAT) else None
-    _check_room(model, plan, round_shapes, budget, folder, scratch)
-    _compile(plan, [*round_shapes, *([SPLAT] if splats else [])], model.description)
+    in_bvhs = {kind: flattened(model.parts_of(kind)) for kind in (POINT, LINE, SPLAT) if model.parts_of(kind)}
+    _check_room(model, plan, list(in_bvhs), budget, folder, scratch)
+    _compile(plan, list(in_bvhs), model.description)
     digest = 0 if stored.sections else _digest_of(model.description)  # it reads every texel, and serves checkpoints
     output = Output(model.name, options, sizes, budget, scratch, Writer(file, stored.sections), digest, samples)
     output.checksums.extend(stored.checksums)
@@ -77,17 +72,14 @@ def write_scene(
     for repeated in plan.repeated:
         build.add_prototype(repeated)
     flat_measures = {first_face: build.measure(triangles) for first_face, triangles in plan.flattened.items()}
-    round_measures = {kind: build.measure(primitives) for kind, primitives in round_shapes.items()}
-    splat_measures = build.measure(splats) if splats else None
+    bvh_measures = {kind: build.measure(primitives) for kind, primitives in in_bvhs.items()}
     build.choose_space()
 
     for first_face, triangles in plan.flattened.items():
         build.add_flattened(triangles, flat_measures[first_face], first_face)
     build.join_trees()
-    for kind, primitives in round_shapes.items():
-        build.add_round_shapes(primitives, round_measures[kind])
-    if splats and splat_measures:
-        build.add_splats(splats, splat_measures)
+    for kind, primitives in in_bvhs.items():
+        build.add_bvh(primitives, bvh_measures[kind])
     build.finish(stored)
 
 
@@ -183,24 +175,19 @@ class _Build:
             self._facts["root"] = tree.root
             self._emitters.append(EmitterSet.in_place(tree.emitters))
 
-    def add_round_shapes(self, primitives: Prototype, measured: Measures) -> None:
-        """Write the BVH of the points, or of the lines."""
+    def add_bvh(self, primitives: Prototype, measured: Measures) -> None:
+        """Write the BVH of the points, of the lines, or of the splats."""
         if not measured.count:
             return
-        written = write_round_shapes(self._output, primitives, measured, self._space, self._powers, self._directions)
+        output = self._output
+        if primitives.kind == SPLAT:
+            degree = highest_degree(self._model.parts_of(SPLAT))
+            written = write_splats(output, primitives, degree, measured, self._space, self._directions)
+        else:
+            written = write_round_shapes(output, primitives, measured, self._space, self._powers, self._directions)
         self._facts[MODEL_KINDS[primitives.kind]] = written.facts | {"first_face": self._first_faces[primitives.kind]}
         self._extremes.append(written.extremes)
         self._emitters.append(EmitterSet.in_place(written.emitters))
-        self._digests.append(written.digest)
-
-    def add_splats(self, splats: Prototype, measured: Measures) -> None:
-        """Write the BVH of the splats."""
-        if not measured.count:
-            return
-        degree = highest_degree(self._model.parts_of(SPLAT))
-        written = write_splats(self._output, splats, degree, measured, self._space, self._directions)
-        self._facts["splats"] = written.facts | {"first_face": self._first_faces[SPLAT]}
-        self._extremes.append(written.extremes)
         self._digests.append(written.digest)
 
     def finish(self, stored: StoredBitmaps) -> None:
@@ -280,31 +267,11 @@ class _Build:
         }
 
 
-def _check_room(
-    model: Model, plan: Plan, round_shapes: dict[int, Prototype], budget: Budget, folder: Path, scratch: Path
-) -> None:
-    """Refuse a model that has too many points or lines, too little disk, or too little memory for its instances."""
-    file_bytes = 0
-    row_bytes = 0  # of the largest hierarchy, since they are sorted one at a time
-    for kind in round_shapes:
-        count = model.counts[kind]
-        check_count(model.name, count, kind)
-        file_bytes += count * (shape_of(kind).size + _BVH_BYTES)
-        row_bytes = max(row_bytes, count * shape_of(kind).size)
-    if model.parts_of(SPLAT):
-        check_count(model.name, model.counts[SPLAT], SPLAT)
-        splat_bytes = model.counts[SPLAT] * 4 * row_words(highest_degree(model.parts_of(SPLAT)))
-        file_bytes += splat_bytes + model.counts[SPLAT] * _BVH_BYTES
-        row_bytes = max(row_bytes, splat_bytes)
-    useful = useful_attributes(model)
-    for triangles in (*plan.flattened.values(), *(repeated.prototype for repeated in plan.repeated)):
-        first_chunk = next(triangles.chunks(), None)
-        if first_chunk is not None:
-            width = width_of(columns_for(attributes_of(first_chunk, useful)))
-            file_bytes += triangles.count * triangle_bytes(width)
-            row_bytes = max(row_bytes, triangles.count * 4 * width)
-    file_bytes += sum(stored_bytes(texture.width, texture.height) for texture in model.description.textures)
-    check_disk(model.name, file_bytes, row_bytes, budget.limit, folder, scratch)
+def _check_room(model: Model, plan: Plan, in_bvhs: list[int], budget: Budget, folder: Path, scratch: Path) -> None:
+    """Refuse a model that has too many of a kind `in_bvhs`, too little disk, or too little memory for its instances."""
+    for kind in in_bvhs:
+        check_count(model.name, model.counts[kind], kind)
+    check_disk(model, plan, budget.limit, folder, scratch)
     instances = sum(repeated.copies for repeated in plan.repeated)
     budget.reserve(model.name, f"{instances:,} instances", instances * INSTANCE_WORK, "")
 

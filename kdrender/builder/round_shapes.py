@@ -1,7 +1,5 @@
-"""The BVH of a model's points or lines. They are sorted into regions by their first ends, for threads to build."""
+"""The records of a model's points or lines, and the regions of their BVH."""
 
-from collections.abc import Iterator
-from contextlib import closing
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple
@@ -9,22 +7,18 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from kdrender.builder.buckets import BucketStore
 from kdrender.builder.budget import BuildBudget
 from kdrender.builder.emitters import FOUND
 from kdrender.builder.measure import Measures
 from kdrender.builder.output import BvhRegion, Output
 from kdrender.builder.rows import color_words
 from kdrender.builder.scans import scanned_surface
+from kdrender.builder.sorted_bvh import BuiltBvhRegion, Cell, Rows, SortedBvh, write_sorted_bvh
 from kdrender.builder.space import LocalSpace
-from kdrender.builder.top import Top
 from kdrender.load.model import Mesh, Prototype
-from kdrender.pool.executor import in_threads
-from kdrender.progress import phase
-from kdrender.scene.records import ROUND_FACE_WORD, as_round_records, round_offsets
-from kdrender.shapes import anchor
+from kdrender.scene.records import as_round_records, round_offsets
 from kdrender.shapes.capsule import BALL, ROUND_SHAPES, RoundShape, capsule_areas
-from kdrender.shapes.hull import extremes_around, farthest
+from kdrender.shapes.hull import extremes_around
 from kdrender.shapes.primitive import LINE
 from kdrender.tree.building.bvh import BuildBvh, build_bvh, refit_bvh
 from kdrender.tree.bvh import WIDTH
@@ -40,21 +34,6 @@ _ROUNDING = np.float32(2.0**-22)
 
 # These mix the seven words of a shape's ends and radius into a hash.
 _HASH_FACTORS = np.array([0x9E3779B1, 0x85EBCA6B, 0xC2B2AE35, 0x27D4EB2F, 0x165667B1, 0xD3A2646D, 1], np.uint32)
-
-
-class RoundBvh(NamedTuple):
-    """A BVH of points or lines that has been written."""
-
-    facts: dict[str, Any]
-    extremes: NDArray[np.float32]  # the farthest point of their surface in each direction
-    emitters: NDArray[Any]
-    digest: int
-
-
-class _Built(NamedTuple):
-    region: BvhRegion
-    extremes: NDArray[np.float32]
-    emitters: NDArray[Any]  # with positions from the region's start
 
 
 class _Pieces(NamedTuple):
@@ -77,47 +56,18 @@ def write_round_shapes(
     space: LocalSpace,
     powers: NDArray[np.float64],
     directions: NDArray[np.float32],
-) -> RoundBvh:
+) -> SortedBvh:
     """Build and write the BVH of some points or lines. The arguments are those of `write_kd_tree`."""
     shape = shape_of(primitives.kind)
     cell = space.cell_around(measured.bounds)
     width = shape.size // 4 + 2 * measured.is_scanned  # such a row ends with the two limits on its radius
     job = _RoundJob(shape, directions, output.options.offset_bits, powers, cell)
     budget = BuildBudget(output, measured.count, measured.emitting, width, shape.name)
-    with BucketStore(budget.for_buckets, output.scratch) as store:
-        top = Top(store, anchor.SHAPE, ROUND_FACE_WORD, output.sizes, output.threads_for_pass(measured.count))
-        digest = top.sort(
-            cell=cell,
-            chunks=primitives.chunks(),
-            rows_of=partial(_record_words, space=space, width=width),
-            count=measured.count,
-            sample=[np.pad(space.to_local(part), ((0, 0), (0, 1))) for part in measured.sample],
-            digest=output.digest,
-            kind=shape.name,
-        )
-
-        leaves = top.filled_leaves()
-        threads = budget.workers(output.threads_for(measured.count), largest=max(leaf.bucket.count for leaf in leaves))
-        results = in_threads(job.region, ((store.read(leaf.bucket), leaf.cell) for leaf in leaves), threads)
-        extremes = list[NDArray[np.float32]]()  # one array, once a region has been built
-        emitters = []
-        with closing(results), phase("building", measured.count, shape.name) as advance:
-
-            def regions() -> Iterator[BvhRegion]:
-                nonlocal extremes
-                for leaf, built in zip(leaves, results, strict=True):
-                    extremes = [farthest(np.stack([*extremes, built.extremes], axis=1), directions)]
-                    built.emitters["primitive"] += output.writer.position  # where this region is about to be written
-                    emitters.append(built.emitters)
-                    store.discard(leaf.bucket)
-                    advance(leaf.bucket.count)
-                    yield built.region
-
-            facts = output.add_bvh(shape.name, regions())
-    return RoundBvh(facts, extremes[0], np.concatenate(emitters), digest)
+    rows_of = partial(_record_words, space=space, width=width)
+    return write_sorted_bvh(output, primitives, measured, space, directions, budget, rows_of, job.region)
 
 
-def _record_words(chunk: Mesh, space: LocalSpace, width: int) -> NDArray[np.float32]:
+def _record_words(chunk: Mesh, space: LocalSpace, width: int) -> Rows:
     """Return the records of a chunk's finite points or lines, as rows of words."""
     shape = shape_of(chunk.kind)
     corners = chunk.corners()
@@ -146,11 +96,10 @@ class _RoundJob:
     directions: NDArray[np.float32]  # of the hull
     offset_bits: int
     powers: NDArray[np.float64]  # by material
-    cell: NDArray[np.float32]  # around them all
+    cell: Cell  # around them all
 
-    def region(self, given: tuple[NDArray[np.float32], NDArray[np.float32]]) -> _Built:
-        """Build the region of some rows, which come with their cell."""
-        rows, cell = given
+    def region(self, rows: Rows, cell: Cell) -> BuiltBvhRegion:
+        """Return the region of the rows that lie in a cell."""
         rows = _without_repeats(rows, self.shape)
         records = as_round_records(rows, self.shape)
         if self.shape.kind == LINE:
@@ -169,9 +118,9 @@ class _RoundJob:
             extremes = extremes_around(both_ends, np.tile(records["radius"], 2), self.directions)
         else:
             extremes = extremes_around(stored["start"], stored["radius"], self.directions)
-        return _Built(BvhRegion.of(words, bvh, self.offset_bits), extremes, self._emitters(stored))
+        return BuiltBvhRegion(BvhRegion.of(words, bvh, self.offset_bits), extremes, self._emitters(stored))
 
-    def _fit_scan(self, points: NDArray[Any], limits: NDArray[Any], bvh: BuildBvh, cell: NDArray[np.float32]) -> None:
+    def _fit_scan(self, points: NDArray[Any], limits: NDArray[Any], bvh: BuildBvh, cell: Cell) -> None:
         """Give the points that have automatic radii their planes, and radii of their own within the limits."""
         centres = np.ascontiguousarray(points["start"])
         refit_bvh(bvh, centres, centres)
@@ -202,7 +151,7 @@ def _boxes_around(starts: NDArray[Any], ends: NDArray[Any], radii: NDArray[Any])
     return np.minimum(starts, ends) - reach, np.maximum(starts, ends) + reach
 
 
-def _without_repeats(words: NDArray[np.float32], shape: RoundShape) -> NDArray[np.float32]:
+def _without_repeats(words: Rows, shape: RoundShape) -> Rows:
     """Return the records with only the first leaf's worth of any that have equal ends and radii.
 
     Scans put all their failed returns at one place.

@@ -15,7 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kdrender.builder.bitmaps import write_bitmaps
-from kdrender.builder.budget import triangle_bytes
+from kdrender.builder.disk import triangle_bytes
 from kdrender.builder.output import Output, RegionBytes
 from kdrender.builder.rows import width_of
 from kdrender.builder.sizes import BuildSizes

@@ -23,7 +23,6 @@ Positions = NDArray[np.int64]
 Words = NDArray[np.int32]
 
 _WORD_BYTES = 4
-ROUND_FACE_WORD = FACE_OFFSET // _WORD_BYTES  # where a point or a line has its face number
 _PAIR_ROW = np.dtype([("faces", "<i4", 2), ("corners", "<u2", 4)])
 _VERTEX_ROW = np.dtype([("place", "<f4", 3), ("normal", "<i4")])
 _RANK = np.dtype([("bits", "u1", RANKED // 8), ("before", "<i4")])
