@@ -200,7 +200,11 @@ class Tile:
 
     def window_in(self, outer: "Tile") -> tuple[slice, slice]:
         """Return the slices of its rows and of its columns in an image of a rectangle that holds it."""
-        return Tile(self.left - outer.left, self.top - outer.top, self.width, self.height).window
+        return self.moved(-outer.left, -outer.top).window
+
+    def moved(self, right: int, down: int) -> "Tile":
+        """Return the rectangle moved by so many pixels."""
+        return Tile(self.left + right, self.top + down, self.width, self.height)
 
     def grown(self, margin: int) -> "Tile":
         """Return the rectangle with so many more pixels on each side."""

@@ -4,6 +4,7 @@ The file has a row for each stored emitter, and a group for each placement of a 
 becomes a leaf. If there are very many, a leaf stands for several neighbouring rows.
 """
 
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -53,9 +54,10 @@ def emitter_leaves(scene: MappedScene, two_sided: bool) -> EmitterLeaves:
         groups["share"] = 1
         groups["rows"] = len(stored)
     runs = _groups_by_rows(scene, groups, len(stored))
-    rows_per_leaf = -(-int(groups["rows"].sum(dtype=np.int64)) // _MOST_LEAVES)
+    rows_per_leaf = math.ceil(groups["rows"].sum(dtype=np.int64) / _MOST_LEAVES)
     rows = stored.copy()
-    leaves, bounds = [], []
+    leaves = []
+    bounds = []
     with np.errstate(all="ignore"):  # for a damaged file
         for placements in runs:
             first = int(placements["first_row"][0])
@@ -97,7 +99,7 @@ def _round_shapes(scene: MappedScene, kind: int, positions: NDArray[np.int64]) -
     centres = (starts + ends) / 2
     radii = np.linalg.norm(ends - starts, axis=1) / 2 + thickness
     areas = np.fmax(4 * np.pi * thickness * radii, _LEAST)
-    return _Emitters(records["face"], areas, centres, radii, 0 * centres)
+    return _Emitters(records["face"], areas, centres, radii, np.zeros_like(centres))
 
 
 def _own_leaves(
@@ -115,10 +117,9 @@ def _own_leaves(
     else:
         emitters = _round_shapes(scene, kind, positions)
         powers *= _BALL_SHOWS
-    if kind == TRIANGLE and not two_sided:
-        axes, spreads = emitters.normals, np.zeros(len(rows))
-    else:
-        axes, spreads = 0 * emitters.normals, np.ones(len(rows))
+    shines_one_way = kind == TRIANGLE and not two_sided
+    axes = emitters.normals if shines_one_way else np.zeros_like(emitters.normals)
+    spreads = np.full(len(rows), 0.0 if shines_one_way else 1.0)
     row_bounds = LightBounds(emitters.centres, emitters.radii, axes, spreads, np.zeros(len(rows)), powers)
 
     starts = np.arange(0, len(rows), rows_per_leaf)
@@ -164,4 +165,4 @@ def _placed_bounds(bounds: LightBounds, instances: NDArray[Any], powers: NDArray
     axes = bounds.axis @ cofactors.swapaxes(1, 2)
     axes *= is_flat[:, None] / np.fmax(np.linalg.norm(axes, axis=2, keepdims=True), _LEAST)
     spreads = np.tile(np.where(is_flat, bounds.spread, 1), len(instances))
-    return LightBounds(centres.reshape(-1, 3), radii, axes.reshape(-1, 3), spreads, 0 * radii, powers)
+    return LightBounds(centres.reshape(-1, 3), radii, axes.reshape(-1, 3), spreads, np.zeros_like(radii), powers)

@@ -20,8 +20,6 @@ from kdrender.lanes import (
     Table,
     Vec2,
     allocate,
-    as_int,
-    clamp,
     dot,
     floor,
     inline,
@@ -38,6 +36,7 @@ from kdrender.lanes import (
 from kdrender.optics import warps
 from kdrender.optics.lights.area import Emission, EmitterLeaf, EmitterRow, choose_primitive
 from kdrender.optics.texture import TexelFile, Texture, in_texels, look_up
+from kdrender.optics.texture_level import level_of_side
 from kdrender.scene.attributes import CornerUvs, Geometry, corner_uvs, material_at
 from kdrender.scene.device import geometry_of, surfaces_of, tree_of
 from kdrender.scene.mapped import MappedScene
@@ -57,9 +56,7 @@ def _covering_level(texture: Texture, uvs: CornerUvs, share: Float) -> Int:
     low = minimum(minimum(a, b), c)
     high = maximum(maximum(a, b), c)
     span = maximum(high.x - low.x, high.y - low.y)
-    side = clamp(span * sqrt(share), 1, Float(maximum(texture.width, texture.height)))
-    exponent: Int = (as_int(side) >> 23) - 127  # the floor of its logarithm to base 2
-    return select(texture.mipmaps != 0, exponent, 0)
+    return level_of_side(texture, span * sqrt(share))
 
 
 @stage

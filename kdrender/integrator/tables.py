@@ -28,7 +28,7 @@ from kdrender.integrator.stages.texture_sites import NO_UVS
 from kdrender.lanes import Int, Table
 from kdrender.lanes.layout import dtype_of
 from kdrender.optics.bsdfs import BSDFS, bsdf_of
-from kdrender.optics.bsdfs.layered import COAT_F0
+from kdrender.optics.bsdfs.layer_weights import COAT_F0
 from kdrender.optics.lights import LIGHTS
 from kdrender.optics.lights.area import Emission, EmitterLeaf, EmitterRow
 from kdrender.optics.lights.interface import Lighting, LightKind, PreparedLights

@@ -46,7 +46,12 @@ def level_for(
         x, y = in_texels(texture, uv)
         room = minimum(minimum(x - low.x, high.x - x), minimum(y - low.y, high.y - y)) / (2 * _REACH)
         side = select(texture.is_palette != 0, minimum(room, side), side)
+    return level_of_side(texture, side)
 
+
+@inline
+def level_of_side(texture: Texture, side: Float) -> Int:
+    """Return the coarsest level whose texels are no wider than `side` texels of the finest."""
     longest = Float(maximum(texture.width, texture.height))
     exponent: Int = (as_int(clamp(side, 1, longest)) >> 23) - 127  # the floor of its logarithm to base 2
     return select(texture.mipmaps != 0, exponent, 0)

@@ -72,7 +72,7 @@ class Painter:
 
     def layers(self, sight: Sight, tile: Tile, limits: list[Values], with_harmonics: bool = True) -> list[Layer]:
         """Return a layer for each image of ranges, with the splats that lie before it and behind the image before."""
-        area = Tile(tile.left + sight.view.corner[0], tile.top + sight.view.corner[1], tile.width, tile.height)
+        area = tile.moved(*sight.view.corner)
         images = np.zeros((len(limits), 5, tile.height, tile.width), np.float32)
         bounds = np.array([np.zeros((tile.height, tile.width)), *limits])
         degree = self._degree if with_harmonics else 0

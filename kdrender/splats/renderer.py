@@ -174,6 +174,5 @@ class SplatRenderer:
 
 def _rays_of(sight: Sight, tile: Tile) -> Rays:
     """Return the rays through the centres of a tile's pixels, row by row."""
-    left, top = sight.view.corner
-    y, x = np.mgrid[tile.window]
-    return sight.rays(x.ravel() + left + 0.5, y.ravel() + top + 0.5)
+    y, x = np.mgrid[tile.moved(*sight.view.corner).window]
+    return sight.rays(x.ravel() + 0.5, y.ravel() + 0.5)

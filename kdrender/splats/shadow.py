@@ -33,7 +33,8 @@ class Shadow:
         pose = np.eye(4)
         pose[:3] = np.column_stack([axes, -corner])
         sight = Sight(scene, View(Camera(np.diag([1 / texel, 1 / texel, 1]), pose, (_SIDE, _SIDE), "orthographic")))
-        (layer,) = painter.layers(sight, Tile(0, 0, _SIDE, _SIDE), [np.full((_SIDE, _SIDE), np.inf)], False)
+        endless = np.full((_SIDE, _SIDE), np.inf)
+        (layer,) = painter.layers(sight, Tile(0, 0, _SIDE, _SIDE), [endless], with_harmonics=False)
         self._axes = axes
         self._corner = axes @ scene.to_local(corner @ axes)
         self._texel = texel * scene.scale

@@ -1,3 +1,1 @@
-"""Chooses the framing, the lights and the ground for a bare mesh. All of it is worked out at render time, and never
-stored.
-"""
+"""Chooses each frame's view, lights, ground and backdrop. It is all worked out for a render, and no `.kdt` has it."""

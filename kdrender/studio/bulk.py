@@ -13,9 +13,10 @@ from kdrender.checks import Triple, triple
 from kdrender.optics.camera import Camera
 from kdrender.scene.mapped import MappedScene
 from kdrender.shapes.capsule import capsule_areas
-from kdrender.shapes.hull import directions_for, extremes_of
+from kdrender.shapes.hull import extremes_of
 from kdrender.shapes.primitive import KINDS
 from kdrender.studio.faces import all_faces, sampled_corners
+from kdrender.studio.points import diagonal_of, even_directions, quantile
 
 _GAP = 3  # times the bulk's radius, in which there must be no corner
 _SPIKE = 30  # times that radius, which a triangle must reach to be left out if it is joined to the bulk
@@ -74,7 +75,7 @@ def bulk_of(scene: MappedScene) -> Bulk:
     if not len(sample):
         return whole
 
-    centre = _median(sample.reshape(-1, 3))
+    centre = quantile(sample.reshape(-1, 3), 0.5)
     radius = _radius_before_gap(_distances(sample, centre).max(1))
     farthest = _distances(scene.to_local(whole.hull), centre).max()
     if not 0 < radius * _GAP < farthest:
@@ -99,10 +100,6 @@ def _hull_with_splats(scene: MappedScene) -> NDArray[np.float64]:
     if scene.has_surfaces:
         hulls.append(_divide(scene, np.zeros(3), np.inf).hull / scene.scale + scene.origin)
     return np.concatenate(hulls)
-
-
-def _median(points: NDArray[np.float32]) -> NDArray[np.float32]:
-    return np.asarray(np.sort(points, axis=0)[len(points) // 2])
 
 
 def _distances(points: NDArray[Any], centre: NDArray[Any]) -> NDArray[np.float64]:
@@ -135,7 +132,7 @@ def _grown_radius(scene: MappedScene, centre: NDArray[Any], radius: float) -> fl
 
 
 def _divide(scene: MappedScene, centre: NDArray[Any], radius: float) -> _Division:
-    directions = directions_for(np.array([[0, 0, 0], [1, 1, 1]], np.float32))
+    directions = even_directions()
     extremes = []
     strays = set[int]()
     area = 0.0
@@ -161,7 +158,7 @@ def _visible_area(corners: NDArray[np.float32], radius: float) -> float:
 def _may_leave_out(scene: MappedScene, division: _Division) -> bool:
     """Tell whether the strays are few, would hardly show, and make the model much larger."""
     diagonal = np.linalg.norm(scene.cell[1] - scene.cell[0])
-    bulk_diagonal = np.linalg.norm(np.ptp(division.hull, axis=0))
+    bulk_diagonal = diagonal_of(division.hull)
     most_area = _MOST_AREA * diagonal**2
     if bulk_diagonal * _SPECK < diagonal:
         most_area *= 10

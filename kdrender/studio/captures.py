@@ -17,7 +17,8 @@ from kdrender.options.resolve import ResolvedOptions
 from kdrender.scene.mapped import MappedScene
 from kdrender.studio.composition import Composition
 from kdrender.studio.framing import Array, orbit
-from kdrender.studio.splat_bulk import SplatSample, hull_of, quantile, sample_of, without_floaters
+from kdrender.studio.points import quantile
+from kdrender.studio.splat_bulk import SplatSample, hull_of, sample_of, without_floaters
 
 _FEWEST = 64  # splats, in which surroundings can be told from a subject
 _FINE = 1 / 3  # the share of the splats that mark the subject

@@ -7,6 +7,7 @@ from kdrender.integrator.config import RenderConfig
 from kdrender.options.request import Request
 from kdrender.scene.mapped import MappedScene
 from kdrender.studio.bulk import Bulk
+from kdrender.studio.points import diagonal_of
 from kdrender.studio.previews import hides_any_backs
 
 _NEARLY_EMPTY = 0.001  # a share of the pixels
@@ -68,8 +69,7 @@ def _cause(scene: MappedScene, config: RenderConfig, bulk: Bulk, aimed: bool) ->
         return "; check the camera, or leave its options out"
     if scene.splats:
         return ", since its splats are faint or tiny; aim at them with target and zoom, or give --point-radius"
-    diagonal = np.linalg.norm(np.ptp(bulk.hull, axis=0))
-    is_sparse = area < 10 * _NEARLY_EMPTY * diagonal**2
+    is_sparse = area < 10 * _NEARLY_EMPTY * diagonal_of(bulk.hull) ** 2
     if is_sparse and not scene.report["triangles"]:
         return ", since its points or lines are so thin; give a larger --point-radius or --line-radius"
     if is_sparse:

@@ -15,6 +15,7 @@ from kdrender.options.resolve import Origin
 from kdrender.studio import framing
 from kdrender.studio.enclosures import BOTH_SIDES
 from kdrender.studio.framing import Array, angles_of, orbit
+from kdrender.studio.points import quantile
 from kdrender.studio.previews import SIDE, Preview, Previewer, fitted, shrunk
 
 _ELEVATION = 35.0  # from which the floor shows well
@@ -110,7 +111,7 @@ def _wall_to_cut(usual: _Wall | None, opposite: _Wall | None) -> Plane:
 def _is_open(seen: Preview, hull: Array, outward: Array) -> bool:
     """Tell whether a look at one side of the model mostly goes deep into it."""
     reach = hull @ outward
-    return bool(seen.size and _median(seen.positions @ outward) < reach.max() - _OUTERMOST * np.ptp(reach))
+    return bool(seen.size and quantile(seen.positions @ outward, 0.5) < reach.max() - _OUTERMOST * np.ptp(reach))
 
 
 def _is_all_inside(walls: list[_Wall]) -> bool:
@@ -150,7 +151,7 @@ def _wall_at(previewer: Previewer, hull: Array, rotation: Array) -> _Wall | None
     if outside.size < _CLOSED * SIDE**2 or _is_open(outside, hull, outward):
         return None
     heights = outside.positions @ outward
-    surface = _median(heights)
+    surface = float(quantile(heights, 0.5))
     depth = surface - (hull @ outward).min()
     if np.mean(abs(heights - surface) < _UNEVEN * depth) < _FLAT:
         return None
@@ -167,10 +168,6 @@ def _wall_at(previewer: Previewer, hull: Array, rotation: Array) -> _Wall | None
 def _is_roomy(seen: Preview, outward: Array, height: float) -> bool:
     """Tell whether most of what is seen lies beyond this height along `outward`."""
     return seen.size > _CLOSED * SIDE**2 / 2 and bool(np.mean(seen.positions @ outward < height) > _FLAT)
-
-
-def _median(values: Array) -> float:
-    return float(np.sort(values)[len(values) // 2])
 
 
 def camera_inside(previewer: Previewer, interior: Interior) -> int | None:

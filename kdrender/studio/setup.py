@@ -25,7 +25,7 @@ from kdrender.studio.configure import config_for, finish_for, ground_height_for
 from kdrender.studio.draws import Draws, hdris_of
 from kdrender.studio.lighting import LightingPlan
 from kdrender.studio.staging import previewing, staging_for
-from kdrender.studio.views import views_for
+from kdrender.studio.views import is_camera_fixed, views_for
 
 if TYPE_CHECKING:
     from kdrender.studio.motion import Motion
@@ -131,27 +131,35 @@ def set_up(
         cuts=config.cuts + composition.cuts,
         passage=staging.passage,
     )
-    finish = replace(finish_for(options, staging.is_pale), brightening=staging.brightening, bars=bars)
-    finish = replace(finish, has_splats=bool(scene.splats))
-    splat_layers = 1 + scene.has_surfaces if scene.splats else 0
-    lighting = lighting.for_views(scene, views, composition.hull)
-    system, scales = scene.description.system, scene.description.color_scales
-    setup = Setup(config, bulk, views, lighting, finish, system, scales, timeline, motion, closing_view, splat_layers)
-    lighting.environment_of(setup.shot(0).lighting)  # so that a bad HDRI is refused before any output is begun
+    finish = finish_for(options, staging.is_pale)
+    setup = Setup(
+        config=config,
+        bulk=bulk,
+        views=views,
+        lighting=lighting.for_views(scene, views, composition.hull),
+        finish=replace(finish, brightening=staging.brightening, bars=bars, has_splats=bool(scene.splats)),
+        system=scene.description.system,
+        color_scales=scene.description.color_scales,
+        timeline=timeline,
+        motion=motion,
+        closing_view=closing_view,
+        splat_layers=1 + scene.has_surfaces if scene.splats else 0,
+    )
+    setup.lighting.environment_of(setup.shot(0).lighting)  # so that a bad HDRI is refused before any output is begun
     return setup
 
 
 def _bulk_for(scene: MappedScene, request: Request, config: RenderConfig) -> Bulk:
     """Return the part of the model that the framing and the ground go by, and warn if it leaves any strays out."""
     options = config.options
-    is_camera_fixed = request.cameras or options.file_camera is not None or (options.eye and options.target)
+    is_fixed = is_camera_fixed(request, options)
     places_ground = config.ground and options.ground_height is None and options.spp != 0
-    if options.normalize or options.pixel_size or (is_camera_fixed and not places_ground):
+    if options.normalize or options.pixel_size or (is_fixed and not places_ground):
         return Bulk(scene.hull)
     bulk = bulk_of(scene)
     if bulk.left_out:
         kinds = [kind if bulk.left_out > 1 else kind.removesuffix("s") for kind in KINDS if scene.report[kind]]
-        subject = "the ground leaves" if is_camera_fixed else "the framing and the ground leave"
+        subject = "the ground leaves" if is_fixed else "the framing and the ground leave"
         cause = f"{subject} out {bulk.left_out:,} stray {' or '.join(kinds)}, far from the rest"
         warn(f"{scene.name}: {cause}; delete what does not belong, or aim at it with target")
     return bulk

@@ -8,8 +8,9 @@ from numpy.typing import NDArray
 from kdrender.scene.contents import FARTHEST
 from kdrender.scene.mapped import MappedScene
 from kdrender.scene.splats import SPLAT_ROW, deviations_of, opacities_of
-from kdrender.shapes.hull import directions_for, extremes_around
+from kdrender.shapes.hull import extremes_around
 from kdrender.studio.framing import Array
+from kdrender.studio.points import even_directions, quantile
 
 _SAMPLE = 1 << 15  # splats
 _FAINT = 0.15  # of the opacity that a tenth of the splats exceed
@@ -53,11 +54,6 @@ def sample_of(scene: MappedScene) -> SplatSample:
     return sample.only(opacities >= _FAINT * quantile(opacities, 0.9)) if len(records) else sample
 
 
-def quantile(values: NDArray[Any], share: float) -> Any:
-    """Return the value, for each column, that about this share of the rows lie below."""
-    return np.sort(values, axis=0)[min(int(share * len(values)), len(values) - 1)]
-
-
 def without_floaters(sample: SplatSample) -> SplatSample:
     """Return the splats that lie neither beyond a wide gap, nor nearly alone."""
     offsets = sample.centres - quantile(sample.centres, 0.5)
@@ -79,6 +75,6 @@ def without_floaters(sample: SplatSample) -> SplatSample:
 def hull_of(scene: MappedScene, sample: SplatSample) -> Array:
     """Return the extreme points of some splats, in the user's coordinates. The few largest count as smaller."""
     radii = _REACH * np.minimum(sample.deviations, quantile(sample.deviations, 0.9))
-    directions = directions_for(np.array([[0, 0, 0], [1, 1, 1]], np.float32))
+    directions = even_directions()
     extremes = extremes_around(sample.centres.astype(np.float32), radii.astype(np.float32), directions)
     return np.asarray(extremes.astype(float) / scene.scale + scene.origin)

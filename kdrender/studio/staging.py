@@ -20,6 +20,7 @@ from kdrender.studio.lighting import LightingPlan
 from kdrender.studio.previews import Previewer, hides_any_backs
 from kdrender.studio.subject import subject_of
 from kdrender.studio.tones import brightening_for, is_pale, may_be_brightened, may_be_pale
+from kdrender.studio.views import is_camera_fixed
 
 
 class Staging(NamedTuple):
@@ -94,7 +95,7 @@ def _first_composition(scene: MappedScene, request: Request, options: ResolvedOp
         return Composition(bulk.hull)
     from kdrender.studio.captures import from_within, richest_side
 
-    is_placed = request.cameras or options.file_camera is not None or (options.eye and options.target)
+    is_placed = is_camera_fixed(request, options)
     seeks_subject = options.framing == "subject" and not (is_placed or options.normalize or options.pixel_size)
     if seeks_subject and (within := from_within(scene, options)):
         return within

@@ -14,10 +14,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kdrender.scene.mapped import MappedScene
-from kdrender.shapes.hull import directions_for, extremes_of
+from kdrender.shapes.hull import extremes_of
 from kdrender.shapes.primitive import KINDS
 from kdrender.studio.faces import Corners, Faces, all_faces, sampled_corners
 from kdrender.studio.framing import Array
+from kdrender.studio.points import diagonal_of, even_directions
 
 _CHUNK = 8192  # faces that are compared with a hull at once
 _LEVEL = 0.95  # the least cosine between a floor's normal and the up axis
@@ -66,7 +67,7 @@ def _are_floors(corners: Corners, planes: _Planes, hull: Array, up: Array) -> ND
     rise = planes.normals @ up
     is_level = abs(rise) > _LEVEL
     before, behind = planes.reaches(hull, is_level)
-    is_floor = np.where(rise[is_level] > 0, behind, before) < _BENEATH_A_FLOOR * _diagonal(hull)
+    is_floor = np.where(rise[is_level] > 0, behind, before) < _BENEATH_A_FLOOR * diagonal_of(hull)
     if (rim := _height_of_rim(hull, up)) is not None:
         is_floor |= abs(corners[is_level] @ up - rim).max(1) < _ROUNDING
     is_level[is_level] = is_floor
@@ -76,7 +77,7 @@ def _are_floors(corners: Corners, planes: _Planes, hull: Array, up: Array) -> ND
 def _are_walls(corners: Corners, planes: _Planes, hull: Array, up: Array) -> NDArray[np.bool_]:
     is_wall = np.ones(len(corners), bool)
     for points in (hull[:6], hull):  # the first six are the extremes along the axes, and rule out most faces
-        is_wall[is_wall] = np.minimum(*planes.reaches(points, is_wall)) < _SHEET * _diagonal(hull)
+        is_wall[is_wall] = np.minimum(*planes.reaches(points, is_wall)) < _SHEET * diagonal_of(hull)
     return is_wall
 
 
@@ -94,7 +95,7 @@ def _height_of_rim(hull: Array, up: Array) -> float | None:
     reaches = np.linalg.norm(np.cross(hull - (hull.min(0) + hull.max(0)) / 2, up), axis=1)
     heights = hull @ up
     rim = heights[reaches.argmax()]
-    is_elsewhere = abs(heights - rim) > _BENEATH_A_FLOOR * _diagonal(hull)
+    is_elsewhere = abs(heights - rim) > _BENEATH_A_FLOOR * diagonal_of(hull)
     return float(rim) if reaches[is_elsewhere].max(initial=0) < _RIM * reaches.max() else None
 
 
@@ -119,7 +120,7 @@ class _Peeler(NamedTuple):
 
     def rest(self) -> Array | None:
         """Return the hull of the faces that are not scenery, or None if there are none but some stray lines."""
-        directions = directions_for(np.array([[0, 0, 0], [1, 1, 1]], np.float32))
+        directions = even_directions()
         hull = np.empty((0, 3))
         has_more_than_lines = False
         surplus = 0  # of the rest over the scenery, in faces
@@ -137,7 +138,7 @@ class _Peeler(NamedTuple):
         heights = subject @ self.up
         height = np.ptp(heights)
         # The subject's own outermost faces may have been taken for scenery, above all its level ones.
-        room = abs(self.up) * height + _OWN_FACES * _diagonal(subject)
+        room = abs(self.up) * height + _OWN_FACES * diagonal_of(subject)
         around = np.concatenate([subject - room, subject + room])
         touching = set[bytes]()
         floor = -np.inf
@@ -175,7 +176,7 @@ def subject_of(scene: MappedScene, hull: Array, up: Array) -> Array | None:
         return None
 
     read = partial(all_faces, scene)
-    layers = _peeled(read, up, whole, enough=0 if smallest is None else _FOR_SCENERY * _diagonal(smallest))
+    layers = _peeled(read, up, whole, enough=0 if smallest is None else _FOR_SCENERY * diagonal_of(smallest))
     subject = whole
     for count, rest in enumerate(layers):
         if _shrinks(subject, rest) and _Peeler(read, up, layers[:count]).stands_apart(rest):
@@ -189,7 +190,7 @@ def _peeled(read: Callable[[], Iterable[Faces]], up: Array, whole: Array, enough
     Once the diagonal of what is left is below `enough`, no more is peeled.
     """
     hulls = [whole]
-    while len(hulls) <= len(_LAYERS) and _diagonal(hulls[-1]) >= enough:
+    while len(hulls) <= len(_LAYERS) and diagonal_of(hulls[-1]) >= enough:
         rest = _Peeler(read, up, hulls).rest()
         if rest is None:
             break
@@ -203,18 +204,14 @@ def _is_on_a_plate(subject: Array, whole: Array, up: Array, floor: float) -> boo
     height = np.ptp(heights)
     thickness = floor - (whole @ up).min()
     is_enclosed = (whole @ up).max() > heights.max() + _CLEARANCE * height
-    if is_enclosed or thickness < min(height, _SHEET * _diagonal(whole)):
+    if is_enclosed or thickness < min(height, _SHEET * diagonal_of(whole)):
         return False
-    is_thick = thickness > min(height, _BENEATH_A_FLOOR * _diagonal(whole))
-    return bool(is_thick or _diagonal(whole) < _FOR_A_SLAB * _diagonal(subject))
-
-
-def _diagonal(hull: Array) -> float:
-    return float(np.linalg.norm(np.ptp(hull, axis=0)))
+    is_thick = thickness > min(height, _BENEATH_A_FLOOR * diagonal_of(whole))
+    return bool(is_thick or diagonal_of(whole) < _FOR_A_SLAB * diagonal_of(subject))
 
 
 def _shrinks(whole: Array, part: Array) -> bool:
-    return 0 < _FOR_SCENERY * _diagonal(part) < _diagonal(whole)
+    return 0 < _FOR_SCENERY * diagonal_of(part) < diagonal_of(whole)
 
 
 def _inside(points: Corners, hull: Array) -> NDArray[np.bool_]:

@@ -47,13 +47,19 @@ def blank_view(scene: MappedScene, options: RenderOptions) -> View:
     return replace(blank, axes=(x, y, z))
 
 
+def is_camera_fixed(request: Request, options: RenderOptions) -> bool:
+    """Tell whether the cameras' places and aims are all given, so that the framing has no say in them."""
+    return bool(request.cameras or options.file_camera is not None or (options.eye and options.target))
+
+
 def views_for(
     scene: MappedScene, request: Request, options: ResolvedOptions, bulk: Bulk, draws: Draws
 ) -> Iterator[View]:
     """Yield the view of each frame, by whichever way of placing cameras was asked for."""
     up = options.up
     blank = blank_view(scene, options)
-    centre, unit = blank.centre, blank.unit
+    centre = blank.centre
+    unit = blank.unit
     hull = (bulk.hull - centre) / unit
     framed_points = hull
     if options.normalize:

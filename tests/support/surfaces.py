@@ -9,7 +9,7 @@ from kdrender.integrator.state import PathState, RayQueues
 from kdrender.lanes import BATCH, Mask, Queue, StaticData, allocate, load, stage, store
 from kdrender.optics.bsdfs import BSDFS
 from kdrender.optics.bsdfs.interface import TRANSMITS, Bsdf, BsdfEval
-from kdrender.optics.bsdfs.layered import LayerParameters
+from kdrender.optics.bsdfs.layer_weights import LayerParameters
 from kdrender.shapes.ray import Hit, Ray
 
 COAT = {"clearcoat": 0.8, "clearcoat_roughness": 0.5, "clearcoat_normal": (0.28, 0, 0.96)}

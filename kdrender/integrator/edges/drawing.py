@@ -60,7 +60,7 @@ class Edges:
         """Return an image of the share of each of a tile's pixels that lines cover."""
         width = view.line_width * _WIDTH
         apron = math.ceil(width / 2) + _DOUBTFUL_STROKE + 1
-        area = Tile(tile.left + view.corner[0], tile.top + view.corner[1], tile.width, tile.height)
+        area = tile.moved(*view.corner)
         rows, columns = area.window
         ink = np.zeros((tile.height, tile.width), np.float32)
         tops = range(rows.start, rows.stop, _BLOCK)

@@ -9,7 +9,7 @@ from kdrender.integrator.stages.tangents import mapped_normal, tangent_space
 from kdrender.integrator.stages.textures import Texturing
 from kdrender.integrator.state import PathState, SurfacePoint
 from kdrender.lanes import Float, Mask, Queue, Table, Vec2, Vec3, any_lane, load, select, stage, store
-from kdrender.optics.bsdfs.layered import LayerParameters
+from kdrender.optics.bsdfs.layer_weights import LayerParameters
 from kdrender.optics.texture import Texture
 from kdrender.scene.attributes import CornerUvs, Geometry, corner_uvs
 from kdrender.scene.surfaces import AnySurfaces

@@ -23,7 +23,7 @@ from kdrender.lanes import (
     store_where,
 )
 from kdrender.optics.bsdfs.interface import GLOSSY, TRANSMITS, MaterialPoint, has
-from kdrender.optics.bsdfs.layered import LayerParameters
+from kdrender.optics.bsdfs.layer_weights import LayerParameters
 from kdrender.optics.lens import CameraData, direction_on_film, pixels_from_line
 from kdrender.scene.attributes import Geometry, material_at
 from kdrender.scene.surfaces import AnySurfaces

@@ -82,7 +82,8 @@ def integrate_ggx(out: FloatRows) -> None:
     for number in range(len(out)):
         outgoing, roughness = _grid_point(number)
         alpha = ggx_alpha(roughness)
-        scale, bias = Float(0), Float(0)
+        scale = Float(0)
+        bias = Float(0)
         for row in range(_ROWS):
             facet = sample_vndf(outgoing, alpha, _lattice(row))
             cosine = maximum(reflect(outgoing, facet).z, 0)

@@ -25,6 +25,7 @@ CLEAR = 32  # it transmits, and in some places at least it is no rougher than `L
 
 SMOOTH = 0.03  # the roughness up to which glass is exactly smooth
 LIGHT_FROST = 0.15  # the roughness up to which glass spreads a ray by no more than a few degrees
+LEAST_BENDING = 0.01  # of an index of refraction from 1. A solid that bends less lets light straight through
 
 
 class MaterialPoint(NamedTuple):

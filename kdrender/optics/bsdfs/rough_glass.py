@@ -14,7 +14,15 @@ from kdrender.description.material import Material
 from kdrender.lanes import Float, Mask, Vec2, Vec3, dot, inline, maximum, normalize, select, splat3
 from kdrender.optics.bsdfs import glass
 from kdrender.optics.bsdfs.glass import transmittance
-from kdrender.optics.bsdfs.interface import SMOOTH, BsdfEval, BsdfSample, MaterialPoint, NoLobes, is_clear
+from kdrender.optics.bsdfs.interface import (
+    LEAST_BENDING,
+    SMOOTH,
+    BsdfEval,
+    BsdfSample,
+    MaterialPoint,
+    NoLobes,
+    is_clear,
+)
 from kdrender.optics.bsdfs.microfacet import (
     fresnel,
     ggx_alpha,
@@ -26,8 +34,6 @@ from kdrender.optics.bsdfs.microfacet import (
     smith_g1_over_cos,
 )
 from kdrender.shapes.basis import basis_around, to_local, to_world
-
-_LEAST_BENDING = 0.01  # of the index of refraction from 1
 
 
 @inline
@@ -58,14 +64,20 @@ def _pdf(outgoing: Vec3, incoming: Vec3, alpha: Float, eta: Float) -> Float:
 
 
 @inline
+def tinted(material: MaterialPoint, incoming: Vec3, pdf: Float, transmitted: Vec3) -> BsdfEval:
+    """Return the value for a local direction of this density. Glass that is smooth at the point has none."""
+    tint = select(incoming.z > 0, splat3(1), transmitted)
+    pdf = select(is_clear(material, SMOOTH), Float(0), pdf)
+    return BsdfEval(tint * pdf, pdf)
+
+
+@inline
 def evaluate(material: MaterialPoint, lobes: NoLobes, incoming: Vec3) -> BsdfEval:
     basis = basis_around(material.normal)
     outgoing = to_local(basis, material.outgoing)
     incoming = to_local(basis, incoming)
     pdf = _pdf(outgoing, incoming, ggx_alpha(material.roughness), material.eta)
-    tint = select(incoming.z > 0, splat3(1), transmittance(material))
-    pdf = select(is_clear(material, SMOOTH), Float(0), pdf)
-    return BsdfEval(tint * pdf, pdf)
+    return tinted(material, incoming, pdf, transmittance(material))
 
 
 @inline
@@ -90,7 +102,7 @@ def has_roughness(material: Material) -> bool:
 
 def _is_rough(material: Material) -> bool:
     """Return whether glass needs this BSDF. With an index of 1 it bends nothing, however rough it is."""
-    return has_roughness(material) and abs(material.ior - 1) > _LEAST_BENDING
+    return has_roughness(material) and abs(material.ior - 1) > LEAST_BENDING
 
 
 BSDF = replace(glass.BSDF, name="rough_glass", suits=_is_rough, sample=sample, evaluate=evaluate)

@@ -14,7 +14,7 @@ from kdrender.lanes import Float, Vec2, Vec3, dot, inline, normalize, select, sp
 from kdrender.optics.bsdfs import thin_glass
 from kdrender.optics.bsdfs.interface import SMOOTH, BsdfEval, BsdfSample, MaterialPoint, NoLobes, is_clear
 from kdrender.optics.bsdfs.microfacet import fresnel, ggx_alpha, on_side, reflect, reflection_pdf, sample_vndf
-from kdrender.optics.bsdfs.rough_glass import has_roughness
+from kdrender.optics.bsdfs.rough_glass import has_roughness, tinted
 from kdrender.shapes.basis import basis_around, to_local, to_world
 
 
@@ -37,9 +37,7 @@ def evaluate(material: MaterialPoint, lobes: NoLobes, incoming: Vec3) -> BsdfEva
     outgoing = to_local(basis, material.outgoing)
     incoming = to_local(basis, incoming)
     pdf = _pdf(outgoing, incoming, ggx_alpha(material.roughness), thin_glass.index_from_air(material))
-    tint = select(incoming.z > 0, splat3(1), material.color)
-    pdf = select(is_clear(material, SMOOTH), Float(0), pdf)
-    return BsdfEval(tint * pdf, pdf)
+    return tinted(material, incoming, pdf, material.color)
 
 
 @inline
