@@ -16,7 +16,7 @@ from kdrender.files import real
 from kdrender.inputs import folded, recording
 from kdrender.load.assets.finder import NEIGHBOURS
 from kdrender.load.formats import MESH_FORMATS
-from kdrender.options import FileOptions
+from kdrender.options.files import FileOptions
 
 
 def assets_at_risk(

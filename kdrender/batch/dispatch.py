@@ -14,7 +14,7 @@ from kdrender.batch.job import Action, ModelJob, collect, spread
 from kdrender.batch.order import Order
 from kdrender.batch.outputs import JobResult
 from kdrender.errors import DeviceError, warning_listener
-from kdrender.options import FileOptions
+from kdrender.options.files import FileOptions
 from kdrender.pool.processes import Processes, dismiss_workers, running, worker_count
 
 _LARGE = 100 << 20  # bytes of a model that one worker would keep the others waiting for

@@ -9,7 +9,7 @@ from kdrender.batch.paths import OutputPaths
 from kdrender.cameras.names import is_colmap
 from kdrender.errors import KdrenderError, UsageError
 from kdrender.image.formats import TIFF, format_of
-from kdrender.options import FileOptions
+from kdrender.options.files import FileOptions
 from kdrender.options.request import Request
 
 _FIRST_TILE = "000_000"

@@ -19,7 +19,8 @@ from kdrender.batch.rendering import check_kind, render_files
 from kdrender.batch.targets import Targets
 from kdrender.errors import KdrenderError, Unsupported, UsageError, warn
 from kdrender.files import check_writable, nearest_folder
-from kdrender.options import FileOptions, RenderOptions
+from kdrender.options import RenderOptions
+from kdrender.options.files import FileOptions
 from kdrender.options.request import Request
 from kdrender.studio.draws import hdris_of
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from kdrender.options import HEADINGS, CommonOptions, Option
+from kdrender.options.fields import Option
 
 Decorator = Callable[[Any], Any]
 
@@ -44,35 +44,11 @@ def _parser_for(option: Option) -> Any:
     return _sides if option.metavar == "N|WxH" else numbers
 
 
-class _Flag(click.Option):
-    """A flag that knows its heading in `--help`."""
-
-    def __init__(self, *arguments: Any, heading: str, **details: Any) -> None:
-        super().__init__(*arguments, **details)
-        self.heading = heading
-
-
-class CommandWithHeadings(click.Command):
-    """A command whose `--help` groups its flags under headings."""
-
-    def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
-        options = [parameter for parameter in self.get_params(ctx) if isinstance(parameter, click.Option)]
-        for heading in HEADINGS:
-            rows = [flag.get_help_record(ctx) for flag in options if _heading_of(flag) == heading]
-            with formatter.section(heading):
-                formatter.write_dl([row for row in rows if row])
-
-
-def _heading_of(flag: click.Option) -> str:
-    """Return a flag's heading. Those that stand for no option, such as `--quiet`, go under the last."""
-    return flag.heading if isinstance(flag, _Flag) else HEADINGS[-1]
-
-
-def _flag(member: Field[Any], heading: str) -> Decorator:
+def _flag(member: Field[Any]) -> Decorator:
     """Return the decorator that adds an option's flag to a command. A flag that is not given has the value None."""
     option: Option = member.metadata["option"]
     spellings = option.spelling.split() or [f"--{member.name.replace('_', '-')}"]
-    flag = partial(click.option, *spellings, cls=_Flag, heading=heading, help=_help(option, member.default))
+    flag = partial(click.option, *spellings, help=_help(option, member.default))
     metavar = option.metavar
     if not metavar:
         return flag(is_flag=True, default=None)
@@ -96,21 +72,11 @@ def _help(option: Option, default: Any) -> str:
 
 
 def flags_for(*records: type) -> Decorator:
-    """Return the decorator that gives a command a flag for each option of these classes.
-
-    The flags keep the options' order, but those that all commands share come last. A heading lasts until the next.
-    """
-    members = [member for record in records for member in fields(record) if member.metadata["option"].help]
-    own = [member for member in members if not hasattr(CommonOptions, member.name)]
-    shared = [member for member in members if hasattr(CommonOptions, member.name)]
-    decorators = []
-    heading = ""
-    for member in own + shared:
-        heading = member.metadata["option"].heading or heading
-        decorators.append(_flag(member, heading))
+    """Return the decorator that gives a command a flag for each option of these classes."""
+    decorators = [_flag(member) for record in records for member in fields(record) if member.metadata["option"].help]
 
     def apply(command: Any) -> Any:
-        for decorator in reversed(decorators):  # click lists the last to be applied first
+        for decorator in decorators:
             command = decorator(command)
         return command
 

@@ -9,10 +9,12 @@ import click
 
 import kdrender
 from kdrender.cli import flags
+from kdrender.cli.help import CommandWithHeadings
 from kdrender.cli.terminal import reporting
 from kdrender.errors import UsageError
 from kdrender.files import allow_many_files, real
-from kdrender.options import BuildOptions, FileOptions, RenderOptions, RequestOptions
+from kdrender.options import BuildOptions, RenderOptions, RequestOptions
+from kdrender.options.files import FileOptions
 
 _PATH = click.Path(path_type=Path, readable=False)
 
@@ -23,9 +25,9 @@ def main() -> None:
     """Render 3D models on machines with no display."""
 
 
-@main.command()
+@main.command(cls=CommandWithHeadings)
 @click.argument("sources", metavar="INPUT...", type=_PATH, nargs=-1, required=True)
-@click.option("-o", "--output", type=_PATH, metavar="OUT.kdt", help="[default: INPUT, ending in .kdt]")
+@click.option("-o", "--output", type=_PATH, metavar="OUT.kdt", help="The tree. [default: NAME.kdt beside INPUT]")
 @flags.flags_for(BuildOptions)
 @flags.quiet
 def build(sources: tuple[Path, ...], output: Path | None, quiet: bool, **options: Any) -> None:
@@ -55,12 +57,18 @@ def _tree_beside(source: Path) -> Path:
     return source.parent / f"{name}.kdt"
 
 
-@main.command(cls=flags.CommandWithHeadings)
+@main.command(cls=CommandWithHeadings)
 @click.argument("sources", metavar="INPUT...", type=_PATH, nargs=-1)
 @flags.flags_for(FileOptions, RenderOptions, RequestOptions)
 @flags.quiet
 def render(sources: tuple[Path, ...], quiet: bool, **options: Any) -> None:
     """Render models, folders of them, scene files or .kdt files. Given a checkpoint, write the picture it holds.
+
+    \b
+    Examples:
+      kdrender render chair.glb
+      kdrender render chair.glb -o chair.gif --turntable 60 --resolution 400
+      kdrender render models -o 'thumbs/{model}.png' --skip-existing --keep-going
 
     \b
     The names of -o, --export-cameras and --export-mesh may have fields:

@@ -25,7 +25,7 @@ from kdrender.errors import KdrenderError, Unsupported, UsageError, printable, w
 from kdrender.files import check_writable, identity, make_folders
 from kdrender.inputs import check_spared
 from kdrender.migration.opening import is_older
-from kdrender.options import FileOptions
+from kdrender.options.files import FileOptions
 from kdrender.options.request import Request
 from kdrender.session.remembered import request_of
 

@@ -1,4 +1,4 @@
-"""The checks that only one option needs.
+"""The checks that only options need.
 
 Like those of `checks.py`, each returns its value in a standard form, or raises a `ValueError` that says what it must
 be.
@@ -28,30 +28,16 @@ def background(value: Any) -> Triple | str:
     return color(value)
 
 
-def samples(value: Any) -> int | str:
-    try:
-        return one_of("auto")(value) if isinstance(value, str) else whole(0, MOST_SAMPLES)(value)
-    except ValueError:
-        raise ValueError(f"must be auto, or a whole number from 0 to {MOST_SAMPLES}") from None
-
-
-def moments(most: int) -> Check:
-    """Return the check of a count of moments, which may be `auto`."""
+def count_or(word: str, low: int, high: int) -> Check:
+    """Return a check for one word, or for a whole number from `low` to `high`."""
 
     def check(value: Any) -> int | str:
         try:
-            return one_of("auto")(value) if isinstance(value, str) else whole(1, most)(value)
+            return one_of(word)(value) if isinstance(value, str) else whole(low, high)(value)
         except ValueError:
-            raise ValueError(f"must be auto, or a whole number from 1 to {most}") from None
+            raise ValueError(f"must be {word}, or a whole number from {low} to {high}") from None
 
     return check
-
-
-def plate(value: Any) -> int | str:
-    try:
-        return one_of("all")(value) if isinstance(value, str) else whole(1, 1 << 31)(value)
-    except ValueError:
-        raise ValueError("must be all, or a whole number from 1") from None
 
 
 def classes(value: Any) -> tuple[int, ...]:
