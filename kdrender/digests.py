@@ -40,9 +40,9 @@ def tree_digest(file: BinaryIO, each_end: int = 32 << 20) -> str:
 
 
 def put_stamp(output: Path, subject: str, *facts: object) -> None:
-    """Note on one of our own files that a digest was right while these facts held, such as a file's size and time.
+    """Note some facts on one of our own files, such as the sizes and times for which a digest was right.
 
-    The note is an extended attribute, so the file's bytes do not depend on it. Losing it costs only time.
+    The note is an extended attribute, so the file's bytes do not depend on it. Not every system keeps one.
     """
     if sys.platform == "linux":
         with suppress(OSError):
@@ -51,7 +51,16 @@ def put_stamp(output: Path, subject: str, *facts: object) -> None:
 
 def has_stamp(output: Path, subject: str, *facts: object) -> bool:
     """Tell whether `put_stamp` last noted these same facts on this file."""
+    return _stamp_of(output, subject) == digest(*facts).encode()
+
+
+def has_other_stamp(output: Path, subject: str, *facts: object) -> bool:
+    """Tell whether this file has a stamp, and that is of other facts than these."""
+    return _stamp_of(output, subject) not in (None, digest(*facts).encode())
+
+
+def _stamp_of(output: Path, subject: str) -> bytes | None:
     if sys.platform == "linux":
         with suppress(OSError):
-            return os.getxattr(output, f"user.kdrender.{subject}") == digest(*facts).encode()
-    return False
+            return os.getxattr(output, f"user.kdrender.{subject}")
+    return None

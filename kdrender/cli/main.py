@@ -1,7 +1,6 @@
 """The commands. Each imports what it needs when it runs, so that `--help` is instant."""
 
 import json
-import os
 from pathlib import Path
 from typing import Any
 
@@ -11,8 +10,7 @@ import kdrender
 from kdrender.cli import flags
 from kdrender.cli.help import CommandWithHeadings
 from kdrender.cli.terminal import reporting
-from kdrender.errors import UsageError
-from kdrender.files import allow_many_files, real
+from kdrender.files import allow_many_files
 from kdrender.options import BuildOptions, RenderOptions, RequestOptions
 from kdrender.options.files import FileOptions
 
@@ -37,24 +35,10 @@ def build(sources: tuple[Path, ...], output: Path | None, quiet: bool, **options
     current format, and may be its own output.
     """
     with reporting(quiet):
-        if len(sources) > 1 and not output:
-            raise UsageError("several inputs are joined into one file; name it with -o")
+        from kdrender.cli.building import build_inputs
+
         allow_many_files()
-        source = sources if len(sources) > 1 else sources[0]
-        kdrender.build(source, output or _tree_beside(sources[0]), **options)
-
-
-def _tree_beside(source: Path) -> Path:
-    """Return the default name of the tree for a file, a folder or a model in an archive."""
-    from kdrender.load.contents import file_holding
-
-    if source.name in ("", ".."):  # such a path does not say what the folder is called
-        source = real(source)
-    archive = file_holding(source)
-    if archive != source:
-        return archive.with_name(f"{archive.stem}-{source.stem}.kdt")
-    name = source.name if os.path.isdir(source) else source.stem
-    return source.parent / f"{name}.kdt"
+        build_inputs(sources, output, options)
 
 
 @main.command(cls=CommandWithHeadings)

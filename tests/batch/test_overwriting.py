@@ -285,6 +285,21 @@ def test_a_tree_may_replace_its_models_picture_and_any_model_numbered_frames():
         run("render", source, *TINY, "-o", "{frame}.png")
 
 
+def test_a_tree_of_the_default_name_is_replaced_only_by_its_own_model():
+    lumpy_ball(1).export("cow.stl")
+    run("build", "cow.obj")
+    if not os.listxattr("cow.kdt"):
+        pytest.skip("this disk keeps no extended attributes")
+    Path("cow.obj").write_text(TRIANGLE + "v 1 1 1\nf 2 4 3\n")
+    run("build", Path("cow.obj").absolute())
+    Path("cow.obj").unlink()
+    refused("build", "cow.stl", naming=["cow.kdt", "cow.stl", "-o"])
+    assert kdrender.open("cow.kdt").describe()["triangles"] == 2
+    run("build", "cow.stl", "-o", "cow.kdt")
+    run("build", "cow.stl")
+    assert kdrender.open("cow.kdt").describe()["triangles"] == 80
+
+
 def test_python_spares_what_it_read_and_a_world_file_that_is_not_ours():
     textured("a.obj", save_texture("t.png", [[[255, 0, 0]]]))
     Path("a.pgw").write_text("a surveyor's own")
