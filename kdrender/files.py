@@ -8,6 +8,7 @@ import errno
 import mmap
 import os
 import shutil
+import stat
 import sys
 import time
 import zlib
@@ -251,6 +252,8 @@ def check_writable(target: Path, making_folders: bool = False) -> None:
     """
     with explaining(target, "write it", _REMEDY):
         folder = _folder_of(target)
+        if not making_folders and not folder.exists():
+            raise KdrenderError(f"{target}: cannot write it, since its folder does not exist; make that folder first")
         trial_folder = nearest_folder(real(target)) if making_folders else folder
         with part_file(trial_folder):
             sweep(folder)
@@ -273,6 +276,8 @@ def replacing(target: Path) -> Iterator[BinaryIO]:
         folder = _folder_of(target)
         with part_file(folder) as file:
             sweep(folder)
+            with suppress(OSError):  # so that nobody may read the new content who may not read the old
+                Path(file.name).chmod(target.stat().st_mode | stat.S_IRUSR | stat.S_IWUSR)
             yield file
             file.close()
             with suppress(OSError):

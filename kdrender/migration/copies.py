@@ -44,7 +44,7 @@ def migrated_copy(older: OlderScene, options: BuildOptions) -> MappedScene:
     folder = _private_folder(options.tmp_dir)
     if folder is None:
         return _nameless_copy(older, options)
-    path = folder / f"{digest(tree_digest(older.file, _DIGESTED_END), VERSION, __version__)}{_SUFFIX}"
+    path = folder / _name_of_copy(older)
     if copy := _found_copy(older, path):
         return copy
     if not os.access(folder, os.W_OK):
@@ -53,11 +53,24 @@ def migrated_copy(older: OlderScene, options: BuildOptions) -> MappedScene:
         return _found_copy(older, path) or _new_copy(older, options, path)
 
 
-def _private_folder(tmp_dir: str | None) -> Path | None:
-    """Make the folder for copies, and return it. Return None if there can be none that is this user's alone."""
+def places_of_copies(older: OlderScene, tmp_dir: str | None) -> set[Path]:
+    """Return the paths at which an older file may have a copy: in the usual folder, and in that of `tmp_dir`."""
+    return {_folder_of_copies(parent) / _name_of_copy(older) for parent in (None, tmp_dir)}
+
+
+def _name_of_copy(older: OlderScene) -> str:
+    return digest(tree_digest(older.file, _DIGESTED_END), VERSION, __version__) + _SUFFIX
+
+
+def _folder_of_copies(tmp_dir: str | None) -> Path:
     parent = Path(tmp_dir or os.environ.get("KDRENDER_MIGRATION_DIR") or platformdirs.user_cache_dir())
     user = "" if sys.platform == "win32" else f"-{os.geteuid()}"
-    folder = parent / f"kdrender-migrated{user}"
+    return parent / f"kdrender-migrated{user}"
+
+
+def _private_folder(tmp_dir: str | None) -> Path | None:
+    """Make the folder for copies, and return it. Return None if there can be none that is this user's alone."""
+    folder = _folder_of_copies(tmp_dir)
     try:
         folder.mkdir(0o700, parents=not tmp_dir, exist_ok=True)
         facts = folder.lstat()
@@ -126,7 +139,6 @@ def _new_copy(older: OlderScene, options: BuildOptions, path: Path) -> MappedSce
     _notify_of_migration(older, f"a copy in {folder}")
     with part_file(folder) as file:
         migration.write(file, folder)
-        os.fsync(file.fileno())  # so that a power cut leaves no hollow copy under a good name
         file.close()
         Path(file.name).replace(path)
     copy = _open_copy(older, path)

@@ -3,6 +3,7 @@
 A file of the current version pays for none of the imports that a migration needs.
 """
 
+from contextlib import suppress
 from pathlib import Path
 
 from kdrender.errors import explaining
@@ -39,16 +40,24 @@ def traceable(scene: StoredScene, options: BuildOptions) -> MappedScene:
 
 
 def convert(source: Path, target: Path, options: BuildOptions) -> MappedScene:
-    """Write an older file in the current version, and return the new one. The two may have the same name."""
-    from kdrender.migration.copies import check_room
+    """Write an older file in the current version, and return the new one.
+
+    The two may have the same name. The older file's migrated copy is then deleted, or it would outlive its original.
+    """
+    from kdrender.migration.copies import check_room, places_of_copies
     from kdrender.migration.transcoding import Migration
 
+    folder = real(target).parent
     with replacing(target) as file:
         older = OlderScene.open(source)
+        orphans = places_of_copies(older, options.tmp_dir) if real(source) == real(target) else set()
         migration = Migration(older, options)
-        check_room(older, migration.size, real(target).parent, "free some room, or put the output on another disk")
-        migration.write(file, real(target).parent)
+        check_room(older, migration.size, folder, "free some room, or put the output on another disk")
+        migration.write(file, folder)
         del older, migration  # which closes the source, since Windows replaces no open file
+    for copy in orphans:
+        with suppress(OSError):
+            copy.unlink()
     converted = MappedScene.open(target)
     converted.integrity.trust()
     return converted

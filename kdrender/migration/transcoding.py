@@ -7,6 +7,7 @@ checkpoints are those of the older file.
 
 import json
 import math
+import os
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -39,7 +40,7 @@ class Migration:
     """The migration of one file. Making one reads the tops of its trees, and `write` does the work, once."""
 
     def __init__(self, older: OlderScene, options: BuildOptions) -> None:
-        """Of the options, only those for the machine count."""
+        """Read the tops of the trees. Only the options for the machine count."""
         self._older = older
         self._budget = Budget(options.max_memory, older.name)
         older.check_unchanged()
@@ -87,6 +88,8 @@ class Migration:
         writer.add("facts", json.dumps(facts, separators=(",", ":")).encode())
         older.check_unchanged()
         writer.finish()
+        file.flush()
+        os.fsync(file.fileno())  # it may replace its original, so a power cut must not leave it hollow
 
     def _bytes_of(self, section: Section) -> NDArray[np.uint8]:
         return self._older.container.bytes[section.offset : section.offset + section.size]

@@ -326,6 +326,13 @@ def test_earlier_outputs_are_written_again_beside_a_texture_of_the_same_name():
     assert pixels_in("cow.png") != first and stat.S_IMODE(Path("cow.png").stat().st_mode) == 0o600
 
 
+def test_a_private_files_successor_is_private_while_it_is_written():
+    Path("cow.obj").chmod(0o400)
+    with files.replacing(Path("cow.obj")) as file:
+        assert stat.S_IMODE(os.fstat(file.fileno()).st_mode) == 0o600
+    assert stat.S_IMODE(Path("cow.obj").stat().st_mode) == 0o400
+
+
 def test_an_input_is_known_by_its_identity():
     Path("a.obj").write_text(TRIANGLE)
     os.link("a.obj", "A.json")  # as on a disk that ignores letter case

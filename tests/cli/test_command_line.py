@@ -44,7 +44,7 @@ def test_build_inspect_render():
         ("inspect ball.ply", ["ball.ply", "not a .kdt"], 1),
         ("build ball.ply -o ball.ply", ["destroy the input"], 1),
         ("build ball.ply --offset-bits 11", ["12 to 32"], 2),
-        ("render gone.obj -o nowhere/a.png", ["nowhere/a.png"], 1),
+        ("render gone.obj -o nowhere/a.png", ["nowhere/a.png", "make that folder"], 1),
         ("render ball.ply -o a.bmp", ["a.bmp", ".png"], 1),
         ("render ball.ply -o a.jpg --background transparent", ["JPEG"], 1),
         ("render ball.ply --resolution 900000", ["resolution", "32768"], 2),

@@ -106,6 +106,14 @@ def test_the_copy_that_was_used_longest_ago_makes_room(monkeypatch):
     assert len(kept()) == 3 and used.exists() and newer.exists()
 
 
+def test_converting_a_file_in_place_deletes_its_copy():
+    query()
+    run("build", "old.kdt", "-o", "new.kdt")
+    assert len(kept()) == 1
+    run("build", "old.kdt")
+    assert not kept()
+
+
 def test_a_damaged_copy_is_made_again(migrations):
     query()
     (copy,) = kept()
