@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from numpy.typing import NDArray
 
-from kdrender.errors import KdrenderError, warn
+from kdrender.errors import KdrenderError
 from kdrender.film.film import Film
 from kdrender.film.resolve import resolved
 from kdrender.film.splats import layers_of, with_splats
@@ -32,7 +32,7 @@ class RenderedImage(NamedTuple):
 def pictures_of(
     film: Film, name: str, options: ResolvedOptions, denoise: bool, threads: int, failures: list[KdrenderError]
 ) -> Pictures:
-    """Return the linear picture and the displayed one. If denoising fails, that is added to `failures`."""
+    """Return the linear picture and the displayed one. A fault that leaves a picture is added to `failures`."""
 
     def pictures(denoise: bool) -> Pictures:
         fades = not options.is_orthophoto  # a map goes on beyond its edge
@@ -43,7 +43,8 @@ def pictures_of(
         return with_splats(film, *traced, options.exposure, options.tonemap) if len(layers_of(film)) else traced
 
     if spoilt := film.pixels_without_a_number():
-        warn(f"{name}: {spoilt:,} pixels are not numbers, and show as black; render them afresh")
+        cause = f"{spoilt:,} pixels are not numbers, and show as black"
+        failures.append(KdrenderError(f"{name}: {cause}; render them afresh"))
     if denoise:
         try:
             return pictures(denoise=True)

@@ -102,6 +102,8 @@ def test_a_nan_on_the_film_stays_one_and_is_told_of():
         frame = kdrender.render(opened, **options)
     frame.save("a.png")
     assert np.isnan(frame.color[4, 4, 0]) and np.nanmax(frame.color) < 10
+    refused("render", "c", "-o", "b.png", naming=["1 pixels are not numbers"])
+    assert Path("b.png").exists()
 
 
 @pytest.fixture(params=["by pieces", "by whole sections"])
