@@ -83,16 +83,14 @@ def _without_packed_copies(inputs: list[Input]) -> list[Input]:
     """Return a folder's inputs, but for the models of `kit.zip` that lie unpacked in `kit`, and so have their names."""
     unpacked = {(source.model, source.path.name) for source in inputs if source.file == source.path}
     kept = []
-    losses: dict[Path, str] = {}  # the first for each archive
+    archives = set[Path]()
     for source in inputs:
         if source.file != source.path and (source.model, source.path.name) in unpacked:
-            losses.setdefault(
-                source.file, f"{source.file}: those of its models that lie unpacked beside it are left out"
-            )
+            archives.add(source.file)
         else:
             kept.append(source)
-    for loss in losses.values():
-        warn(loss)
+    for archive in sorted(archives):
+        warn(f"{archive}: those of its models that lie unpacked beside it are left out")
     return kept
 
 

@@ -174,10 +174,10 @@ class FrameWriter:
 
     def _write_meshes(self) -> None:
         moment_of = self.targets.output_paths.timeline.moment_of
-        frames = enumerate(self.targets.frames)
-        moments = {
-            path: moment_of(number) for number, files in frames for path in self.stale.intersection(files.meshes)
-        }
+        moments = {}
+        for number, files in enumerate(self.targets.frames):
+            for path in self.stale.intersection(files.meshes):
+                moments[path] = moment_of(number)
         for path, moment in moments.items():
             from kdrender.batch.meshes import export_mesh
 

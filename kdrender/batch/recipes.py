@@ -22,11 +22,12 @@ from kdrender.load.formats import MESH_FORMATS
 from kdrender.marks import Mark
 from kdrender.optics.camera import Camera
 from kdrender.options import RenderOptions, checks_in, options_of
+from kdrender.options.common import FOR_THE_MACHINE
 from kdrender.options.request import Request
 from kdrender.studio.draws import Draws, hdris_of
 
 # An option counts for every file, unless it is in one of the next two sets. These change no file:
-NO_PIXEL = {"workers", "device", "max_memory", "tmp_dir", "stats", "checkpoint", "aov", "asset_root"}
+NO_PIXEL = {*FOR_THE_MACHINE, "stats", "checkpoint", "aov", "asset_root"}
 # These change the picture, but no AOV. What the seed draws at random counts as a part of the view.
 ONLY_LIGHT = {
     *("spp", "bounces", "clamp", "time_limit", "filter", "denoise", "hdri_rotation", "hdri_strength"),

@@ -45,9 +45,8 @@ def request_for(source: Input, order: Order) -> Request:
     kind = format_of(image)
     request = order.request.with_values({"tmp_dir": str(nearest_folder(image))}, Origin.SUGGESTED)
     if kind and kind.alpha_levels == 2 and request.options.background == "transparent":
-        request = request.with_values(
-            {"ground": False}, Origin.IMPLIED
-        )  # a GIF would turn its shadow into a black blot
+        # A GIF would turn the ground's shadow into a black blot.
+        request = request.with_values({"ground": False}, Origin.IMPLIED)
     is_only_displayed = order.output_paths.has_pictures and kind is not None and not kind.linear
     return replace(request, is_only_displayed=is_only_displayed, model=source.model)
 

@@ -47,7 +47,7 @@ class Batch:
         if files.inputs:
             self.files_read.append(Path(files.inputs))
         self._order = Order(request, output_paths, self._guard())
-        self._warn_of_surprises()
+        self._warn_if_shard_is_empty()
         self._check_kind()
 
     def _choose_among(self, inputs: list[Input]) -> None:
@@ -85,7 +85,7 @@ class Batch:
         kept = (*self.files_read, *also_written)
         return Guard(kept, request.camera_files, request.photos, files.overwrite, files.skip_existing)
 
-    def _warn_of_surprises(self) -> None:
+    def _warn_if_shard_is_empty(self) -> None:
         if not self.reported:
             subject = self._chosen[0].path if self._chosen else "the batch"
             warn(f"{subject}: there are too few inputs for this shard to get one")

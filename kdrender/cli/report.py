@@ -66,7 +66,7 @@ def _model(facts: dict[str, Any]) -> list[str]:
     if guess := facts["up_guess"]:
         rows["up, guessed"] = f"{guess['axis']}, since {guess['evidence']}"
     if pose := facts["pose"]:
-        rows["pose"] = printable(str(Pose(**pose)))
+        rows["pose"] = str(Pose(**pose))
     if system := facts["crs"]:
         rows["crs"] = "".join(filter(str.isprintable, system["name"]))
         if system["stretch"] != [1, 1, 1]:
@@ -84,8 +84,12 @@ def _sizes(facts: dict[str, Any]) -> list[str]:
                 sizes[f"  {part}"] = part_size
     sizes["whole file"] = facts["bytes"]
 
-    stored = {"triangle": facts["stored_triangles"], "point": facts["points"], "line": facts["lines"]}
-    stored["splat"] = facts.get("splats", 0)
+    stored = {
+        "triangle": facts["stored_triangles"],
+        "point": facts["points"],
+        "line": facts["lines"],
+        "splat": facts.get("splats", 0),
+    }
     kinds = " or ".join(kind for kind, count in stored.items() if count)
     primitives = max(sum(stored.values()), 1)
     rows = {name: f"{size_text(size):>10} {size / primitives:8.1f} B a {kinds}" for name, size in sizes.items()}

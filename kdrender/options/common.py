@@ -10,6 +10,7 @@ from kdrender.image.colormaps import Colormap, colormap
 from kdrender.options import values
 from kdrender.options.fields import choice, option
 
+FOR_THE_MACHINE = ("workers", "device", "max_memory", "tmp_dir")  # the options that say only how the work is done
 COLORING = ("scalar", "colormap", "range")  # the options that colour a model by a value
 ARRANGING = ("only", "hide", "part_color", "explode")  # the options that act on a model's parts
 

@@ -58,7 +58,7 @@ class Request:
         given, ranges = _checked(keywords)
         cluster = given.pop("cluster", None)
         apply_transform = given.pop("apply_transform", None)
-        has_cameras = "cameras" in given
+        has_camera_list = "cameras" in given
         cameras = (given.pop("camera"),) if "camera" in given else given.pop("cameras", ())
         resolution = given.get("resolution", remembered.given.get("resolution"))
 
@@ -82,7 +82,7 @@ class Request:
         if resolution:
             cameras = tuple(resized(camera, resolution) for camera in cameras)
 
-        options = resolve(given, remembered, has_cameras, has_camera=bool(cameras))
+        options = resolve(given, remembered, has_camera_list, has_any_camera=bool(cameras))
         request = cls(options, cameras, cluster, ranges, **of_camera_file)
         if options.checkpoint and (request.has_several or options.animate or options.spp == 0):
             raise UsageError("a checkpoint holds the samples of one image; resume numbered frames with --skip-existing")

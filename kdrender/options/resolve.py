@@ -102,12 +102,12 @@ class ResolvedOptions(RenderOptions):
 
 
 def resolve(
-    given: Mapping[str, Any], remembered: Remembered, has_cameras: bool, has_camera: bool = False
+    given: Mapping[str, Any], remembered: Remembered, has_camera_list: bool, has_any_camera: bool = False
 ) -> ResolvedOptions:
     """Return the options as they stand before the model is read.
 
-    `given` are the user's checked values, and `has_cameras` says that the user gave a list or a file of cameras.
-    `has_camera` says that they gave any camera at all.
+    `given` are the user's checked values. `has_camera_list` says that the user gave a list or a file of cameras.
+    `has_any_camera` says that they gave any camera at all.
     """
     given_before = dict(remembered.given)
     if "time_limit" in given:
@@ -116,9 +116,9 @@ def resolve(
     options = ResolvedOptions(chosen_up=remembered.chosen_up).with_values(remembered.defaults, Origin.DEFAULT)
     options = options.with_values(given_before, Origin.CHECKPOINT)
     options = options.with_values(given, Origin.USER)
-    if has_cameras or options.views or options.random_views or options.is_orthophoto:
+    if has_camera_list or options.views or options.random_views or options.is_orthophoto:
         options = replace(options, is_dataset=True)
-    is_posed = has_camera or options.eye or options.file_camera is not None
+    is_posed = has_any_camera or options.eye or options.file_camera is not None
     if is_posed or (options.is_dataset and not options.is_orthophoto):
         options = replace(options, is_camera_given=True)
     if options.ground_height is not None:

@@ -1,6 +1,5 @@
 """The AOV `flow`: where the point that each pixel shows is shown in the next frame."""
 
-from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -64,8 +63,13 @@ def _corners_of(pose: Model, faces: NDArray[np.int64]) -> Array:
 def _weights(points: Array, triangles: Array) -> Array:
     """Return each point's barycentric weights in its triangle, by least squares."""
     a, b, c = triangles.swapaxes(0, 1)
-    to_b, to_c, to_point = b - a, c - a, points - a
-    bb, bc, cc, pb, pc = _dots([(to_b, to_b), (to_b, to_c), (to_c, to_c), (to_point, to_b), (to_point, to_c)])
+    to_b = b - a
+    to_c = c - a
+    bb = _dots(to_b, to_b)
+    bc = _dots(to_b, to_c)
+    cc = _dots(to_c, to_c)
+    pb = _dots(points - a, to_b)
+    pc = _dots(points - a, to_c)
     ridge = _RIDGE * (bb + cc)
     bb += ridge
     cc += ridge
@@ -77,5 +81,5 @@ def _weights(points: Array, triangles: Array) -> Array:
     return np.asarray(weights / weights.sum(1, keepdims=True))
 
 
-def _dots(pairs: Iterable[tuple[Array, Array]]) -> list[Array]:
-    return [np.einsum("pa,pa->p", one, other) for one, other in pairs]
+def _dots(one: Array, other: Array) -> Array:
+    return np.asarray(np.einsum("pa,pa->p", one, other))

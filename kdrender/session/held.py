@@ -14,6 +14,7 @@ from kdrender.film.splats import layer_columns, layers_of
 from kdrender.image.tonemap import Finish
 from kdrender.inputs import note_input
 from kdrender.options import RenderOptions, options_of
+from kdrender.options.common import FOR_THE_MACHINE
 from kdrender.options.request import Request
 from kdrender.options.resolve import Origin, ResolvedOptions, for_color_scales, resolve
 from kdrender.session.checkpoint import Checkpoint, Saved
@@ -24,8 +25,7 @@ from kdrender.studio.configure import finish_for
 from kdrender.studio.orthophoto import place_of
 
 # These options act on a finished film, or on no picture at all.
-_WITHOUT_MODEL = {"exposure", "tonemap", "background", "denoise", "workers", "device", "max_memory", "tmp_dir"}
-_WITHOUT_MODEL |= {"colorbar"}
+_WITHOUT_MODEL = {"exposure", "tonemap", "background", "denoise", "colorbar", *FOR_THE_MACHINE}
 # A film has the first of these groups of channels, and each of the others whole or not at all.
 _CHANNEL_GROUPS = (
     ("radiance", "coverage"),
@@ -37,6 +37,8 @@ _CHANNEL_GROUPS = (
 
 
 class HeldPicture(NamedTuple):
+    """A checkpoint's picture, and how it is to be displayed."""
+
     image: RenderedImage
     finish: Finish
     failures: list[KdrenderError]  # that did not cost the picture
@@ -49,7 +51,7 @@ def held_picture(path: Path, request: Request) -> HeldPicture:
     film = saved.film
     names = [name for name in options_of(RenderOptions) if request.options.origin(name) is Origin.USER]
     given = {name: getattr(request.options, name) for name in names}
-    options = resolve(given, remembered_with_scene(checkpoint, saved), has_cameras=False)
+    options = resolve(given, remembered_with_scene(checkpoint, saved), has_camera_list=False)
     with checkpoint.distrusted():
         _check_channels(film)
         camera = camera_of(saved)

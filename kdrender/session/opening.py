@@ -112,6 +112,21 @@ def _needs_new_tree(scene: MappedScene, options: ResolvedOptions) -> bool:
     """Tell whether the options change a file's creases, radii, colours or parts. Refuse those that need its model."""
     if _is_scene_of_checkpoint(scene, options):
         return False
+    _refuse_what_needs_the_model(scene, options)
+    radii = {"points": options.point_radius, "lines": options.line_radius}
+    resized = [kind for kind, radius in radii.items() if radius not in (None, "alone")]
+    if "points" in resized and options.point_radius != 0 and scene.may_draw_centres:
+        return True
+    for kind in resized:
+        if radii[kind] != 0 and not scene.report[kind]:
+            raise KdrenderError(f"{scene.name}: it holds no {kind} to take a radius; give that when building it")
+    smooths = options.shading == "smooth" and scene.report["triangles"] > 0
+    is_restyled = smooths or options.arranges_parts or any(_new_coloring(scene, options).values())
+    return is_restyled or any(scene.report[kind] for kind in resized)
+
+
+def _refuse_what_needs_the_model(scene: MappedScene, options: ResolvedOptions) -> None:
+    """Refuse an option for reading a model, if it asks for something else than the file was built with."""
     if options.variant not in (None, scene.description.variant):
         cause = f'it was not built with the variant "{options.variant}"'
         raise KdrenderError(f"{scene.name}: {cause}; build it again with that")
@@ -124,23 +139,17 @@ def _needs_new_tree(scene: MappedScene, options: ResolvedOptions) -> bool:
         "plate": isinstance(options.plate, int),
         "classes": options.classes,
     }
-    labels = [scale.label for scale in scene.description.color_scales or ()]
-    coloring = {"scalar": options.scalar not in (None, *labels), "colormap": options.colormap, "range": options.range}
     if options.scalar != HEIGHT:  # which needs nothing but the shapes
-        settled |= coloring
+        settled |= _new_coloring(scene, options)
     for name, is_asked_for in settled.items():
         if is_asked_for:
             raise KdrenderError(f"{scene.name}: it is built, so {name} cannot change it; give that when building it")
-    radii = {"points": options.point_radius, "lines": options.line_radius}
-    resized = [kind for kind, radius in radii.items() if radius not in (None, "alone")]
-    if "points" in resized and options.point_radius != 0 and scene.may_draw_centres:
-        return True
-    for kind in resized:
-        if radii[kind] != 0 and not scene.report[kind]:
-            raise KdrenderError(f"{scene.name}: it holds no {kind} to take a radius; give that when building it")
-    smooths = options.shading == "smooth" and scene.report["triangles"] > 0
-    is_restyled = smooths or options.arranges_parts or any(coloring.values())
-    return is_restyled or any(scene.report[kind] for kind in resized)
+
+
+def _new_coloring(scene: MappedScene, options: ResolvedOptions) -> dict[str, object]:
+    """Return a true value for each option of colouring by a value that would change the file's colours."""
+    labels = [scale.label for scale in scene.description.color_scales or ()]
+    return {"scalar": options.scalar not in (None, *labels), "colormap": options.colormap, "range": options.range}
 
 
 def _is_scene_of_checkpoint(scene: MappedScene, options: ResolvedOptions) -> bool:

@@ -79,8 +79,9 @@ def remembered_by(checkpoint: Checkpoint, saved: Saved, from_python: bool) -> Re
     """Return what a render takes from a checkpoint of any release, where the user gives nothing else."""
     with checkpoint.distrusted():
         if saved.options:
-            given, defaults = saved.options["given"], saved.options["defaults"]
-            defaults = {"caps": "caps" in saved.settings} | defaults  # a film that was begun without them stays so
+            given = saved.options["given"]
+            # A film that was begun without caps stays so.
+            defaults = {"caps": "caps" in saved.settings} | saved.options["defaults"]
             if saved.options.get("scene", {}).get("ground") is False:  # as every scene file once said unasked
                 defaults = {**defaults, "ground": False}
         else:

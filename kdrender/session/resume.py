@@ -9,12 +9,10 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from kdrender.checks import number, triple
 from kdrender.description.light import Environment, Light
-from kdrender.description.scene import SceneDescription
 from kdrender.errors import KdrenderError
 from kdrender.film.film import Film
-from kdrender.integrator.config import Plane, RenderConfig
+from kdrender.integrator.config import RenderConfig
 from kdrender.integrator.glass import glazing
 from kdrender.optics.bsdfs import bsdf_of
 from kdrender.optics.bsdfs.interface import NON_DELTA, TRANSMITS
@@ -24,8 +22,8 @@ from kdrender.options.request import Request
 from kdrender.options.resolve import Origin
 from kdrender.scene.mapped import MappedScene
 from kdrender.session.checkpoint import Checkpoint, Saved
+from kdrender.session.choices import choices_of, display_choices, restored
 from kdrender.session.remembered import CHANGING_FILM, all_settings, to_remember
-from kdrender.studio.configure import unknown_names
 from kdrender.studio.enclosures import possible_toon_shells
 from kdrender.studio.setup import Setup
 
@@ -59,13 +57,13 @@ class Resumption:
         # A camera that the user has asked for must be the checkpoint's. One that was chosen for them yields to it.
         asked_for = setup.views[0].camera if request.cameras or request.ranges else None
         if not checkpoint.path.exists():
-            self._saved = Saved(setup.blank_film(0), settings_of(scene, setup, asked_for), _choices_of(setup), options)
+            self._saved = Saved(setup.blank_film(0), settings_of(scene, setup, asked_for), choices_of(setup), options)
             return
 
         saved = checkpoint.read()
         self._resume(saved, asked_for)
         options["given"] = saved.options.get("given", {}) | options["given"]  # a time limit sets `spp` aside only once
-        self._saved = saved._replace(choices=saved.choices | _display_choices(self.setup), options=options)
+        self._saved = saved._replace(choices=saved.choices | display_choices(self.setup), options=options)
 
     @property
     def film(self) -> Film:
@@ -80,7 +78,7 @@ class Resumption:
     def _resume(self, saved: Saved, asked_for: Camera | None) -> None:
         self._check_scene(saved)
         with self._checkpoint.distrusted():
-            self.setup = _restored(self.setup, saved.choices)
+            self.setup = restored(self.setup, saved.choices)
         config = replace(self.setup.config, may_filter=saved.settings.get("textures") == _FILTERED)
         self.setup = replace(self.setup, config=config)
         self._check_settings(all_settings(saved), settings_of(self._scene, self.setup, asked_for))
@@ -187,11 +185,9 @@ def _passage_setting(scene: MappedScene, config: RenderConfig) -> tuple[bool, tu
     """Return how light passes hidden faces, or None if the materials' colours alone would say the same."""
     passage = config.passage
     is_by_color = passage.toon_shells == possible_toon_shells(scene, config)
-    return (
-        None
-        if is_by_color and not passage.through_hidden_backs
-        else (passage.through_hidden_backs, passage.toon_shells)
-    )
+    if is_by_color and not passage.through_hidden_backs:
+        return None
+    return passage.through_hidden_backs, passage.toon_shells
 
 
 def _is_relit_by_glass(config: RenderConfig, lights: tuple[Light, ...], environment: Environment) -> bool:
@@ -223,63 +219,3 @@ def _checksum_of(camera: Camera) -> int:
 
 def _shown(value: Any) -> str:
     return "unset" if value is None else json.dumps(value)
-
-
-def _choices_of(setup: Setup) -> dict[str, Any]:
-    """Return what was chosen for the user, which another release or another CPU might choose otherwise."""
-    (view,) = setup.views
-    lighting = setup.lighting
-    sky = None if lighting.has_hdri else lighting.environment
-    return {
-        "intrinsics": view.camera.intrinsics.tolist(),
-        "world_to_camera": view.camera.world_to_camera.tolist(),
-        "projection": view.camera.projection,
-        "distortion": view.camera.distortion,
-        "focus": view.focus,
-        "near": view.near,
-        "ground_height": setup.config.ground_height,
-        "cuts": setup.config.cuts,
-        "roof": setup.config.passage.roof,
-        "lighting": json.loads(SceneDescription(environment=sky, lights=list(lighting.lights)).to_json()),
-        **_display_choices(setup),
-    }
-
-
-def _display_choices(setup: Setup) -> dict[str, Any]:
-    """Return the choices that act on the finished film, and so may change as a render is resumed."""
-    choices: dict[str, Any] = {"backdrop": setup.finish.backdrop, "brightening": setup.finish.brightening}
-    if setup.system:
-        choices["map"] = json.loads(SceneDescription(system=setup.system).to_json())
-    if setup.color_scales:
-        choices["legend"] = json.loads(SceneDescription(color_scales=setup.color_scales).to_json())
-    return choices
-
-
-def _restored(setup: Setup, choices: Mapping[str, Any]) -> Setup:
-    """Return the setup with the choices that a checkpoint was begun with."""
-    stored = SceneDescription.from_json(json.dumps(choices["lighting"]).encode())
-    if unknown := next(unknown_names(stored), None):
-        raise ValueError(f"it has the {unknown}")
-    environment = stored.environment or setup.lighting.environment
-    lighting = replace(setup.lighting, lights=tuple(stored.lights), environment=environment)
-
-    (view,) = setup.views
-    parts = ("intrinsics", "world_to_camera", "projection", "distortion")
-    camera = replace(view.camera, **{name: choices[name] for name in parts if name in choices})
-    view = replace(view, camera=camera, focus=number()(choices["focus"]), near=number(0)(choices.get("near", 0)))
-
-    height = choices.get("ground_height")
-    roof = choices.get("roof")
-    config = replace(
-        setup.config,
-        ground_height=None if height is None else number()(height),
-        cuts=tuple(map(_plane_of, choices.get("cuts", setup.config.cuts))),
-        passage=replace(setup.config.passage, roof=roof and _plane_of(roof)),
-    )
-    finish = setup.finish if "brightening" in choices else replace(setup.finish, brightening=1.0)
-    return replace(setup, config=config, lighting=lighting, views=[view], finish=finish)
-
-
-def _plane_of(stored: Any) -> Plane:
-    normal, offset = stored
-    return Plane(triple(normal), number()(offset))

@@ -3,8 +3,8 @@
 import math
 import time
 from collections import Counter, deque
-from collections.abc import Generator, Iterable, Iterator
-from contextlib import ExitStack, closing, contextmanager
+from collections.abc import Generator, Iterable
+from contextlib import ExitStack, closing
 from dataclasses import replace
 from functools import cached_property
 from itertools import chain, groupby, islice, repeat, zip_longest
@@ -23,7 +23,6 @@ from kdrender.integrator.stats import summary
 from kdrender.lanes.device import CPU, open_device
 from kdrender.options.request import Request
 from kdrender.pool.processes import running
-from kdrender.progress import Advance, phase
 from kdrender.scene.device import file_of
 from kdrender.scene.mapped import MappedScene
 from kdrender.session.frames import render_frames
@@ -32,6 +31,7 @@ from kdrender.session.job import RenderJob
 from kdrender.session.mosaic import Mosaic
 from kdrender.session.opening import open_scene
 from kdrender.session.pilot import scheduler_for
+from kdrender.session.progress import showing_progress
 from kdrender.session.ranges import ranges_of
 from kdrender.session.scheduler import FrameScheduler, SamplingPlan
 from kdrender.session.sharing import cost_of_pixel, share_of_work
@@ -115,9 +115,8 @@ class Session:
                 stats = summary(self._unreported, time.monotonic() - start) if has_stats else None
                 self._unreported.clear()
                 place = self.place_of(view)
-                yield RenderedImage(
-                    *cut.pictures, cut.aovs, view.camera_in_world, cut.spp, stats, place, self.time_of(0)
-                )
+                camera = view.camera_in_world
+                yield RenderedImage(*cut.pictures, cut.aovs, camera, cut.spp, stats, place, self.time_of(0))
                 start = time.monotonic()
             next(blocks, None)  # which concludes the render
 
@@ -189,7 +188,7 @@ class Session:
         self._finishing_threads = share.finishing_threads
 
         resumed = resumption.film if resumption else None
-        with _progress(plan, pixels, len(numbers), resumed, config.adaptive) as show_progress:
+        with showing_progress(plan, pixels, len(numbers), resumed, config.adaptive) as show_progress:
 
             def advance(samples: int) -> None:
                 show_progress(samples)
@@ -240,25 +239,3 @@ class Session:
 def _needing_a_job(shot: Shot) -> object:
     """Return the part of a shot that is costly to change. Neighbouring shots that agree in it share one job."""
     return shot.time, shot.lighting.hdri, shot.lighting.hdri_rotation
-
-
-@contextmanager
-def _progress(plan: SamplingPlan, pixels: int, views: int, resumed: Film | None, adaptive: bool) -> Iterator[Advance]:
-    """Show a progress bar, and yield the function that tells it of samples. Under a time limit it shows seconds."""
-    if not plan.time_limit:
-        left = plan.spp - (resumed.samples.mean() if resumed else 0)
-        with phase("rendering", round(pixels * left), "pixels" if adaptive else "samples") as advance:
-            yield advance
-        return
-    start = time.monotonic()
-    total = math.ceil(plan.time_limit * views)
-    shown = 0
-    with phase("rendering", total, "seconds") as advance:
-
-        def tick(_samples: int) -> None:
-            nonlocal shown
-            passed = min(int(time.monotonic() - start), total)
-            advance(passed - shown)
-            shown = passed
-
-        yield tick
