@@ -25,6 +25,13 @@ class NameSearch(NamedTuple):
     is_deep: bool = False  # its last name is a key of `Namesakes`, which was tried at any depth below the folder
 
 
+class NamedMap(NamedTuple):
+    """An image as a model names it. Nothing has been looked at, since the name may lead anywhere."""
+
+    name: str
+    beside: Path  # the file that gave the name
+
+
 @dataclass
 class Inputs:
     """What a piece of work has read and looked for. Each is recorded as it stood when it was first met."""
@@ -32,6 +39,7 @@ class Inputs:
     files: dict[Path, Signature | None] = field(default_factory=dict)
     searches: dict[NameSearch, str] = field(default_factory=dict)  # with what `found_at` said of each
     circumstances: set[str] = field(default_factory=set)  # what else the result depends on, such as a missing extra
+    named: set[NamedMap] = field(default_factory=set)  # whether they are read or not
 
     def outside(self, folder: Path) -> "Inputs":
         """Return the inputs that do not lie in a folder, which is given by its real path."""
@@ -39,6 +47,7 @@ class Inputs:
             {path: facts for path, facts in self.files.items() if not path.is_relative_to(folder)},
             {search: found for search, found in self.searches.items() if not search.path.is_relative_to(folder)},
             self.circumstances,
+            self.named,
         )
 
 
@@ -64,6 +73,7 @@ def note(inputs: Inputs) -> None:
         for search, found in inputs.searches.items():
             record.searches.setdefault(search, found)
         record.circumstances |= inputs.circumstances
+        record.named |= inputs.named
 
 
 def note_input(path: Path) -> Path:

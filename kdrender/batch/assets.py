@@ -2,10 +2,12 @@
 
 from collections import defaultdict
 from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 
 from kdrender.batch.dispatch import dispatched
 from kdrender.batch.finding import Input
+from kdrender.batch.guard import maps_among
 from kdrender.batch.order import Order
 from kdrender.batch.outputs import JobResult
 from kdrender.batch.provenance import Tracker
@@ -13,9 +15,10 @@ from kdrender.batch.rendering import request_for
 from kdrender.batch.targets import Targets
 from kdrender.errors import warnings_to
 from kdrender.files import real
-from kdrender.inputs import folded, recording
+from kdrender.inputs import NamedMap, folded, recording
 from kdrender.load.assets.finder import NEIGHBOURS
 from kdrender.load.formats import MESH_FORMATS
+from kdrender.marks import read_mark
 from kdrender.options.files import FileOptions
 
 
@@ -24,21 +27,29 @@ def assets_at_risk(
 ) -> list[Path]:
     """Return the assets of each model that could be reading a file which another is about to replace.
 
-    `replaced` has the existing files that each input may replace. An output's mark leads to a model's assets, unless
-    the model is new or has changed. Such a model is loaded.
+    `replaced` has the existing files that each input may replace. An output's mark leads to the assets that a model
+    reads, unless the model is new or has changed. Such a model is loaded. So is any other if files with no mark may
+    go, since those may be maps that it names and does not read.
     """
+    outputs = list(chain.from_iterable(replaced.values()))
+    within_reach = _within_reach(models, replaced, order.request.options.asset_root)
+    if not within_reach:
+        return []
+    marks_tell_all = not files.overwrite or all(map(read_mark, outputs))
     assets: list[Path] = []
     unknown = []
-    for source in _within_reach(models, replaced, order.request.options.asset_root):
-        if provenance := Targets(source, order, order.output_paths).tracked(tracker):
+    for source in within_reach:
+        if marks_tell_all and (provenance := Targets(source, order, order.output_paths).tracked(tracker)):
             assets += [Path(path) for path, _ in provenance.files.values()]
         else:
             unknown.append(source)
+    named = set[NamedMap]()
     if unknown:
         request = replace(order.request.overridden(device="cpu"), cluster=None)
         for result in dispatched(_load, unknown, replace(order, request=request), files):
-            assets += result.read
-    return assets
+            assets += result.inputs.files
+            named |= result.inputs.named
+    return assets + maps_among(outputs, named)
 
 
 def _within_reach(models: list[Input], replaced: dict[Input, list[Path]], asset_root: str | None) -> list[Input]:
@@ -74,14 +85,11 @@ def _within_reach(models: list[Input], replaced: dict[Input, list[Path]], asset_
 
 
 def _load(source: Input, order: Order, result: JobResult) -> None:
-    """Load a model, only to note the files that it reads. Its warnings and faults are told when it is rendered."""
+    """Load a model, only to note the files that it reads or names. Its faults are told when it is rendered."""
     from kdrender.load.reader import load
     from kdrender.memory import Budget
 
     options = request_for(source, order).options.building
     scratch = Path(str(options.tmp_dir))
-    with recording() as inputs, warnings_to(lambda _: None):
-        try:
-            load(source.to_load, options, Budget(options.max_memory, source.path), scratch)
-        finally:
-            result.read = list(inputs.files)
+    with recording() as result.inputs, warnings_to(lambda _: None):
+        load(source.to_load, options, Budget(options.max_memory, source.path), scratch)

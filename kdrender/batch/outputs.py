@@ -20,6 +20,7 @@ from kdrender.image.aovs import AOV_FORMATS, AovImage, tiff_no_data, tiff_values
 from kdrender.image.place import Place
 from kdrender.image.tiff import TiffWriter
 from kdrender.image.write import write_image, write_world_file
+from kdrender.inputs import Inputs
 from kdrender.marks import Mark
 from kdrender.options.resolve import Origin
 from kdrender.session.images import RenderedImage
@@ -48,7 +49,7 @@ class JobResult:
     seconds: float = 0.0
     reached: list[int] = field(default_factory=list)  # each frame's samples a pixel, under a time limit
     stats: list[dict[str, Any]] = field(default_factory=list)  # each frame's, with `--stats`
-    read: list[Path] = field(default_factory=list)  # the files of a model that was only loaded to find its assets
+    inputs: Inputs = field(default_factory=Inputs)  # of a model that was only loaded to find its assets
 
 
 @dataclass

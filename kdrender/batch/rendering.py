@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from kdrender.batch.finding import Input
+from kdrender.batch.guard import maps_among
 from kdrender.batch.order import Order
 from kdrender.batch.outputs import FrameWriter, JobResult
 from kdrender.batch.paths import OutputPaths
@@ -94,7 +95,8 @@ def _render_model(source: Input, order: Order, result: JobResult, is_right_model
 
     result.is_unchecked = targets.are_left_unchecked
     stale = [] if result.is_unchecked else targets.stale(provenance.digest)
-    check_spared(filter(os.path.isfile, targets.with_partial_pictures(stale)), session.inputs.files)
+    replaced = list(filter(os.path.isfile, targets.with_partial_pictures(stale)))
+    check_spared(replaced, [*session.inputs.files, *maps_among(replaced, session.inputs.named)])
     targets.check(stale)
     if stale:
         FrameWriter(session, targets, provenance, set(stale), result).write()

@@ -185,6 +185,19 @@ def test_a_texture_is_kept_though_this_run_passes_over_its_model(reader, more):
     assert "destroy the input" in run("render", ".", *TINY, "-j1", "--overwrite", *more, status=1).stderr
 
 
+@pytest.mark.parametrize("reader", ["a.obj", "cow.obj"])
+def test_a_map_that_is_never_read_is_kept_even_with_the_flag(reader):
+    textured(reader, save_texture("red.png", [[[255, 0, 0]]]))
+    with Path(reader).with_suffix(".mtl").open("a") as library:
+        library.write("newmtl unused\nmap_ao -s 2 2 cow.png\n")
+    for _ in range(2):  # a missing one is no obstacle, nor is our own picture under its name
+        run("render", ".", *TINY, "-j1", "--overwrite")
+    save_texture("cow.png", [[[1, 2, 3]]])
+    before = Path("cow.png").read_bytes()
+    refused("render", ".", *TINY, "-j1", "--overwrite", naming=["cow.png", "destroy the input"])
+    assert Path("cow.png").read_bytes() == before
+
+
 def test_two_inputs_never_share_a_later_frame_or_the_report():
     shutil.copy("cow.obj", "cow1.obj")
     words = ("render", ".", *TINY, "-j1")

@@ -12,6 +12,8 @@ from support.scenery import pixels_in
 from support.shapes import lumpy_ball, terrain
 
 import kdrender
+from kdrender.cli.help import HEADINGS
+from kdrender.cli.main import render
 
 QUICK = ("--resolution", "24x16", "--spp", "2")
 
@@ -57,6 +59,13 @@ def test_build_inspect_render():
 def test_bad_input_gets_one_line_and_leaves_nothing(words, naming, status):
     refused(*words.split(), naming=naming, status=status)
     assert [path.name for path in Path().iterdir()] == ["ball.ply"]
+
+
+def test_help_has_every_flag_of_render_under_a_heading_of_its_own():
+    flags = {parameter.name for parameter in render.params if parameter.param_type_name == "option"}
+    assert sorted(" ".join(HEADINGS.values()).split()) == sorted(flags - {"stats", "quiet"})
+    shown = run("render", "--help").stdout
+    assert all(f"--{name.replace('_', '-')}" in shown for name in flags)
 
 
 def test_ctrl_c_during_a_build_harms_nothing():

@@ -1,7 +1,7 @@
 """The files that a model names: its libraries, its buffers and its textures."""
 
 import io
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
@@ -9,7 +9,7 @@ from typing import BinaryIO
 from kdrender.description.material import Bitmap
 from kdrender.errors import KdrenderError, explaining, warn
 from kdrender.image.read import TooLarge
-from kdrender.inputs import note_input
+from kdrender.inputs import Inputs, NamedMap, note, note_input
 from kdrender.load.assets.finder import Finder, MissingAsset, Reach
 from kdrender.load.assets.folders import Folders
 from kdrender.load.assets.textures import TextureStore
@@ -44,6 +44,10 @@ class Assets:
         """Return an asset's bytes, or raise MissingAsset."""
         with self._opened(name, beside) as file:
             return file.read()
+
+    def spare(self, names: Iterable[str], beside: Path | None = None) -> None:
+        """Record the maps that a file names, so that no output replaces one, even if it is never read."""
+        note(Inputs(named={NamedMap(name, beside or self._model) for name in names}))
 
     def bitmap(self, name: str, beside: Path | None = None, data: Callable[[], bytes] | None = None) -> Bitmap | None:
         """Return a texture, from its file or from the `data` that the model holds.

@@ -54,6 +54,9 @@ class ColladaDocument:
             self.has_one_unit = False
         self._files[root] = _File(path, by_tag_and_id)
         self._roots[path] = root
+        origins = root.iterfind(".//{*}image/{*}init_from")
+        images = [(origin.findtext("{*}ref") or origin.text or "").strip() for origin in origins]
+        self.source.assets.spare([name for name in images if not name.startswith("data:")], path)
         return root
 
     def path_of(self, element: Element) -> Path | None:

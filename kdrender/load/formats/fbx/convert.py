@@ -18,6 +18,7 @@ from kdrender.load.formats.fbx.binding import load_scene
 from kdrender.load.formats.fbx.geometry import Cuts
 from kdrender.load.formats.fbx.meshes import FbxMeshes
 from kdrender.load.formats.fbx.takes import FbxAnimation, takes_of, title_of
+from kdrender.load.formats.fbx.textures import file_name_of
 from kdrender.load.formats.fbx.visibility import has_triangles, shown_nodes
 from kdrender.load.graph import SceneNode
 from kdrender.load.model import Channel, Mesh, polylines
@@ -36,6 +37,7 @@ def _convert(source: Source) -> Animated:
     except ufbx.UfbxError:
         check_headroom()
         raise source.error("the file is truncated or damaged, or is not an FBX", "copy or export it again") from None
+    source.assets.spare(file_name_of(texture) for texture in fbx.textures)
     if list(fbx.cache_deformers):
         if choice.is_asked_for:
             raise source.unplayable("it lies in a geometry cache")

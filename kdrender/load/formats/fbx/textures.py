@@ -18,6 +18,11 @@ def file_texture(term: Any) -> Any:
     return next(iter(term.texture.file_textures), None)
 
 
+def file_name_of(texture: Any) -> str:
+    """Return the name by which a texture's image is looked for."""
+    return str(texture.relative_filename or texture.absolute_filename or texture.name)
+
+
 class FbxMaps:
     """Collects the textures of one material, and the names of their UV sets."""
 
@@ -35,8 +40,7 @@ class FbxMaps:
             return False
         if len(list(term.texture.layers)) > 1:
             self._source.warn_once("only the first layer of a layered texture is drawn")
-        name = texture.relative_filename or texture.absolute_filename or texture.name
-        image = ImageName(name, data=bytes(texture.content) or None)
+        image = ImageName(file_name_of(texture), data=bytes(texture.content) or None)
         if image == ImageName("."):  # Blender's name for an image that has no file
             return False
         self.by_slot[slot] = TextureRef(

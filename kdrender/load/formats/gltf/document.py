@@ -70,6 +70,7 @@ class GltfDocument:
             data, self._binary_chunk = self._glb_chunks(memoryview(data))
         self.json = self._parse(data)
         self._check_version()
+        source.assets.spare(self._image_files())
         self._buffer = cache(self._read_buffer)
         self._decoded_view = cache(self._decode_view)
 
@@ -111,6 +112,11 @@ class GltfDocument:
         except json.JSONDecodeError as error:
             place = f"line {error.lineno}, column {error.colno}"
             raise self.source.error(f"the file is truncated, or is not glTF's JSON from {place} on") from None
+
+    def _image_files(self) -> list[str]:
+        """Return the names of the images that lie in files of their own."""
+        uris = [image.get("uri") for image in self.json.get("images") or () if isinstance(image, dict)]
+        return [uri for uri in uris if isinstance(uri, str) and not uri.startswith("data:")]
 
     def _check_version(self) -> None:
         asset = self.json.get("asset", {})

@@ -2,11 +2,13 @@
 
 import re
 from contextlib import suppress
+from itertools import chain
 from pathlib import Path
 
 from kdrender.description.material import Material
 from kdrender.load.assets.finder import MissingAsset
 from kdrender.load.formats.obj.entry import NUMBER, Habits, MtlEntry, MtlLine
+from kdrender.load.formats.obj.maps import files_named_by
 from kdrender.load.formats.obj.mtl import material_of
 from kdrender.load.model import plain_material
 from kdrender.load.parsing.factors import not_all_invisible
@@ -75,7 +77,9 @@ def _read_libraries(source: Source, mtllib_lines: list[str]) -> tuple[dict[str, 
             source.warn_once(f"the material library {loss}")
             found_all = False
             continue
-        for name, entry in _entries_of(source, path, text).items():
+        defined = _entries_of(source, path, text)
+        source.assets.spare(chain.from_iterable(map(files_named_by, defined.values())), path)
+        for name, entry in defined.items():
             entries.setdefault(name, entry)
     return entries, found_all
 

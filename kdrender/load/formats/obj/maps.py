@@ -24,6 +24,7 @@ MAP_SLOTS = {
     "map_ke": "emission",
     **dict.fromkeys(("norm", "map_kn", "map_bump", "bump", "disp", "map_disp"), "normal"),
 }
+_WITHOUT_PREFIX = ("norm", "bump", "disp", "decal", "refl")  # the keywords of all other maps start with map_
 _OF_HIGHLIGHTS = ("map_ks", "map_ns")
 _OF_NORMALS = ("norm", "map_kn")  # the others for that slot may hold heights
 _NUMERIC_OPTION = re.compile(rf"-(s|o|t|mm|bm|boost|texres)((?:\s+{NUMBER}(?=\s))+)\s+")
@@ -64,6 +65,12 @@ def maps_of(entry: MtlEntry, has_highlight: bool) -> MtlMaps:
             bitmap, channel, transform=_uv_transform(options), wrap=(wrap, wrap), levels=_levels(slot, options)
         )
     return MtlMaps(textures, normal_scale)
+
+
+def files_named_by(entry: MtlEntry) -> list[str]:
+    """Return the names of all an entry's maps, also of those that are not drawn."""
+    keywords = [keyword for keyword in entry.lines if keyword in _WITHOUT_PREFIX or keyword.startswith("map_")]
+    return [_options_and_file(entry.lines[keyword].text)[1] for keyword in keywords]
 
 
 def _options_and_file(text: str) -> tuple[Options, str]:

@@ -54,6 +54,7 @@ class PlyFaces:
         self._normal_names = self._vertex_element.spelling(NORMALS)
         self._uv_names = self._vertex_element.spelling(UVS)
 
+        source.assets.spare(_texture_files(ply))
         has_uvs = bool(self._uv_names) or "texcoord" in self._element.properties
         self._bitmaps = [source.assets.bitmap(file) for file in _texture_files(ply)] if has_uvs else []
         has_painted_vertices = self._has_painted_vertices()

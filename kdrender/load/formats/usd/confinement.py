@@ -30,6 +30,20 @@ _MOST_PACKAGES = 1000  # since one may hold itself
 _LINE_IN_ERROR = re.compile(r"(?:on line |\.usd[ac]?:)(\d+)")
 
 
+def _files_of_inputs(layer: Any) -> list[str]:
+    """Return the paths that a layer gives to the inputs of shaders and lights, which are those of its images."""
+    names = []
+
+    def visit(path: Any) -> None:
+        is_input = path.IsPropertyPath() and path.name.startswith("inputs:")
+        attribute = layer.GetAttributeAtPath(path) if is_input else None
+        if attribute and isinstance(attribute.default, Sdf.AssetPath):
+            names.append(attribute.default.path)
+
+    layer.Traverse(Sdf.Path.absoluteRootPath, visit)
+    return names
+
+
 def _redirect(layer: Any, name: str, replacement: str) -> None:
     """Change every use of a path in a layer.
 
@@ -83,6 +97,7 @@ class ConfinedLayers:
         while self._unconfined:
             layer, path = self._unconfined.pop()
             self._confine(layer, path)
+            self._source.assets.spare(_files_of_inputs(layer), path)
         stage = Usd.Stage.Open(root)
         used = set(stage.GetUsedLayers())
         losses = [loss for layer, loss in self._stand_ins.items() if layer in used]
