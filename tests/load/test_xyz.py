@@ -16,6 +16,7 @@ SITE = np.array(
     [(500_001.25, 4_100_002.5, 120.75), (500_003.5, 4_100_001.25, 99.5), (500_002.75, 4_100_004.5, 1001.125)]
 )
 SITE = np.concatenate([SITE, SITE + 7])
+TOWER = SITE - (500_000, 4_100_000, 0)
 
 
 def saved(text, name="a.xyz"):
@@ -43,12 +44,7 @@ def continental(text):
 @pytest.mark.parametrize(
     "text",
     [
-        lines("{n} {x} {y} {z}"),
-        lines("{n},{x},{y},{z},fence post"),
-        lines("{n}.0 {x} {y} {z} 1 2 3"),
-        lines("BM{n}\t{x}\t{y}\t{z}\toak 12"),
         lines("{x} {y} {z}").replace("\n", ' 12" pipe, 4 m\n', 2),
-        lines("{n},{x},{y},{z},101").replace("101", "", 1).replace("101", "TREE", 1).replace("3,5", "CP3,5", 1),
         "Job 17, 3 May 2024\n\nPoint,Northing,Easting,Elevation,Description\n" + lines('{n},{y},{x},{z},"a, b"'),
         "P,N,E,Z,D\n" + lines("{n},{y},{x},{z},#5 rebar") + ",,,,\n",
         "Point No  Northing (m)  Easting (m)  Ortho_Height (m)\n" + lines("{n}  {y}  {x}  {z}"),
@@ -73,6 +69,25 @@ def test_a_survey_is_read_however_it_was_saved(text):
     assert points_in(saved(text)).tolist() == SITE.tolist()
 
 
+@pytest.mark.parametrize(
+    "text",
+    [
+        lines("{n} {x} {y} {z}", TOWER),
+        lines("{n},{x},{y},{z},fence post", TOWER),
+        lines("{n}.0 {x} {y} {z} 1 2 3", TOWER),
+        lines("BM{n}\t{x}\t{y}\t{z}\toak 12", TOWER),
+        lines("{n},{x},{y},{z},777", TOWER).replace("777", "", 1).replace("777", "TREE", 1).replace("\n3,", "\nCP3,"),
+    ],
+)
+def test_labels_are_passed_over_in_a_list_that_is_no_survey(text):
+    assert points_in(saved(text)).tolist() == TOWER.tolist()
+
+
+def test_a_scan_without_labels_may_have_the_greater_easting():
+    state_plane = TOWER + np.array([6_400_000, 1_800_000, 0])
+    assert points_in(saved(lines("{x} {y} {z}", state_plane))).tolist() == state_plane.tolist()
+
+
 def test_a_whole_x_is_not_taken_for_a_number(rng):
     grid = np.column_stack([np.tile(np.arange(20), 3), np.arange(60) // 20, rng.random((60, 2))])
     voxels = rng.integers(256, size=(60, 6))
@@ -86,6 +101,10 @@ def test_a_whole_x_is_not_taken_for_a_number(rng):
     ("text", "cause"),
     [
         (lines("{n},{y},{x},{z}"), "4100006 may be an easting or a northing; name each column"),
+        (lines("{n},{x},{y},{z}"), "may be an easting or a northing"),
+        (lines("{n},{x},{y},{z}", TOWER + 5000), "may be an easting or a northing"),
+        (lines("{n},{x},{y},{z}", TOWER / (1, 1, 1000)), "may be an easting or a northing"),
+        (lines("{y} {x} {z}"), "may be an easting or a northing"),
         (lines("{n}.5 {x} {y} {z}"), "may be a time"),
         (lines("{n} 0.5 0.25 255 0 9"), "number or its x"),
         ("1 7 3 9\n4 2 8 1\n9 5 5 2\n", "number or its x"),
@@ -93,7 +112,7 @@ def test_a_whole_x_is_not_taken_for_a_number(rng):
         ("N,E,u,v\n" + lines("{y},{x},{z},1"), "names no height"),
         ("Our key Northing Easting Z\n" + lines("{n} {y} {x} {z}"), "5 names for 4 columns"),
         (lines("{n},{x},{y}"), "but no height"),
-        (lines("{n},{x},{y},{z}").replace("99.5", "n/a"), "line 2"),
+        (lines("{n},{x},{y},{z}", TOWER).replace("99.5", "n/a"), "line 2"),
         (lines("{x},{y},{z}").replace("500003.5", "#DIV/0!"), "line 2"),
         (lines("{n} 7 0.5 0.25"), "number or its x"),
         (lines("{x:,},{y:,},{z}"), "within its numbers"),
@@ -103,7 +122,7 @@ def test_a_whole_x_is_not_taken_for_a_number(rng):
         ("1,5;2,5;3,5\n1,5;2,5;3,5\n1.5;2.5;3.5\n", "line 3"),
         (lines("{x} {y} {z} 9 9 9") + "1 2 9 9 9\n", "line 7"),
         (lines("{x} {y} {z}") + "1 2 3 4 5 6\n", "line 7"),
-        (lines("{n},{x},{y},{z}") + "7,1.5,2.5,\n", "line 7"),
+        (lines("{n},{x},{y},{z}", TOWER) + "7,1.5,2.5,\n", "line 7"),
     ],
 )
 def test_columns_in_doubt_are_refused_with_the_reason(text, cause):
@@ -139,7 +158,7 @@ def test_lost_returns_are_left_out_of_any_cloud_and_the_rest_keep_their_numbers(
     data.x, data.y, data.z = points.T
     data.write("a.las")
     trimesh.PointCloud(points).export("a.ply")
-    for given in ("a.las", "a.ply", trimesh.PointCloud(points), saved(lines("{n},{x},{y},{z}", points))):
+    for given in ("a.las", "a.ply", trimesh.PointCloud(points), saved(lines("{x},{y},{z}", points))):
         (chunk,) = chunks_of(cloud(given), POINT)
         assert chunk.faces.tolist() == [0, 1, 3, 4, 5, 6]
 
@@ -154,7 +173,7 @@ def test_an_origin_among_the_points_is_lost_only_if_it_alone_is_repeated():
     ("name", "text"),
     [
         ("a.xyz", "Point,Northing,Easting,Z,Code\n" + lines('{n},"{y:,}","{x:,}",{z},tree')),
-        ("a.xyz", continental(lines("{n};{x};{y};{z}"))),
+        ("a.xyz", continental(lines("{n};{x};{y};{z}", TOWER))),
         ("a.pts", 2 * ("6\n" + lines("{x} {y} {z} {i} 200 40 {n}"))),
     ],
 )

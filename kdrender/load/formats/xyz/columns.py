@@ -14,6 +14,11 @@ from kdrender.load.source import Source
 _COLORS = ("red", "green", "blue")
 _LAST_GROUP = re.compile(r"0\d\d(?:\.\d*)?")  # of digits, which could not start a number
 _LEAST_ON_A_MAP = 10_000  # of an easting or a northing. No altitude is as great
+_LEAST_ON_A_SITE = 500  # of the same in a site's own grid, whose first point is given a round number such as 1000
+_FLAT = 0.25  # the most that a site's heights span, over its shorter side
+# The eastings of UTM, and its northings beyond 30 degrees north. Few other grids pair such numbers the other way round.
+_UTM_EASTINGS = (160_000, 840_000)
+_UTM_NORTHINGS = (3_300_000, 10_000_000)
 # By the count of numbers after the coordinates, where among them a colour may start, the likeliest first. A colour
 # comes before or after a normal, and after an intensity or before an alpha.
 _COLOR_STARTS = {3: (0,), 4: (1,), 5: (0, 1), 6: (0, 3), 7: (1, 0, 4, 3)}
@@ -103,7 +108,7 @@ def _guessed(source: Source, table: Table) -> Columns:
         raise _in_doubt(source, "its header names no coordinates")
 
     x, y, z = map(table.typical, numeric[:3])
-    if numeric[0] > 0 and x > y > _LEAST_ON_A_MAP:  # in a list of named points, the northing is as often first
+    if _may_start_with_northing(table, numeric[:3]):
         raise _in_doubt(source, f"{x:.0f} may be an easting or a northing")
     if min(y, z) > _LEAST_ON_A_MAP > x and _counts_up(table.first_rows(numeric[:1])[:, 0]):
         raise _in_doubt(source, "its points seem to have a number, an easting and a northing, but no height")
@@ -114,6 +119,19 @@ def _guessed(source: Source, table: Table) -> Columns:
     is_scan = len(unnamed) in (1, 4, 7) and (is_pts or bool(table.counts))
     intensity = unnamed[:1] if is_scan else []
     return Columns(numeric[:3], intensity, [], unnamed if len(unnamed) in _COLOR_STARTS else [], is_scan and is_pts)
+
+
+def _may_start_with_northing(table: Table, position: list[int]) -> bool:
+    """Tell whether columns without names may hold y before x, which would mirror the cloud.
+
+    Scanners and libraries write x first. Surveyors, who label each point, as often write the northing first.
+    """
+    x, y, _ = map(table.typical, position)
+    has_labels = position[0] > 0
+    if not has_labels:
+        return _UTM_NORTHINGS[0] < x < _UTM_NORTHINGS[1] and _UTM_EASTINGS[0] < y < _UTM_EASTINGS[1]
+    width, depth, height = map(table.span, position)
+    return min(x, y) > _LEAST_ON_A_SITE or 0 < height < _FLAT * min(width, depth)
 
 
 def _counts_up(column: NDArray[np.float64]) -> bool:

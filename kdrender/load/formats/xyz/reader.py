@@ -41,7 +41,7 @@ def read(source: Source) -> Model:
     if columns.is_in_degrees:
         description.system = DEGREES
     elif not source.options.crs and _seem_in_degrees(_positions(sample_of(rows))):
-        remedy = "name their columns Longitude and Latitude on a first line, or give --crs, such as EPSG:4326"
+        remedy = "name them Longitude and Latitude on a first line, or give --crs EPSG:4326 if the longitude is first"
         raise source.error("its x and y seem to be degrees, in an order that is not known", remedy)
     return Model.of(str(source.path), [point_cloud(rows, _positions, colors)], description)
 

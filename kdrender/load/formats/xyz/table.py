@@ -114,6 +114,11 @@ class Table:
         """Return the median size of the numbers in one column."""
         return median(abs(float(field)) for field in self.fields(place))
 
+    def span(self, place: int) -> float:
+        """Return how far the sample's greatest number in one column lies from its least."""
+        numbers = list(map(float, self.fields(place)))
+        return max(numbers) - min(numbers)
+
     def first_rows(self, columns: list[int]) -> NDArray[np.float64]:
         """Return the numbers in some columns of the first points, passing over any line that lacks one."""
         lines = self.body.text.split("\n", _SAMPLED_LINES)[:_SAMPLED_LINES]
