@@ -7,11 +7,14 @@ import numpy as np
 import pytest
 import trimesh
 from ezdxf.render import forms
+from ezdxf.xclip import XClip
 from support.commands import refused
 from support.loading import corners_of, loaded, material_colors_of, volume_of
+from support.models import source_of
 
 import kdrender
 from kdrender.description.material import BASE_COLOR
+from kdrender.load.formats.dxf.convert import convert
 from kdrender.shapes.primitive import LINE
 
 RED, GREEN, BLUE = (1, 0, 0), (0, 1, 0), (0, 0, 1)
@@ -118,3 +121,46 @@ def test_solids_a_block_in_itself_and_half_a_file_are_refused(drawing):
     refused("build", saved(drawing), naming=["a.dxf", "cycle"])
     Path("a.dxf").write_text(Path("a.dxf").read_text().partition("3DFACE")[0])
     refused("build", "a.dxf", naming=["a.dxf", "truncated"])
+
+
+def converted(drawing):
+    """Return a drawing's model, without the cost of a converter's process."""
+    source = source_of(saved(drawing))
+    return convert(source).model(source)
+
+
+def test_a_smooth_mesh_is_subdivided_but_for_its_creases(drawing):
+    mesh = forms.cube().scale_uniform(2).render_mesh(drawing.modelspace())
+    mesh.dxf.subdivision_levels = 1
+    corners = abs(corners_of(converted(drawing)))
+    assert len(corners) == 48 and corners.min(2).max() == pytest.approx(5 / 9)  # by Catmull and Clark's rule
+    mesh.edges = [(face[corner - 1], face[corner]) for face in mesh.faces for corner in range(4)]
+    mesh.creases = [-1] * 24
+    assert volume_of(corners_of(converted(drawing))) == pytest.approx(8)
+
+
+def test_a_block_that_is_elsewhere_or_clipped_is_refused_unless_it_would_not_show(drawing):
+    drawing.blocks.new("tile").add_3dface(TRIANGLE)
+    drawing.add_xref_def("site.dwg", "site")
+    layer = drawing.layers.add("references")
+    drawing.modelspace().add_blockref("site", (0, 0), {"layer": "references"})
+    clip = XClip(drawing.modelspace().add_blockref("tile", (0, 0)))
+    clip.set_block_clipping_path([(0, 0), (0.5, 0.5)])
+    with pytest.raises(kdrender.KdrenderError, match="site is not in this file; bind"):
+        converted(drawing)
+    layer.freeze()
+    with pytest.raises(kdrender.KdrenderError, match="tile is clipped"):
+        converted(drawing)
+    clip.disable_clipping()
+    assert converted(drawing).counts[0] == 1
+
+
+def test_a_shape_of_an_unknown_type_is_refused_unless_its_layer_is_off():
+    entities = "0 SECTION 2 ENTITIES 0 LINE 11 1 21 1 0 AEC_WALL 100 AcDbEntity 8 walls 0 ENDSEC 0 EOF"
+    header = "0 SECTION 2 HEADER 9 $ACADVER 1 AC1015 0 ENDSEC"
+    tables = "0 SECTION 2 TABLES 0 TABLE 2 LAYER 0 LAYER 100 AcDbSymbolTableRecord 100 AcDbLayerTableRecord 2 walls"
+    Path("a.dxf").write_text(f"{header} {entities}".replace(" ", "\n"))
+    with pytest.raises(kdrender.KdrenderError, match="1 AEC_WALL"):
+        convert(source_of("a.dxf"))
+    Path("a.dxf").write_text(f"{header} {tables} 62 -7 0 ENDTAB 0 ENDSEC {entities}".replace(" ", "\n"))
+    assert len(convert(source_of("a.dxf")).root.children) == 1

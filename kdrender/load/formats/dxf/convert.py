@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import ezdxf
 import numpy as np
+from ezdxf.entities import DXFTagStorage
 from ezdxf.protocols import SupportsVirtualEntities, virtual_entities
 from ezdxf.xclip import XClip
 
@@ -15,11 +16,15 @@ from kdrender.description.scene import SceneDescription
 from kdrender.load.converting.converter import serve
 from kdrender.load.converting.scene import ConvertedScene
 from kdrender.load.formats.dxf.document import open_drawing
-from kdrender.load.formats.dxf.shapes import DRAWN_TYPES, shapes_of
+from kdrender.load.formats.dxf.omissions import report_left_out
+from kdrender.load.formats.dxf.shapes import DRAWN_TYPES, cage_of, shapes_of
 from kdrender.load.graph import SceneNode, check_graph, check_placements
 from kdrender.load.model import Channel, Mesh, polylines
 from kdrender.load.parsing.polygons import triangulate
 from kdrender.load.source import Source
+from kdrender.load.subdivision.cage import Cage
+from kdrender.load.subdivision.levels import levels_for
+from kdrender.load.subdivision.surface import Surface
 from kdrender.shapes.primitive import LINE, TRIANGLE
 
 # Numbers in AutoCAD's palette that are no colours.
@@ -30,7 +35,6 @@ _BY_LAYER = 256
 _DEFAULT_LAYER = "0"  # in a block, it stands for the layer of the INSERT
 _UNPRINTED_LAYER = "defpoints"
 _INVISIBLE_TYPES = {"ATTDEF", "VIEWPORT", "LIGHT", "SUN", "SEQEND"}
-_SOLID_TYPES = {"3DSOLID", "BODY"}  # with those that end in SURFACE, they are in ACIS's closed format
 
 Rgb = tuple[int, int, int]
 _INK = (40, 40, 40)  # for lines and points in the foreground colour, which would hardly show in our default grey
@@ -41,6 +45,14 @@ class _Style(NamedTuple):
 
     layer: str = _DEFAULT_LAYER
     color: Rgb | None = None  # None stands for the default
+
+
+class _SmoothMesh(NamedTuple):
+    """A `MESH` that waits to be subdivided, since its level depends on all the others."""
+
+    node: SceneNode
+    cage: Cage
+    material: int
 
 
 class _Batch:
@@ -83,10 +95,12 @@ class _Drawing:
         self._blocks: dict[tuple[str, _Style], SceneNode] = {}  # a block looks different in each style
         self._unfilled: list[tuple[SceneNode, Any, _Style]] = []  # the nodes of blocks that were met, with the blocks
         self._batches = defaultdict[tuple[SceneNode, int], _Batch](_Batch)  # by node and kind
+        self._smooth_meshes: list[_SmoothMesh] = []
         self._layer_nodes: dict[str, SceneNode] = {}
         self._left_out = Counter[str]()  # by type
 
     def scene(self) -> ConvertedScene:
+        """Return the scene of the model space."""
         layout = self._document.modelspace()
         if not len(layout):
             layout = self._document.active_layout()  # some programs draw straight onto the sheet
@@ -95,13 +109,22 @@ class _Drawing:
             self._add_all(*self._unfilled.pop())
 
         present = {kind for _, kind in self._batches}
-        self._report_left_out(is_empty=not present)
+        if self._smooth_meshes:
+            present.add(TRIANGLE)
+        report_left_out(self._source, self._left_out, is_empty=not present)
         drawn = [TRIANGLE, *self._source.drawn(present - {TRIANGLE}, TRIANGLE in present)]
         for (node, kind), batch in self._batches.items():
             if kind in drawn:
                 node.meshes.append(batch.mesh(kind))
+        self._add_smooth_meshes()
         check_graph(str(self._source.path), self._scene.root)  # a block may hold itself
         return self._scene
+
+    def _add_smooth_meshes(self) -> None:
+        levels = levels_for(self._source, [smooth.cage for smooth in self._smooth_meshes])
+        for smooth, level in zip(self._smooth_meshes, levels, strict=True):
+            surface = Surface(smooth.cage, level)
+            smooth.node.meshes.append(Mesh(surface.positions, surface.normals, materials=smooth.material))
 
     def _add_all(self, node: SceneNode, entities: Iterable[Any], inherited: _Style) -> None:
         for entity in entities:
@@ -121,8 +144,9 @@ class _Drawing:
     def _draw(self, node: SceneNode, entity: Any, style: _Style) -> None:
         if node is self._scene.root:
             node = self._layer_node(style.layer)
-        if entity.dxftype() == "MESH" and entity.dxf.subdivision_levels:
-            self._source.warn_once("a MESH is drawn without its smoothing levels")
+        if entity.dxftype() == "MESH" and entity.dxf.subdivision_levels > 0 and len(entity.faces):
+            self._smooth_meshes.append(_SmoothMesh(node, cage_of(self._source, entity), self._material(style.color)))
+            return
         for kind, corners, face_record in shapes_of(entity):
             color = style.color
             if face_record is not None and face_record.dxf.color != _BY_LAYER:
@@ -142,10 +166,11 @@ class _Drawing:
         name = insert.dxf.name
         block = insert.block()
         if block is None or (block.block.is_xref and not len(block)):
-            self._source.warn_once(f"the block {name[:60]} is not in this file, and is left out; bind it in")
-            return
-        if XClip(insert).has_clipping_path:
-            self._source.warn_once("a block that is clipped is drawn whole")
+            cause = f"the block {name[:60]} is not in this file"
+            raise self._source.unsupported(cause, "bind that external reference in, or freeze its layer")
+        if XClip(insert).is_clipping_enabled:
+            cause = f"the block {name[:60]} is clipped, and could only be drawn whole"
+            raise self._source.unsupported(cause, "explode and trim it, turn its XCLIP off, or freeze its layer")
         if insert.attribs:
             self._left_out["ATTRIB"] += len(insert.attribs)
         if (name, style) not in self._blocks:
@@ -157,9 +182,12 @@ class _Drawing:
             node.children.append(SceneNode(transform, children=[self._blocks[name, style]], name=name))
 
     def _style_of(self, entity: Any, inherited: _Style) -> _Style:
-        if not entity.dxf.is_supported("color"):  # ezdxf does not know its type
-            return inherited
-        layer = inherited.layer if entity.dxf.layer == _DEFAULT_LAYER else entity.dxf.layer
+        is_of_unknown_type = isinstance(entity, DXFTagStorage)
+        layer = entity.graphic_properties().get("layer", _DEFAULT_LAYER) if is_of_unknown_type else entity.dxf.layer
+        if layer == _DEFAULT_LAYER:
+            layer = inherited.layer
+        if is_of_unknown_type:
+            return _Style(layer, inherited.color)
         if entity.rgb is None and entity.dxf.color == _BY_BLOCK:
             return _Style(layer, inherited.color)
         if entity.rgb is None and entity.dxf.color == _BY_LAYER:
@@ -186,21 +214,6 @@ class _Drawing:
             materials.append(Material() if color is None else Material(color=reflectance(f"#{bytes(color).hex()}")))
         return self._materials[color]
 
-    def _report_left_out(self, is_empty: bool) -> None:
-        """Warn of the entities that cannot be drawn, or refuse a drawing that has solids or has no others."""
-        listed = ", ".join(f"{count:,} {kind[:30]}" for kind, count in self._left_out.most_common())
-        has_solids = any(kind in _SOLID_TYPES or kind.endswith("SURFACE") for kind in self._left_out)
-        if has_solids:
-            cause = f"it has solids, which are in a closed format (of its entities, {listed} cannot be drawn)"
-            raise self._source.unsupported(cause, "export them as STEP or STL, or turn their layers off")
-        remedy = "only faces, curves and points are drawn"
-        if is_empty and listed:
-            raise self._source.unsupported(f"it has only entities that cannot be drawn ({listed})", remedy)
-        if is_empty:
-            raise self._source.error("it has nothing visible to draw", "check that its layers are on")
-        if listed:
-            self._source.warn_once(f"some entities are left out ({listed}); {remedy}")
-
 
 def _own_color(owner: Any) -> Rgb | None:
     """Return the colour that an entity or a layer gives itself, or None for the default."""
@@ -214,9 +227,10 @@ def _own_color(owner: Any) -> Rgb | None:
     return red, green, blue
 
 
-def _convert(source: Source) -> ConvertedScene:
+def convert(source: Source) -> ConvertedScene:
+    """Return the scene of a DXF file."""
     return _Drawing(source, open_drawing(source)).scene()
 
 
 if __name__ == "__main__":
-    serve(_convert)
+    serve(convert)

@@ -4,10 +4,13 @@ from collections.abc import Iterable, Iterator
 from itertools import pairwise
 from typing import Any, NamedTuple
 
+import numpy as np
 from ezdxf.math import BoundingBox, Vec3
 from ezdxf.path import make_path
 from ezdxf.render import MeshBuilder
 
+from kdrender.load.source import Source
+from kdrender.load.subdivision.cage import Cage
 from kdrender.shapes.primitive import LINE, POINT, TRIANGLE
 
 # Flat fills are among these. They are drawn as their outlines, since they would hide the lines in their plane.
@@ -44,6 +47,24 @@ def shapes_of(entity: Any) -> Iterator[DrawnShape]:
     else:
         for polyline in _flattened(entity):
             yield from _with_thickness(entity, polyline)
+
+
+def cage_of(source: Source, mesh: Any) -> Cage:
+    """Return the control mesh of a `MESH` that has levels of smoothness."""
+    points = np.array(list(mesh.vertices), float).reshape(-1, 3)
+    faces = [face for face in mesh.faces if len(face) >= 3]
+    vertices = np.array([vertex for face in faces for vertex in face], np.int64)
+    source.check_indices(vertices, len(points))
+    edges = np.array(list(mesh.edges), np.int64).reshape(-1, 2)[: len(mesh.creases)]
+    creases = np.array(mesh.creases, float)[: len(edges)]
+    return Cage(
+        points,
+        np.array([len(face) for face in faces], np.int64),
+        vertices,
+        creases=edges,
+        crease_sharpness=np.where(creases < 0, np.inf, creases),  # -1 stands for "always"
+        level=mesh.dxf.subdivision_levels,
+    )
 
 
 def _faces(mesh: Any) -> Iterable[DrawnShape]:
