@@ -7,11 +7,14 @@ import numpy as np
 import pytest
 from support.commands import refused
 from support.loading import colors_of, corners_of, loaded, volume_of
+from support.models import source_of
 
 import kdrender
 from kdrender.inputs import recording
 from kdrender.load.formats.cells import reader
-from kdrender.shapes.primitive import LINE
+from kdrender.load.formats.cells.nastran import read_nastran
+from kdrender.load.formats.cells.surface import CellBlock, visible_primitives
+from kdrender.shapes.primitive import LINE, TRIANGLE
 
 CUBE = np.array([(0, 0, 0), (1, 0, 0), (1, 1, 0), (0, 1, 0), (0, 0, 1), (1, 0, 1), (1, 1, 1), (0, 1, 1)], float)
 TETRAHEDRA = np.array([(0, 1, 3, 4), (1, 2, 3, 6), (1, 4, 5, 6), (3, 4, 6, 7), (1, 3, 4, 6)])  # wound both ways
@@ -44,11 +47,53 @@ def test_mixed_cells_share_their_faces_and_markers_add_nothing():
     assert (colors_of(model) == (255, 0, 0)).all()
 
 
-def test_a_beam_and_a_curved_cell_are_not_lost_in_silence():
+def test_a_cell_whose_nodes_lie_off_its_edges_is_drawn_straight_beside_a_beam():
     cells = {"triangle6": np.array([range(6)]), "line": np.array([(0, 7)])}
     meshio.write_points_cells("a.vtu", CUBE, cells)
     with pytest.warns(kdrender.KdrenderWarning, match="higher order"):
         assert [part.prototype.count for part in loaded("a.vtu").parts] == [1, 1]
+
+
+@pytest.mark.parametrize(
+    ("card", "corners", "edges", "triangles"),
+    [
+        ("CTETRA", [0, 1, 3, 4], "01 12 20 03 13 23", 16),
+        ("CPYRAM", [0, 1, 2, 3, 6], "01 12 23 30 04 14 24 34", 22),
+        ("CPENTA", [0, 3, 1, 4, 7, 5], "01 12 20 03 14 25 34 45 53", 26),
+        ("CHEXA", range(8), "01 12 23 30 04 15 26 37 45 56 67 74", 36),
+    ],
+)
+def test_a_volume_of_the_second_order_is_closed_and_passes_through_its_nodes(card, corners, edges, triangles):
+    corners = CUBE[list(corners)]
+    middles = corners[[list(map(int, edge)) for edge in edges.split()]].mean(1)
+    points = np.vstack([corners, middles + 0.1 * (middles - corners.mean(0))])
+    deck = "".join(f"GRID,{number},,{x},{y},{z}\n" for number, (x, y, z) in enumerate(points, 1))
+    deck += f"{card},1,1," + ",".join(map(str, range(1, len(points) + 1)))
+    source = source_of(written("a.bdf", deck))
+    faces = visible_primitives(source, *read_nastran(source, deck))[TRIANGLE]
+    sides = set(zip(faces.ravel(), np.roll(faces, 1, axis=1).ravel(), strict=True))
+    assert len(sides) == 3 * triangles and sides == {side[::-1] for side in sides}
+    assert len(np.unique(faces)) == len(points) and volume_of(points[faces]) > 0
+
+
+def test_curved_and_straight_cells_may_be_mixed():
+    points = np.array([(0, 0, 0), (2, 0, 0), (0, 2, 0), (1, -0.5, 0), (1, 1, 0), (0, 1, 0), (2, 2, 0), (1, 1, 0.2)])
+    cells = {"triangle6": range(6), "triangle": (1, 6, 2), "line3": (0, 6, 7), "line": (0, 1)}
+    blocks = [CellBlock(name, [list(nodes)]) for name, nodes in cells.items()]
+    found = visible_primitives(source_of(written("a.vtu", "")), points, blocks)
+    a, b, c = points[found[TRIANGLE]].swapaxes(0, 1)
+    assert abs(np.cross(b - a, c - a)).sum() / 2 == 2 + 0.5 + 2
+    assert found[LINE].tolist() == [[0, 7], [7, 6]]
+
+
+def test_a_legacy_grid_shows_a_scalar():
+    meshio.write_points_cells("a.vtk", CUBE, {"tetra": TETRAHEDRA}, {"heat": CUBE[:, 0]})
+    assert len(np.unique(colors_of(loaded("a.vtk", scalar="heat")), axis=0)) == 2
+
+
+def written(name, text):
+    Path(name).write_text(text)
+    return name
 
 
 def polydata(is_binary, has_offsets):
@@ -194,6 +239,7 @@ def test_nastrans_points_are_placed_by_their_coordinate_systems():
         ("a.bdf", "GRID,1\nCHEXCZ,1,1,1\n", "CHEXCZ elements cannot be drawn"),
         ("a.msh", "$NOD\n1\n1 0 0 0\n$ENDNOD\n$ELM\n1\n1 999 1 1 1 1\n$ENDELM\n", "type 999 cannot be drawn"),
         ("a.bdf", "STARTFONT 2.1\n", "no GRID"),
+        ("a.inp", "*NODE\n*NGEN\n", "NGEN"),
         ("a.dat", "1 2 3\n", "neither Tecplot"),
         ("a.vtk", '<VTKFile type="PolyData"/>', "PolyData"),
         ("a.mesh", "MFEM mesh v1.0\n", "MFEM"),

@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from kdrender.load.formats.cells.surface import CellBlock, Rows
+from kdrender.load.formats.cells.quadratic import Rows
+from kdrender.load.formats.cells.surface import CellBlock
 from kdrender.load.model import Channel, rgba, white_level
 from kdrender.load.source import Source
 from kdrender.load.values.scalars import COLOR_NAMES

@@ -29,7 +29,6 @@ from kdrender.load.values.scalars import Scalars
 from kdrender.shapes.primitive import TRIANGLE
 
 _SKIPPED_CELLS = re.compile(r"cannot\s+handle\s+\(type\s+(\d+)\)")  # what meshio prints as it drops them
-_WIRE_TYPES = {"2", "4"}  # VTK's numbers for a set of points and for a polyline
 
 
 class _Grid(NamedTuple):
@@ -97,9 +96,7 @@ def _read_with_meshio(source: Source, path: Path) -> Any:
             continue
         if skipped := sorted(set(_SKIPPED_CELLS.findall(printed.getvalue())), key=int):
             cause = f"meshio cannot read its cells of VTK's type {' and '.join(skipped)}"
-            if not mesh.cells or set(skipped) - _WIRE_TYPES:
-                raise source.unsupported(cause, "triangulate it first")
-            source.warn_once(f"{cause}, so they are left out; triangulate it first")
+            raise source.unsupported(cause, "triangulate it first")
         return mesh
     check_headroom()
     cause = f"the file is truncated or damaged, or has what meshio's {' or '.join(formats)} reader does not know"

@@ -1,6 +1,8 @@
 """Nastran's bulk data. meshio ignores its coordinate systems, skips wide elements, and refuses an included file."""
 
 import re
+from collections import defaultdict
+from collections.abc import Sequence
 from itertools import groupby
 
 import numpy as np
@@ -17,24 +19,25 @@ _SYSTEM = re.compile(r"CORD[12][RCS]")
 _BARE_EXPONENT = re.compile(r"(?<=[\d.])(?=[-+])")  # 1.5-3 stands for 1.5E-3
 _DEEPEST_SYSTEM = 100
 
-# The shape of each element, and the fields that hold its corners and its other nodes.
-_LINE = ("line", slice(3, 5), slice(0))
-_TRIANGLE = ("triangle", slice(3, 6), slice(0))
-_QUAD = ("quad", slice(3, 7), slice(0))
-_CURVED_QUAD = ("quad", slice(3, 7), slice(7, 11))
-_ELEMENTS = {
+# The shape of each element, the fields that hold its corners, and those that hold its edges' nodes, in VTK's order.
+_Layout = tuple[str, Sequence[int], Sequence[int]]
+_LINE = ("line", (3, 4), ())
+_TRIANGLE = ("triangle", range(3, 6), ())
+_QUAD = ("quad", range(3, 7), ())
+_CURVED_QUAD = ("quad", range(3, 7), range(7, 11))
+_ELEMENTS: dict[str, _Layout] = {
     **dict.fromkeys(("CBAR", "CBEAM", "CBEND", "CBUSH", "CBUSH1D", "CGAP", "CROD", "CTUBE"), _LINE),
-    "CONROD": ("line", slice(2, 4), slice(0)),
-    "CBEAM3": ("line", slice(3, 5), slice(5, 6)),
+    "CONROD": ("line", (2, 3), ()),
+    "CBEAM3": ("line", (3, 4), (5,)),
     **dict.fromkeys(("CPLSTN3", "CPLSTS3", "CTRAX3", "CTRIA1", "CTRIA2", "CTRIA3", "CTRIAR"), _TRIANGLE),
-    **dict.fromkeys(("CPLSTN6", "CPLSTS6", "CTRIA6", "CTRIAX"), ("triangle", slice(3, 6), slice(6, 9))),
-    **dict.fromkeys(("CTRAX6", "CTRIAX6"), ("triangle", slice(3, 9, 2), slice(4, 9, 2))),
+    **dict.fromkeys(("CPLSTN6", "CPLSTS6", "CTRIA6", "CTRIAX"), ("triangle", range(3, 6), range(6, 9))),
+    **dict.fromkeys(("CTRAX6", "CTRIAX6"), ("triangle", (3, 5, 7), (4, 6, 8))),
     **dict.fromkeys(("CPLSTN4", "CPLSTS4", "CQUAD1", "CQUAD2", "CQUAD4", "CQUADR", "CQUADX4", "CSHEAR"), _QUAD),
     **dict.fromkeys(("CPLSTN8", "CPLSTS8", "CQUAD", "CQUAD8", "CQUAD9", "CQUADX", "CQUADX8"), _CURVED_QUAD),
-    "CTETRA": ("tetra", slice(3, 7), slice(7, 13)),
-    **dict.fromkeys(("CPYRA", "CPYRAM"), ("pyramid", slice(3, 8), slice(8, 16))),
-    "CPENTA": ("wedge", slice(3, 9), slice(9, 18)),
-    "CHEXA": ("hexahedron", slice(3, 11), slice(11, 23)),
+    "CTETRA": ("tetra", range(3, 7), range(7, 13)),
+    **dict.fromkeys(("CPYRA", "CPYRAM"), ("pyramid", range(3, 8), range(8, 16))),
+    "CPENTA": ("wedge", range(3, 9), (*range(9, 12), *range(15, 18), *range(12, 15))),
+    "CHEXA": ("hexahedron", range(3, 11), (*range(11, 15), *range(19, 23), *range(15, 19))),
 }
 # How the names of other elements with a shape start. Springs, masses, rigid links and glue have none.
 _OTHER_ELEMENTS = ("CAX", "CBEAM", "CHEX", "CIHEX", "CPENT", "CPLST", "CPYR", "CQ", "CTET", "CTR")
@@ -52,10 +55,10 @@ def read_nastran(source: Source, text: str) -> tuple[NDArray[np.float64], list[C
     blocks = []
     for name, run in groupby(cards, lambda card: card[0]):
         if name in _ELEMENTS:
-            blocks.append(_block_of(source, list(run), rows))
+            blocks += _blocks_of(source, list(run), rows)
         elif name.startswith(_OTHER_ELEMENTS):
             raise source.unsupported(f"its {name} elements cannot be drawn", "save it as VTU")
-    return points, [block for block in blocks if len(block.cells)]
+    return points, blocks
 
 
 def _bulk_data(source: Source, text: str) -> str:
@@ -107,22 +110,28 @@ def _vector(card: Card, start: int) -> NDArray[np.float64]:
     return vector
 
 
-def _block_of(source: Source, cards: list[Card], rows: dict[int, int]) -> CellBlock:
-    """Return the cells for cards of one name. `rows` has the number of each GRID's point."""
-    shape, corners, other_nodes = _ELEMENTS[cards[0][0]]
-    if any(any(card[other_nodes]) for card in cards):
-        source.warn_once("its cells of a higher order are drawn straight from corner to corner")
-    cells = []
+def _ids_in(card: Card, fields: Sequence[int]) -> list[int]:
+    """Return the ids in some of a card's fields, with 0 for each that is empty or absent."""
+    return [int(card[field] or 0) if field < len(card) else 0 for field in fields]
+
+
+def _blocks_of(source: Source, cards: list[Card], rows: dict[int, int]) -> list[CellBlock]:
+    """Return the cells for cards of one name, by their counts of nodes. `rows` has the number of each GRID's point."""
+    shape, corners, middles = _ELEMENTS[cards[0][0]]
+    by_count = defaultdict[int, list[list[int]]](list)
     for card in cards:
-        grid_ids = [int(field or 0) for field in card[corners]]
+        grid_ids = _ids_in(card, corners)
+        if any(middle_ids := _ids_in(card, middles)):
+            # A corner in place of a missing node has the cell drawn straight.
+            grid_ids += [middle_id or grid_ids[0] for middle_id in middle_ids]
         if card[0].startswith("CBUSH") and 0 in grid_ids:  # it ties one point to the ground
             continue
         for grid_id in grid_ids:
             if grid_id not in rows:
                 cause = f"its {card[0]} {card[1]} needs GRID {grid_id}, which is not in the file"
                 raise source.unsupported(cause, "if a deck includes it, give that deck")
-        cells.append([rows[grid_id] for grid_id in grid_ids])
-    return CellBlock(shape, cells)
+        by_count[len(grid_ids)].append([rows[grid_id] for grid_id in grid_ids])
+    return [CellBlock(shape, cells) for cells in by_count.values()]
 
 
 class _CoordinateSystems:

@@ -13,6 +13,7 @@ from kdrender.text import decoded
 _COMPANIONS = {".node": ".ele", ".ele": ".node"}  # TetGen has a mesh's points in one file, and its cells in another
 _NASTRAN_INCLUDE = re.compile(r"(?i)INCLUDE\s+(.*)")
 _DEEPEST_INCLUDE = 8
+_ABAQUS_GENERATORS = ("NGEN", "NFILL", "NCOPY", "NMAP", "ELGEN", "ELCOPY")  # which meshio passes over
 _VTK_GAP = re.compile(rb"\A([^\n]*\n[^\n]*\n)\s+")  # old files have an empty line below their title
 _VTK_RESULTS = re.compile(rb"\n(?:POINT|CELL)_DATA \d")
 _VTK_COLORS = re.compile(rb"(?i)\n(?:SCALARS )?(?:rgba?|colou?rs?) ")
@@ -25,7 +26,9 @@ def staged(source: Source, data: bytes, suffix: str) -> Path:
         _check_abaqus_deck(source, text)
         data = f"{text}\n".encode("ascii", "replace")
     if suffix == ".vtk":
-        data = _without_results(_VTK_GAP.sub(rb"\1", data))
+        data = _VTK_GAP.sub(rb"\1", data)
+        if not source.scalars.wanted:
+            data = _without_results(data)
     if suffix == ".vtu" and len(re.findall(rb"<Piece\s", data)) > 1:  # meshio would keep only the last one's cells
         raise source.unsupported("it has several pieces", "save it as one piece, as ParaView's Merge Blocks makes it")
     if companion := _COMPANIONS.get(suffix):
@@ -76,3 +79,6 @@ def _check_abaqus_deck(source: Source, text: str) -> None:
     keywords = [_abaqus_keyword(line) for line in text.split("\n") if line.startswith("*")]
     if keywords.count("NODE") > 1 or keywords.count("INSTANCE") > 1:
         raise source.unsupported("it has several parts or blocks of nodes", "write it without parts and assemblies")
+    for keyword in _ABAQUS_GENERATORS:
+        if keyword in keywords:
+            raise source.unsupported(f"it makes nodes or elements with *{keyword}", "write it with each one listed")

@@ -7,11 +7,18 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from kdrender.load.formats.cells.quadratic import (
+    NO_NODE,
+    Rows,
+    face_of,
+    flat_pieces,
+    joined,
+    middle_nodes,
+    straight_pieces,
+)
 from kdrender.load.parsing.polygons import triangulate
 from kdrender.load.source import Source
 from kdrender.shapes.primitive import LINE, POINT, TRIANGLE
-
-Rows = NDArray[np.int64]  # of points' numbers, with a row for each cell, face or edge
 
 # The faces of each shape of volume, by its corners. A curved cell lists its corners first, and then its other nodes.
 _FACES: dict[str, list[tuple[int, ...]]] = {
@@ -32,7 +39,7 @@ class CellBlock(NamedTuple):
 
 
 class _Cells:
-    """A mesh's cells, sorted by their dimension. Polygons are kept by their count of corners."""
+    """A mesh's cells by their dimension, as `face_of` gives them. Polygons are kept by their count of corners."""
 
     def __init__(self, source: Source, points: NDArray[np.float64]) -> None:
         self._source = source
@@ -55,19 +62,29 @@ class _Cells:
                 f"its cells of the type {block.type} cannot be drawn", "triangulate it first"
             )
         cells = self._checked(block.cells)
-        if cells.shape[1] > _CORNERS.get(shape, cells.shape[1]):
-            self._source.warn_once("its cells of a higher order are drawn straight from corner to corner")
-            cells = cells[:, : _CORNERS[shape]]
+        size = _CORNERS.get(shape, cells.shape[1])
+        middles = self._middle_nodes(block.type, shape, cells) if cells.shape[1] > size else None
         if shape in _FACES:
-            centres = self._points[cells].mean(1)
+            centres = self._points[cells[:, :size]].mean(1)
             for corners in _FACES[shape]:
-                self._add_volume_faces(cells[:, corners], centres)
+                faces = face_of(shape, corners, cells, middles)
+                is_inward = self._face_inwards(cells[:, corners], centres)
+                faces[is_inward] = face_of(shape, corners[::-1], cells, middles)[is_inward]
+                self.volume_faces[len(corners)].append(faces)
         elif shape == "vertex":
-            self.vertices.append(cells)
+            self.vertices.append(cells[:, :1])
         elif shape == "line":
-            self.lines.append(cells)
-        elif cells.shape[1] > 2:
-            self.surfaces[cells.shape[1]].append(cells)
+            self.lines.append(face_of(shape, (0, 1), cells, middles))
+        elif size > 2:
+            self.surfaces[size].append(face_of(shape, tuple(range(size)), cells, middles))
+
+    def _middle_nodes(self, cell_type: str, shape: str, cells: Rows) -> Rows | None:
+        """Return the nodes on the edges of cells of a higher order, and warn of those that must go without."""
+        is_bezier = "bezier" in cell_type.lower()  # whose further points do not lie on it
+        middles = None if is_bezier else middle_nodes(self._points, shape, cells)
+        if middles is None or (middles == NO_NODE).any():
+            self._source.warn_once("some of its cells of a higher order are drawn straight from corner to corner")
+        return middles
 
     def _checked(self, cells: Any) -> Rows:
         rows = np.asarray(cells, np.int64)
@@ -80,16 +97,16 @@ class _Cells:
             centre = self._points[self._checked(np.concatenate(faces))].mean(0)
             for face in faces:
                 by_size[len(face)].append((face, centre))
-        for pairs in by_size.values():
-            faces, centres = zip(*pairs, strict=True)
-            self._add_volume_faces(np.array(faces, np.int64), np.array(centres))
+        for size, pairs in by_size.items():
+            faces = np.array([face for face, _ in pairs], np.int64)
+            is_inward = self._face_inwards(faces, np.array([centre for _, centre in pairs]))
+            self.volume_faces[size].append(np.where(is_inward[:, None], faces[:, ::-1], faces))
 
-    def _add_volume_faces(self, faces: Rows, centres: NDArray[np.float64]) -> None:
-        """Add faces, each turned away from the centre of its cell. Programs disagree on the order of the corners."""
+    def _face_inwards(self, faces: Rows, centres: NDArray[np.float64]) -> NDArray[np.bool_]:
+        """Tell for each face whether it faces the centre of its cell. Programs disagree on the order of the corners."""
         first, second, third, last = (self._points[faces[:, corner]] for corner in (0, 1, 2, -1))
         normals = np.cross(third - first, last - second)
-        is_inward = (normals * (first + second + third - 3 * centres)).sum(1) < 0
-        self.volume_faces[faces.shape[1]].append(np.where(is_inward[:, None], faces[:, ::-1], faces))
+        return np.asarray((normals * (first + second + third - 3 * centres)).sum(1) < 0)
 
 
 def visible_primitives(source: Source, points: NDArray[np.float64], blocks: list[CellBlock]) -> dict[int, Rows]:
@@ -106,16 +123,17 @@ def visible_primitives(source: Source, points: NDArray[np.float64], blocks: list
     triangles = [np.empty((0, 3), np.int64)]
     edges = [np.empty((0, 2), np.int64)]
     for size in sorted(cells.surfaces.keys() | cells.volume_faces.keys()):
-        polygons = _exposed(cells.surfaces[size], cells.volume_faces[size])
-        triangles.append(_triangulated(points, polygons))
-        edges.append(np.stack([polygons, np.roll(polygons, 1, axis=1)], axis=2).reshape(-1, 2))
+        faces = _exposed(cells.surfaces[size], cells.volume_faces[size], size)
+        triangles += [_triangulated(points, polygons) for polygons in flat_pieces(faces, size)]
+        corners = faces[:, :size]
+        edges.append(np.stack([corners, np.roll(corners, 1, axis=1)], axis=2).reshape(-1, 2))
 
-    lines = np.concatenate(cells.lines)
+    all_triangles = np.concatenate(triangles)
+    lines = joined(cells.lines)
     vertices = np.concatenate(cells.vertices)
-    all_edges = np.concatenate(edges)
-    is_used = np.isin(vertices[:, 0], all_edges) | np.isin(vertices[:, 0], lines)
-    is_edge = np.isin(_edge_keys(lines, len(points)), _edge_keys(all_edges, len(points)))
-    found = {TRIANGLE: np.concatenate(triangles), LINE: lines[~is_edge], POINT: vertices[~is_used]}
+    is_used = np.isin(vertices[:, 0], all_triangles) | np.isin(vertices[:, 0], lines)
+    is_edge = np.isin(_edge_keys(lines[:, :2], len(points)), _edge_keys(np.concatenate(edges), len(points)))
+    found = {TRIANGLE: all_triangles, LINE: straight_pieces(lines[~is_edge]), POINT: vertices[~is_used]}
     return {kind: rows for kind, rows in found.items() if len(rows)}
 
 
@@ -130,11 +148,11 @@ def _edge_keys(edges: Rows, point_count: int) -> NDArray[np.int64]:
     return np.asarray(edges.min(1) * point_count + edges.max(1))
 
 
-def _exposed(surfaces: list[Rows], volume_faces: list[Rows]) -> Rows:
+def _exposed(surfaces: list[Rows], volume_faces: list[Rows], size: int) -> Rows:
     """Return the volumes' faces that no second volume shares, and then the surfaces that repeat no other polygon."""
-    polygons = np.concatenate([*volume_faces, *surfaces])
+    polygons = joined([*volume_faces, *surfaces])
     is_surface = np.arange(len(polygons)) >= sum(map(len, volume_faces))
-    keys = np.sort(polygons, axis=1)
+    keys = np.sort(polygons[:, :size], axis=1)
     order = np.lexsort(keys.T)  # it is stable, so among equal polygons the volumes' come first
     equals_next = (keys[order[1:]] == keys[order[:-1]]).all(1)
     is_first = np.append(True, ~equals_next)
