@@ -26,10 +26,10 @@ def boxes(key, *bounds, paint="", faces=slice(None)):
     return f'<object id="{key}"><mesh><vertices>{vertices}</vertices><triangles>{triangles}</triangles></mesh></object>'
 
 
-def holed(part, negative, placement="1 0 0 0 1 0 0 0 1 0 0 0"):
+def holed(part, negative, placement="1 0 0 0 1 0 0 0 1 0 0 0", role='subtype="negative_part">'):
     """Write a Bambu project in which a green part and a negative one come before a plain box at x = 10."""
     components = f'<component objectid="1"/><component objectid="2" transform="{placement}"/>'
-    parts = f'{setting("extruder", 2)}<part id="1"/><part id="2" subtype="negative_part"/>'
+    parts = f'{setting("extruder", 2)}<part id="1"/><part id="2" {role}</part>'
     config = {"Metadata/model_settings.config": f'<config><object id="3">{parts}</object></config>'}
     resources = f'{part}{negative}<object id="3"><components>{components}</components></object>{boxes(4, PLATE)}'
     return package(resources, moved("item", 3) + moved("item", 4, x=10), **FILAMENTS | config)
@@ -68,6 +68,30 @@ def test_the_walls_of_a_pocket_have_the_part_s_filament():
     np.testing.assert_allclose([albedo(scene, 1.5, 1.4), albedo(scene, 3, 2)], [GREEN, RED], atol=1e-3)
 
 
+@pytest.mark.parametrize(
+    ("paint", "filament", "bounds", "colors"),
+    [
+        ("", 3, PEG, [BLUE, GREEN]),
+        ("", 3, [(0.5, 0.5, 1), (1.5, 1.5, 2)], [BLUE, GREEN]),
+        ("", 3, [(-1, -1, -1), (5, 5, 5)], [BLUE, BLUE]),
+        ("", 0, PEG, [GREEN, GREEN]),
+        ('paint_color="4"', 3, PEG, [RED, RED]),
+    ],
+    ids=["through", "flush", "around", "no filament", "under paint"],
+)
+def test_a_modifier_gives_its_filament_to_what_it_overlaps(paint, filament, bounds, colors):
+    role = f'subtype="modifier_part">{setting("extruder", filament)}'
+    scene = kdrender.build(holed(boxes(1, PLATE, paint=paint), boxes(2, bounds), role=role))
+    np.testing.assert_allclose([albedo(scene, 1, 1.1), albedo(scene, 3, 2)], colors, atol=1e-3)
+    np.testing.assert_allclose(scene.describe()["bounds"], [(0, 0, 0), (14, 4, 2)])
+
+
+def test_a_modifier_on_an_open_mesh_gets_a_warning():
+    role = f'subtype="modifier_part">{setting("extruder", 3)}'
+    with pytest.warns(kdrender.KdrenderWarning, match="a modifier's filament is not shown"):
+        loaded(holed(boxes(1, PLATE, faces=slice(1, None)), boxes(2, PEG), role=role))
+
+
 def test_the_named_parts_of_an_object_lie_inside_it():
     parts = "".join(f'<part id="{key}">{setting("name", name)}</part>' for key, name in ((1, "plate"), (2, "peg")))
     config = f'<config><object id="3">{setting("name", "stand")}{parts}</object></config>'
@@ -92,7 +116,7 @@ def test_a_hole_in_an_open_mesh_is_refused():
 @pytest.mark.parametrize(
     ("kind", "filaments", "loss"),
     [
-        ("modifier_part", FILAMENTS, "a modifier's filament"),
+        ("modifier_part", {}, "does not give their filaments' colours"),
         ("normal_part", {}, "does not give their filaments' colours"),
         ("normal_part", {"Metadata/project_settings.config": MIXTURE}, "mixed filaments"),
     ],

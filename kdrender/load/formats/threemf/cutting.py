@@ -1,4 +1,4 @@
-"""Cuts a slicer's negative parts out of a printed one, with the library Manifold."""
+"""Cuts a printed part where a slicer's negative parts and modifiers overlap it, with the library Manifold."""
 
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from kdrender.errors import missing_extra
+from kdrender.errors import Unsupported, missing_extra
 from kdrender.load.model import Channel, Mesh
 from kdrender.load.source import Source
 
@@ -26,30 +26,70 @@ class Solid(NamedTuple):
         return replace(self.mesh, transform=self.transform).corners()
 
 
-def cut(source: Source, name: str, part: Solid, negatives: list[Solid], wall_material: int) -> Mesh | None:
-    """Return what is left of a part, in its object's coordinates, or None if the negative parts take nothing from it.
+class Modifier(NamedTuple):
+    """A solid that is not printed, and the material that it gives to what it overlaps."""
 
-    What remains of a triangle keeps its material, its colours and its place in a texture.
+    solid: Solid
+    material: int
+
+
+def cut(
+    source: Source, name: str, part: Solid, material: int, negatives: list[Solid], modifiers: list[Modifier]
+) -> list[Mesh] | None:
+    """Return the pieces that are left of a part, in its object's coordinates, or None if nothing changes it.
+
+    What remains of a triangle keeps its paint, its colours and its place in a texture. `material` is that of the
+    part's filament, which its new walls get, and which a modifier replaces. Of two modifiers, the later counts.
     """
     corners = part.corners()
-    meeting = [negative for negative in negatives if _may_meet(corners, negative.corners())]
-    if not meeting:
+    negatives = [negative for negative in negatives if _may_meet(corners, negative.corners())]
+    modifiers = [modifier for modifier in modifiers if _may_meet(corners, modifier.solid.corners())]
+    if all(modifier.material == material for modifier in modifiers):
+        modifiers = []
+    cutters = [*negatives, *(modifier.solid for modifier in modifiers)]
+    if not cutters:
         return None
     if need := missing_extra("manifold3d", "formats"):
-        raise source.unsupported(f"a negative part cuts {name}", f"that {need}")
-    source.check_fits(sum(len(solid.mesh) for solid in (part, *meeting)) * _TRIANGLE_BYTES)
+        raise source.unsupported(f"a negative part or a modifier cuts {name}", f"that {need}")
+    source.check_fits(sum(len(solid.mesh) for solid in (part, *cutters)) * _TRIANGLE_BYTES)
 
-    left = _manifold(source, f"{name} has a negative part, but is", part, np.arange(len(corners)))
-    whole_volume = left.volume()
-    is_cut = False
-    for negative in meeting:
-        walls = np.full(len(negative.mesh), len(corners))
-        cutter = _manifold(source, f"a negative part of {name} is", negative, walls + np.arange(len(walls)))
-        taken, rest = left.split(cutter)
-        if taken.volume() > _LEAST_CUT * min(whole_volume, cutter.volume()):
-            left = rest
-            is_cut = True
-    return _with_looks(left.to_mesh64(), part.mesh, corners, wall_material) if is_cut else None
+    whole = _manifold(part, first_label=0)
+    if whole is None and negatives:
+        raise _not_closed(source, f"{name} has a negative part, but is")
+    left = whole
+    for negative in negatives:
+        cutter = _manifold(negative, first_label=len(corners))
+        if cutter is None:
+            raise _not_closed(source, f"a negative part of {name} is")
+        _, left = _split(left, cutter, whole.volume())
+
+    pieces = []
+    for modifier in reversed(modifiers):
+        cutter = _manifold(modifier.solid, first_label=len(corners))
+        if whole is None or cutter is None:
+            source.warn_once(f"a modifier's filament is not shown on {name}, since one of them is not a closed solid")
+            continue
+        taken, left = _split(left, cutter, whole.volume())
+        if taken is not None:
+            piece = _with_looks(taken.to_mesh64(), part.mesh, corners, material)
+            materials = np.where(piece.materials == material, modifier.material, piece.materials)
+            pieces.append(replace(piece, materials=materials.astype(np.int32)))
+    if left is whole:
+        return None
+    return [_with_looks(left.to_mesh64(), part.mesh, corners, material), *pieces]
+
+
+def _not_closed(source: Source, subject: str) -> Unsupported:
+    cause = f"{subject} not a closed solid, so the hole cannot be cut"
+    return source.unsupported(cause, "repair it in the slicer, or export the object from there as one STL")
+
+
+def _split(solid: Manifold, cutter: Manifold, whole_volume: float) -> tuple[Manifold | None, Manifold]:
+    """Return what a cutter takes from a solid and what it leaves. If the two only touch, it takes None."""
+    taken, rest = solid.split(cutter)
+    if taken.volume() > _LEAST_CUT * min(whole_volume, cutter.volume()):
+        return taken, rest
+    return None, solid
 
 
 def _may_meet(corners: NDArray[Any], others: NDArray[Any]) -> bool:
@@ -59,8 +99,8 @@ def _may_meet(corners: NDArray[Any], others: NDArray[Any]) -> bool:
     return bool((lows < highs).all())
 
 
-def _manifold(source: Source, subject: str, solid: Solid, labels: NDArray[Any]) -> Manifold:
-    """Return a solid as the library has it, with a label on each triangle, or refuse one that is not closed."""
+def _manifold(solid: Solid, first_label: int) -> Manifold:
+    """Return a solid as the library has it, with its triangles labelled in turn, or None if it is not closed."""
     import manifold3d
 
     vertices, faces, _ = solid.mesh.positions
@@ -69,13 +109,12 @@ def _manifold(source: Source, subject: str, solid: Solid, labels: NDArray[Any]) 
     vertices = vertices[used] @ solid.transform[:3, :3].T + solid.transform[:3, 3]
     if np.linalg.det(vertices[faces] - vertices.mean(0)).sum() < 0:  # it is mirrored, or was made inside out
         faces = faces[:, ::-1]
-    mesh = manifold3d.Mesh64(vertices, np.ascontiguousarray(faces, np.uint64), face_id=labels.astype(np.uint64))
+    labels = np.arange(first_label, first_label + len(faces), dtype=np.uint64)
+    mesh = manifold3d.Mesh64(vertices, np.ascontiguousarray(faces, np.uint64), face_id=labels)
     try:
         return manifold3d.Manifold(mesh.merge())  # which closes the seams where a vertex is listed twice
     except manifold3d.ManifoldError:
-        cause = f"{subject} not a closed solid, so the hole cannot be cut"
-        remedy = "repair it in the slicer, or export the object from there as one STL"
-        raise source.unsupported(cause, remedy) from None
+        return None
 
 
 def _with_looks(left: Any, whole: Mesh, whole_corners: NDArray[Any], wall_material: int) -> Mesh:

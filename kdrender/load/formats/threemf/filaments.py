@@ -11,6 +11,7 @@ from kdrender.checks import linear_from_srgb, triple
 from kdrender.description.material import WHITE, Material, TextureRef
 from kdrender.load.formats.threemf.paint import atlas_of, painted_filaments, tile_sides
 from kdrender.load.formats.threemf.properties import GREY, PLAIN, Color, Properties
+from kdrender.load.formats.threemf.slicer import Project
 from kdrender.load.model import Channel, Mesh, flipped
 from kdrender.load.source import Source
 
@@ -20,10 +21,11 @@ _TEXEL_BYTES = 10  # of memory, while a texture of paint is made
 class Filaments:
     """A project's filaments, which are counted from 1. Their materials are added to `properties` as they are used."""
 
-    def __init__(self, source: Source, properties: Properties, colors: list[Color | None]) -> None:
+    def __init__(self, source: Source, properties: Properties, project: Project) -> None:
         self._source = source
         self._properties = properties
-        self._colors = colors
+        self._colors = project.filaments
+        self._has_mixtures = project.has_mixtures
         self.material = cache(self._add_filament_material)
         self.flat_material = cache(self._add_flat_material)
         self.ramp_material = cache(self._add_ramp_material)
@@ -33,7 +35,14 @@ class Filaments:
         """Return a filament's colour, if it has any. A slicer prints a filament that it lacks in the first."""
         if 0 < filament <= len(self._colors):
             return self._colors[filament - 1]
-        return next(iter(self._colors), None)
+        return None if self._is_mixture(filament) else next(iter(self._colors), None)
+
+    def _is_mixture(self, filament: int) -> bool:
+        return self._has_mixtures and filament > len(self._colors)
+
+    def _warn_if_mixture(self, filament: int) -> None:
+        if self._is_mixture(filament):
+            self._source.warn_once("its mixed filaments are plain grey, since it does not give their colours")
 
     def painted(self, mesh: Mesh, codes: list[str], unpainted: NDArray[Any]) -> Mesh:
         """Return the mesh with its plain triangles in their filaments. Each has a code of paint, which may be empty."""
@@ -44,6 +53,7 @@ class Filaments:
                 shares = painted_filaments(code)
                 filaments[number] = next(iter(shares)) or unpainted[number]
                 is_mixed[number] = len(shares) > 1
+                self._warn_if_mixture(max(shares))
         is_plain = mesh.materials == PLAIN
         materials = np.where(is_plain, self._materials(filaments), mesh.materials)
         mixed = np.flatnonzero(is_mixed & is_plain)
@@ -68,6 +78,7 @@ class Filaments:
         return np.array(list(map(self.material, distinct.tolist())), np.int32)[places]
 
     def _add_filament_material(self, filament: int) -> int:
+        self._warn_if_mixture(filament)
         material = self._add_flat_material(self.color_of(filament))
         self.of_material.setdefault(material, filament)
         return material

@@ -10,7 +10,7 @@ from functools import cache, partial
 import numpy as np
 from numpy.typing import NDArray
 
-from kdrender.load.formats.threemf.cutting import Solid, cut
+from kdrender.load.formats.threemf.cutting import Modifier, Solid, cut
 from kdrender.load.formats.threemf.filaments import Filaments
 from kdrender.load.formats.threemf.heights import Change, banded, bands_of
 from kdrender.load.formats.threemf.slicer import Volume
@@ -35,7 +35,7 @@ class Printer:
         self._layer_height = layer_height
         self._cut_object = cache(self._new_cut_object)
 
-    def cut_holes(self, item: SceneNode) -> list[SceneNode]:
+    def cut_parts(self, item: SceneNode) -> list[SceneNode]:
         """Hide the parts of a build item that are cut, and return a further item with what is left of them, if any.
 
         That is for the end of the graph, so that all the other faces keep their numbers.
@@ -49,20 +49,28 @@ class Printer:
         """Return an object with its cut parts hidden, and a node with their remains."""
         parts = {part: self._volumes[part] for part in placed.children if part in self._volumes}
         negatives = [solid for part, volume in parts.items() if volume.is_negative for solid in _solids(part)]
-        if not negatives:
+        modifiers = [
+            Modifier(solid, self._filaments.material(volume.filament))
+            for part, volume in parts.items()
+            if volume.recolors
+            for solid in _solids(part)
+        ]
+        if not negatives and not modifiers:
             return placed, None
         name = f"the object {placed.name[:60]}" if placed.name else "an object"
         uncut = replace(placed, children=[])
         remains = SceneNode(name=placed.name, is_one_object=placed.is_one_object)
         for part in placed.children:
             solids = [] if part.is_hidden else list(_solids(part))
-            walls = self._filaments.material(parts[part].filament if part in parts else 1)
-            meshes = [cut(self._source, name, solid, negatives, walls) for solid in solids]
-            is_cut = any(mesh is not None for mesh in meshes)
-            uncut.children.append(replace(part, is_hidden=True) if is_cut else part)
-            for solid, mesh in zip(solids, meshes, strict=True) if is_cut else ():
+            material = self._filaments.material(parts[part].filament if part in parts else 1)
+            outcomes = [cut(self._source, name, solid, material, negatives, modifiers) for solid in solids]
+            if not any(outcomes):
+                uncut.children.append(part)
+                continue
+            uncut.children.append(replace(part, is_hidden=True))
+            for solid, pieces in zip(solids, outcomes, strict=True):
                 whole = SceneNode(solid.transform, [solid.mesh], name=part.name)
-                remains.children.append(whole if mesh is None else SceneNode(meshes=[mesh], name=part.name))
+                remains.children.append(SceneNode(meshes=pieces, name=part.name) if pieces else whole)
         return uncut, remains if remains.children else None
 
     def change_colors(self, items: dict[SceneNode, list[Change]], changes: list[Change]) -> None:

@@ -61,7 +61,7 @@ class _ThreeMfGraph:
         self._project = Project(package)
         self._properties = Properties(package)
         self._nodes: dict[_PrintedObject, SceneNode] = {}
-        self._filaments = Filaments(self._source, self._properties, self._project.filaments)
+        self._filaments = Filaments(self._source, self._properties, self._project)
         self._volumes: dict[SceneNode, Volume] = {}
 
     def model(self) -> Model:
@@ -83,20 +83,19 @@ class _ThreeMfGraph:
 
     def _warn_of_lost_colors(self) -> None:
         """Warn of the filaments that would be printed, and that the picture lacks."""
-        for settings in self._project.objects.values():
-            if any(volume.is_modifier and volume.filament != settings.filament for volume in settings.volumes):
-                self._source.warn_once("a modifier's filament is not shown; make the modifier a part to see it")
-        used = {volume.filament for volume in self._volumes.values() if volume.is_printed}
+        used = {volume.filament for volume in self._volumes.values() if volume.is_printed or volume.recolors}
         if not self._project.filaments and len(used) > 1:
             self._source.warn_once("its parts are all alike, since it does not give their filaments' colours")
-        if self._project.has_mixtures and max(used, default=0) > len(self._project.filaments):
-            self._source.warn_once("its mixed filaments are drawn in the colour of the first filament")
 
     def _print(self, root: SceneNode, keys: dict[SceneNode, tuple[str, int]]) -> None:
-        """Cut the holes of the build items that are drawn, and change their colours by height."""
+        """Apply the negative parts and the modifiers of the items that are drawn, and their changes of colour."""
         changes = changes_by_plate(self._package)
         ranges = changes_by_object(self._package, self._project.layer_height)
-        if not changes and not ranges and not any(volume.is_negative for volume in self._volumes.values()):
+        if (
+            not changes
+            and not ranges
+            and not any(volume.is_negative or volume.recolors for volume in self._volumes.values())
+        ):
             return
         self._source.check_fits(check_graph(str(self._source.path), root)[root].placements * _PLACEMENT_BYTES)
         printer = Printer(self._source, self._filaments, self._volumes, self._project.layer_height)
@@ -105,7 +104,7 @@ class _ThreeMfGraph:
         for item, key in keys.items():
             own = ranges.get(object_numbers.setdefault(key[0], len(object_numbers) + 1), [])
             if not item.is_hidden:
-                remains = printer.cut_holes(item)
+                remains = printer.cut_parts(item)
                 root.children += remains
                 plates[self._project.plate_of(key, item.transform[:3, 3])] |= dict.fromkeys([item, *remains], own)
         for plate, items in plates.items():

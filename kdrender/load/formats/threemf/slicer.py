@@ -34,7 +34,7 @@ class Volume(NamedTuple):
     component: str | None = None  # Bambu's volume is a component of the object, and this is its id
     triangles: range | None = None  # Prusa's is some triangles of the object's mesh
     is_negative: bool = False  # it is cut out of the object's printed volumes
-    is_modifier: bool = False  # its settings hold for what it overlaps
+    recolors: bool = False  # it is a modifier that gives its filament to what it overlaps
     name: str | None = None
 
 
@@ -115,8 +115,14 @@ def _bambu_volume(element: Element, object_filament: int) -> Volume:
     kind = element.get("subtype", "normal_part")
     settings = _settings(element)
     filament = _filament(settings, object_filament)
-    roles = {"is_negative": kind == "negative_part", "is_modifier": kind == "modifier_part"}
-    return Volume(kind == "normal_part", filament, element.get("id"), None, name=settings.get("name"), **roles)
+    return Volume(
+        is_printed=kind == "normal_part",
+        filament=filament,
+        component=element.get("id"),
+        is_negative=kind == "negative_part",
+        recolors=kind == "modifier_part" and _filament(settings, 0) > 0,
+        name=settings.get("name"),
+    )
 
 
 def _prusa_volume(element: Element, object_filament: int) -> Volume:
@@ -126,8 +132,14 @@ def _prusa_volume(element: Element, object_filament: int) -> Volume:
         kind = "ParameterModifier"
     triangles = range(int(element.get("firstid")), int(element.get("lastid")) + 1)
     filament = _filament(settings, object_filament)
-    roles = {"is_negative": kind == "NegativeVolume", "is_modifier": kind == "ParameterModifier"}
-    return Volume(kind == "ModelPart", filament, None, triangles, name=settings.get("name"), **roles)
+    return Volume(
+        is_printed=kind == "ModelPart",
+        filament=filament,
+        triangles=triangles,
+        is_negative=kind == "NegativeVolume",
+        recolors=kind == "ParameterModifier" and _filament(settings, 0) > 0,
+        name=settings.get("name"),
+    )
 
 
 def _bambu_settings(package: Package) -> dict[str, list[str]]:
