@@ -25,8 +25,7 @@ from kdrender.text import line_of, read_bytes
 
 _BAD_NUMBER = r"(?m)^[^#\n]*?(?<!\S)([-+]?\d+,\d+)"  # one with a decimal comma, outside a comment
 _MOST_PASSED_OVER = 12  # names. A file with more is not what its ending says
-_TOLERATED_SURPLUS = 0.1  # of the data that a header promises
-_FEW = {"lines": 4, "bytes": 1024}  # past a header's counts, as in a signature. They are tolerated in any file
+_FEW = {"lines": 4, "bytes": 1024}  # past a header's counts, as in a signature.
 _WORTH_MAPPING = 1 << 18  # bytes
 # What libxml2 takes for an element and for an attribute, each with a text.
 _ELEMENT_BYTES = 280
@@ -137,10 +136,10 @@ class Source:
                 what += f" on line {line}"
             warn(f"{self.path}: {what} is ignored, so the picture may differ from what was meant")
 
-    def check_surplus(self, surplus: int, promised: int, unit: str) -> None:
+    def check_surplus(self, surplus: int, unit: str) -> None:
         """Warn of data past what a header promises, or refuse so much that the picture would lack a part."""
         cause = f"{surplus:,} {unit} follow its last element"
-        if surplus > max(_TOLERATED_SURPLUS * promised, _FEW[unit]):
+        if surplus > _FEW[unit]:
             raise self.error(f"{cause}, so its header's counts are wrong", "correct them, or export it again")
         self.warn_once(f"{cause}, and are ignored; its header may be wrong")
 

@@ -174,6 +174,7 @@ def test_a_3dxml_keeps_a_tiled_texture_beside_plain_faces():
         (link("Instance3D", 4, 1, "urn:3DXML:other.3dxml#1"), "other.3dxml is not in its archive"),
         (link("Instance3D", 4, 1, 9), "does not define"),
         (MOVED_BY_THE_VIEW, "moves single parts"),
+        (MOVED_BY_THE_VIEW.replace("RelativePosition", 'GeneralAttributes visible="false"'), "hides single parts"),
         (link("Instance3D", 4, 1, "urn:3DXML:top.3dxml#1"), "cycle"),
         (
             "".join(

@@ -168,3 +168,8 @@ def test_blenders_metals_keep_their_color_and_roughness(illumination):
     Path("m.obj").write_text(f"mtllib m.mtl\n{QUAD}usemtl m\nf 1 2 3\n")
     metal = loaded("m.obj").description.materials[0]
     assert (metal.type, metal.color, metal.metallic, metal.roughness) == ("pbr", (0.1, 0, 0), 0.75, 0.5)
+
+
+def test_the_control_points_of_free_form_curves_are_not_taken_for_a_cloud():
+    Path("a.obj").write_text("v 0 0 0\nv 1 1 0\nv 2 0 0\ncstype bezier\ndeg 2\ncurv 0 1 1 2 3\nend\n")
+    refused("build", "a.obj", naming=["a.obj", "only free-form curves"])

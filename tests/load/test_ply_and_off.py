@@ -116,3 +116,19 @@ def test_a_binary_ply_is_the_ascii_one_whether_or_not_a_chunks_polygons_are_alik
 def test_a_faces_only_list_holds_its_indices_whatever_its_name():
     (chunk,) = chunks_of(loaded(ply("3 0 1 4", properties="property list uchar uint list\n")))
     assert chunk.corners()[0, :, 0].tolist() == [0, 1, 2]
+
+
+@pytest.mark.parametrize(
+    ("alphas", "drawn"), [((255, 100), (255, 100)), ((0, 0), (255, 255)), ((255, 0), (255, 255)), ((1, 2), (255, 255))]
+)
+def test_an_alpha_is_an_opacity_only_if_it_is_graded(alphas, drawn):
+    color = COLOR + "property uchar alpha\n"
+    first, second = (f" 9 8 7 {alpha}" for alpha in alphas)
+    by_face = loaded(ply("3 0 1 2" + first, "3 1 4 2" + second, properties=INDICES + color))
+    vertices = "".join(line + (second if number else first) + "\n" for number, line in enumerate(VERTICES.splitlines()))
+    text = Path(ply("3 0 1 2", "3 1 4 2", vertices=vertices)).read_text()
+    Path("a.ply").write_text(text.replace("element face", color + "element face"))
+    for model in (by_face, loaded("a.ply")):
+        (chunk,) = chunks_of(model)
+        assert chunk.colors.corners()[:, 0].tolist() == [[9, 8, 7, alpha] for alpha in drawn]
+        assert (model.description.materials[0].alpha == "blend") == (min(drawn) < 255)

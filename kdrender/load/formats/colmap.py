@@ -61,7 +61,7 @@ def _binary_points(source: Source) -> Iterator[list[float]]:
     if at > len(data):
         raise source.truncated("its last point stops short")
     if at < len(data):
-        source.check_surplus(len(data) - at, at, "bytes")
+        source.check_surplus(len(data) - at, "bytes")
 
 
 def _text_points(source: Source) -> Iterator[list[float]]:

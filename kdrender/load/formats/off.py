@@ -139,7 +139,7 @@ def _check_count(source: Source, found: int, promised: int) -> None:
     if found < promised:
         raise source.truncated(f"its header promises {promised:,} lines of data, and it has {found:,}")
     if found > promised:
-        source.check_surplus(found - promised, promised, "lines")
+        source.check_surplus(found - promised, "lines")
 
 
 def _numbers(source: Source, rows: Rows) -> NDArray[np.float64]:

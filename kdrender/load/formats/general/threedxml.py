@@ -28,6 +28,7 @@ _WRAPPING_IDS = 4  # that `_place_piece` adds to the path from the root to a par
 
 
 def convert(source: Source) -> ConvertedScene:
+    """Return the scene of a 3DXML, zipped or not."""
     with source.path.open("rb") as file:
         is_unzipped = is_xml(file.read(256))
     members: dict[str, bytes] = {}
@@ -79,11 +80,13 @@ def _file_beside(source: Source, name: str) -> bytes:
 
 
 def _check_view_setting(source: Source, setting: Element) -> None:
-    """Refuse a setting of the default view that moves a part. One that turns the whole assembly upright is harmless."""
+    """Refuse a setting of the default view that moves or hides a part. One that turns the whole is harmless."""
     if setting.find("{*}RelativePosition") is not None and len(setting.findall("{*}OccurenceId/{*}id")) > 1:
         raise source.unsupported("its view moves single parts, which would be misplaced", "export it as STEP")
+    if any(element.get("visible") in ("false", "0") for element in setting.iter("{*}*")):
+        raise source.unsupported("its view hides single parts, which would be drawn", "export it as STEP")
     if setting.find("{*}GraphicProperties") is not None:
-        source.warn_once("the colours and the visibility that its view sets for single instances are left out")
+        source.warn_once("the colours that its view sets for single instances are left out")
 
 
 def _zipped(members: dict[str, bytes]) -> bytes:

@@ -17,6 +17,7 @@ _SIDE = np.array([(0, 0, 0), (0, 1, 0), (0, 1, 1), (0, 0, 0), (0, 1, 1), (0, 0, 
 
 
 def convert(source: Source) -> ConvertedScene:
+    """Return the scene of a binvox file."""
     data = source.path.read_bytes()
     if not data.startswith(b"#binvox"):
         raise source.mistaken_for("binvox")

@@ -39,6 +39,7 @@ class _Side(NamedTuple):
 
 
 def convert(source: Source) -> ConvertedScene:
+    """Return the scene of a XAML file."""
     root = parse_xml(source, io.BytesIO(source.path.read_bytes()))
     _inline_resources(root)
     _check_visuals(source, root)

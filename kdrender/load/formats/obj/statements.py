@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from kdrender.load.formats.obj import parser
 from kdrender.load.formats.obj.blocks import blocks_of, end_of_continued
+from kdrender.load.formats.obj.ending import ENDING_BYTES, check_is_written, check_last_vertices, ends_in_half_a_face
 from kdrender.load.formats.obj.parser import (
     COLORED,
     CORNERS,
@@ -33,9 +34,6 @@ from kdrender.shapes.primitive import LINE, POINT
 
 _STATEMENT_BYTES = 400  # of memory, for each statement that the kernel leaves
 _MOST_GROUPS = 100_000  # changes of group that keep their names
-_ENDING_BYTES = 4096  # that are looked at, at the file's end, for a sign that it was cut off
-_MOST_UNUSED = 64  # vertices without faces at the end of a whole file whose last line has no newline
-_UNWRITTEN = bytes(512)  # what is left of a download that set its room aside and then failed
 _CONTINUATION = re.compile(r"\\[^\S\n]*\n")
 _ZBRUSH_COLORS = re.compile("(?:[0-9a-fA-F]{8})+")  # a mask, red, green and blue for each vertex
 _TWO_CORNERS = re.compile(r"[-+]?\d[-+\d/]*\s+[-+]?\d[-+\d/]*\s*(#.*)?")
@@ -93,15 +91,6 @@ def read_statements(source: Source) -> ObjContents:
         return reader.finish()
 
 
-def _is_half_a_face(line: bytes) -> bool:
-    """Tell whether a line is a face with too few corners, or one whose last corner lacks what all the others have."""
-    words = line.partition(b"#")[0].split()
-    if words[:1] != [b"f"]:
-        return False
-    index_counts = [len(corner.rstrip(b"/").split(b"/")) for corner in words[1:]]
-    return len(index_counts) < 3 or index_counts[-1] < min(index_counts[:-1])
-
-
 class _StatementReader:
     """Gathers an OBJ's contents from its blocks. Its buffers are large, so it is dropped once it has finished."""
 
@@ -122,6 +111,7 @@ class _StatementReader:
         self._libraries: list[str] = []
         self._wires: dict[int, list[WireStatement]] = {POINT: [], LINE: []}
         self._edges: list[WireStatement] = []  # the faces of two corners
+        self._has_curves = False
 
         self._room = 0  # bytes of text that the block has room for
         self._block = Block.with_room_for(self._room)
@@ -144,9 +134,9 @@ class _StatementReader:
             at = self._read_statement(text, at, has_newline)
             at = parser.parse_lines(data, at, self._block)
 
-        self._ending = text[-_ENDING_BYTES:] if has_newline else text[-_ENDING_BYTES:-1]
+        self._ending = text[-ENDING_BYTES:] if has_newline else text[-ENDING_BYTES:-1]
         has_edges = len(self._edges) > 1  # so that a last face of two corners is no sign of a cut
-        if not has_newline and not has_edges and _is_half_a_face(self._unfinished_line()):
+        if not has_newline and not has_edges and ends_in_half_a_face(self._ending):
             raise self._source.truncated(f"line {self._line_at(text, len(text) - 1)} stops short")
         if counts[HIGHEST] > self._highest_index:
             self._highest_index = int(counts[HIGHEST])
@@ -178,8 +168,21 @@ class _StatementReader:
         if contents.triangle_count and self._highest_index >= len(contents.vertices):
             cause = f"a face on line {self._highest_index_line} has an index out of range"
             raise self._source.error(f"{cause} (there are {len(contents.vertices):,} vertices)")
-        self._check_ending(contents)
+        has_wires = any(contents.wires.values())
+        if self._has_curves:
+            self._report_curves(has_other_shapes=has_wires or contents.triangle_count > 0)
+        check_is_written(self._source, self._ending)
+        if not has_wires:
+            expects_faces = contents.triangle_count > 0 or (bool(contents.libraries) and not self._source.wants_points)
+            unused = len(contents.vertices) - 1 - self._highest_index
+            check_last_vertices(self._source, self._ending, unused, expects_faces)
         return contents
+
+    def _report_curves(self, has_other_shapes: bool) -> None:
+        """Warn of free-form curves. With nothing else, their control points would be taken for the model."""
+        if not has_other_shapes and not self._source.wants_points:
+            raise self._source.unsupported("it has only free-form curves", "export them as lines")
+        self._source.warn_once("its free-form curves are left out; export them as lines")
 
     def _total(self, kind: int) -> int:
         """Return one of the kernel's counts, for all that has been read."""
@@ -188,10 +191,6 @@ class _StatementReader:
     def _line_at(self, text: bytes, position: int) -> int:
         """Return the number, in the whole file, of the line at a position in the current block."""
         return self._first_line + text.count(b"\n", 0, position)
-
-    def _unfinished_line(self) -> bytes:
-        """Return what follows the file's last newline."""
-        return self._ending.rpartition(b"\n")[2]
 
     def _spool_block(self) -> None:
         """Move the block's rows to the spools, and leave it empty."""
@@ -268,22 +267,7 @@ class _StatementReader:
         elif keyword == "surf":
             raise self._source.undrawable("free-form surfaces")
         elif keyword == "curv":
-            self._source.warn_once("its free-form curves are left out; export them as lines")
+            self._has_curves = True
         else:
             return not keyword or keyword.startswith("#") or keyword in _HARMLESS
         return True
-
-    def _check_ending(self, contents: ObjContents) -> None:
-        """Refuse a file that was visibly cut off. An OBJ has no counts and no last word, so only some cuts show."""
-        if self._ending.endswith(_UNWRITTEN):
-            raise self._source.truncated("it ends in zeros where its text should be")
-        words = self._unfinished_line().split()
-        if not words or any(contents.wires.values()):
-            return
-        unused = len(contents.vertices) - 1 - self._highest_index  # the vertices after the last that a face uses
-        expects_faces = contents.triangle_count > 0 or (bool(contents.libraries) and not self._source.wants_points)
-        is_cut_in_vertices = words[0] in (b"v", b"vt", b"vn") and unused != 0 and expects_faces
-        is_cut_in_faces = words[0] == b"f" and unused > _MOST_UNUSED
-        if is_cut_in_vertices or is_cut_in_faces:
-            cause = f"the file is truncated (its last line has no end, and its last {unused:,} vertices have no faces)"
-            raise self._source.error(cause, "copy or export it again, or end it with a newline if it is whole")

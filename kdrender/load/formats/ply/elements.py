@@ -31,5 +31,5 @@ def read_elements(source: Source) -> Ply:
         position = locate_element(source, name, element, data, position)
     left_over = len(data) - position
     if left_over > _HARMLESS_TAIL and data[position:].any():  # zeros are padding
-        source.check_surplus(left_over, position, "bytes")
+        source.check_surplus(left_over, "bytes")
     return ply

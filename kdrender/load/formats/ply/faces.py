@@ -1,6 +1,7 @@
 """Turns PLY's polygons or triangle strips into meshes, with their normals, colours and materials."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -18,6 +19,7 @@ from kdrender.load.formats.ply.properties import (
     color_converter,
     positions_of,
     stacked,
+    translucent_names,
     white_of,
 )
 from kdrender.load.model import Channel, Convert, Mesh, Prototype, flipped, plain_material, rgba
@@ -57,19 +59,24 @@ class PlyFaces:
         source.assets.spare(_texture_files(ply))
         has_uvs = bool(self._uv_names) or "texcoord" in self._element.properties
         self._bitmaps = [source.assets.bitmap(file) for file in _texture_files(ply)] if has_uvs else []
-        has_painted_vertices = self._has_painted_vertices()
         self._vertex_colors = None
-        self._face_color_names: tuple[str, ...] = ()
+        self._face_colors = None
+        translucent: tuple[str, ...] = ()
         if not any(self._bitmaps):  # beside a texture, colours are a coarser copy of it
-            if has_painted_vertices:
-                self._vertex_colors = color_converter(self._vertex_element, vertices)
-            elif not self._are_strips:
-                self._face_color_names = self._element.spelling(COLORS)
+            if self._has_painted_vertices():
+                translucent = translucent_names(self._vertex_element, sample_of(vertices))
+                self._vertex_colors = color_converter(self._vertex_element, vertices, translucent)
+            elif not self._are_strips and self._element.spelling(COLORS):
+                sample = self._sample_of_colors()
+                translucent = translucent_names(self._element, sample)
+                self._face_colors = color_converter(self._element, sample, translucent)
 
-        is_colored = bool(self._vertex_colors or self._face_color_names)
+        is_colored = bool(self._vertex_colors or self._face_colors)
         self._listed_materials = [] if self._bitmaps or is_colored else _listed_materials(ply)
         textured_materials = [_textured_material(bitmap) for bitmap in self._bitmaps]
         self.materials = textured_materials or self._listed_materials or [plain_material(is_colored)]
+        if translucent:
+            self.materials = [replace(material, alpha="blend") for material in self.materials]
 
     def prototype(self) -> Prototype:
         """Return the triangles. They are counted here, and are read again whenever their meshes are asked for."""
@@ -86,16 +93,28 @@ class PlyFaces:
         names = self._vertex_element.spelling(COLORS)
         if not names:
             return False
-        sample = sample_of(self._vertices)
-        # Scanners write one alpha for all, and often 0. So only one that varies is a loss.
-        if "alpha" in (sample.dtype.names or ()) and len(np.unique(sample["alpha"])) > 1:
-            self._source.pass_over("property", "alpha")
         if not self._element.spelling(COLORS):
             return True
-        return len(np.unique(stacked(sample, names), axis=0)) > 1
+        return len(np.unique(stacked(sample_of(self._vertices), names), axis=0)) > 1
+
+    def _color_names(self) -> list[str]:
+        """Return the properties of the faces' own colours, with any alpha."""
+        return [name for name in (*self._element.spelling(COLORS), "alpha") if name in self._element.scalar_names()]
+
+    def _color_records(self, columns: Columns) -> NDArray[Any]:
+        """Return a structured array of the colours in one chunk of the faces."""
+        names = self._color_names()
+        return np.rec.fromarrays([columns[name].values for name in names], names=names).view(np.ndarray)
+
+    def _sample_of_colors(self) -> NDArray[Any]:
+        """Return the colours of some faces from all over the file."""
+        chunks = map(self._color_records, self._element.chunks(self._color_names()))
+        return np.concatenate([sample_of(records).copy() for records in chunks])
 
     def _meshes(self) -> Iterator[Mesh]:
-        names = [self._indices_name, *self._face_color_names]
+        names = [self._indices_name]
+        if self._face_colors:
+            names += self._color_names()
         if not self._are_strips:
             optional = ["texcoord", "texnumber"]
             if self._listed_materials:
@@ -123,8 +142,8 @@ class PlyFaces:
             uvs = Channel(self._vertices, faces, lambda rows: flipped(stacked(rows, self._uv_names)))
         if self._vertex_colors:
             colors = Channel(self._vertices, faces, self._vertex_colors)
-        elif self._face_color_names:
-            colors = self._face_colors(columns, sizes)
+        elif self._face_colors:
+            colors = _by_polygon(self._face_colors(self._color_records(columns)), sizes)
         positions = Channel(self._vertices, faces, positions_of)
         materials = self._material_numbers(columns, sizes, faces)
         values = self._values(columns, sizes, faces)
@@ -145,10 +164,6 @@ class PlyFaces:
             return indices.reshape(-1, 3), None
         corners = triangulate(lambda numbers: positions_of(self._vertices[indices[numbers]]), sizes)
         return indices[corners], corners
-
-    def _face_colors(self, columns: Columns, sizes: NDArray[Any]) -> Channel:
-        levels = np.stack([columns[name].values for name in self._face_color_names], axis=1)
-        return _by_polygon(rgba(levels, white_of(self._element, levels)), sizes)
 
     def _material_numbers(self, columns: Columns, sizes: NDArray[Any], faces: NDArray[Any]) -> NDArray[np.int32] | int:
         """Return the number of each triangle's material, or 0 if they all have the first."""

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import numpy as np
 from numpy.lib.recfunctions import structured_to_unstructured
 from numpy.typing import NDArray
 
@@ -39,10 +40,28 @@ def white_of(element: PlyElement, levels: NDArray[Any]) -> int:
     return 255
 
 
-def color_converter(element: PlyElement, records: NDArray[Any]) -> Convert | None:
-    """Return a function from some of an element's records to their RGBA bytes, or None if it has no colours."""
+def translucent_names(element: PlyElement, sample: NDArray[Any]) -> tuple[str, ...]:
+    """Return the names of an element's colours and their alpha, or an empty tuple unless that is an opacity.
+
+    Scanners write one alpha for all, which is often 0, or mark points with 0 and 255. An opacity has levels between.
+    """
     names = element.spelling(COLORS)
+    if not names or "alpha" not in element.scalar_names():
+        return ()
+    white = white_of(element, stacked(sample, names))
+    alphas = np.unique(sample["alpha"])
+    is_graded = len(alphas) > 1 and ((alphas > 0) & (alphas < white)).any()
+    has_same_scale = white / 2 <= alphas[-1] <= white
+    return (*names, "alpha") if is_graded and has_same_scale else ()
+
+
+def color_converter(element: PlyElement, records: NDArray[Any], names: tuple[str, ...] = ()) -> Convert | None:
+    """Return a function from some of an element's records to their RGBA bytes, or None if it has no colours.
+
+    It reads the properties `names`, or else red, green and blue.
+    """
+    names = names or element.spelling(COLORS)
     if not names:
         return None
-    white = white_of(element, stacked(sample_of(records), names))
+    white = white_of(element, stacked(sample_of(records), names[:3]))
     return lambda rows: rgba(stacked(rows, names), white)

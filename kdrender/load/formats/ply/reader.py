@@ -31,6 +31,8 @@ def read(source: Source) -> Model:
     if not vertex_element.count or not vertex_element.spelling([POSITION]):
         raise source.error("it has no vertices with x, y and z, and so no triangles", "export it as a mesh")
     faces_name = "face" if ply.element("face").count else "tristrips"
+    if ply.element("face").count and ply.element("tristrips").count:
+        raise source.unsupported("it has both faces and triangle strips", "export it with faces alone")
     _warn_of_what_is_not_read(source, ply, faces_name)
     vertices = vertex_element.scalars()
 

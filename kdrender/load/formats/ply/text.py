@@ -43,7 +43,7 @@ def read_text_elements(source: Source, text: str) -> Ply:
     if len(texts) < promised:
         raise source.truncated(f"its header promises {promised:,} lines of data, and it has {len(texts):,}")
     if len(texts) > promised:
-        source.check_surplus(len(texts) - promised, promised, "lines")
+        source.check_surplus(len(texts) - promised, "lines")
 
     try:
         lines = _parse_lines(texts)
