@@ -88,7 +88,8 @@ def test_curved_and_straight_cells_may_be_mixed():
 
 def test_a_legacy_grid_shows_a_scalar():
     meshio.write_points_cells("a.vtk", CUBE, {"tetra": TETRAHEDRA}, {"heat": CUBE[:, 0]})
-    assert len(np.unique(colors_of(loaded("a.vtk", scalar="heat")), axis=0)) == 2
+    (scale,) = loaded("a.vtk", scalar="heat").description.color_scales
+    assert (scale.low, scale.high) == (0, 1)
 
 
 def written(name, text):

@@ -186,7 +186,7 @@ def test_a_3dxml_keeps_a_tiled_texture_beside_plain_faces():
             "past the limit",
         ),
     ],
-    ids=["binary", "external", "undefined", "moved", "cycle", "huge"],
+    ids=["binary", "external", "undefined", "moved", "hidden", "cycle", "huge"],
 )
 def test_a_3dxml_that_would_lose_parts_or_never_end_is_refused(structure, cause):
     refused("build", threedxml(structure, a_3DRep=b"V5_CFV2\0"), naming=["a.3dxml", cause])

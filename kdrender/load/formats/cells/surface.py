@@ -62,7 +62,7 @@ class _Cells:
                 f"its cells of the type {block.type} cannot be drawn", "triangulate it first"
             )
         cells = self._checked(block.cells)
-        size = _CORNERS.get(shape, cells.shape[1])
+        size = _CORNERS.get(shape, int(cells.shape[1]))
         middles = self._middle_nodes(block.type, shape, cells) if cells.shape[1] > size else None
         if shape in _FACES:
             centres = self._points[cells[:, :size]].mean(1)

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from kdrender.checks import linear_from_srgb, triple
 from kdrender.description.material import WHITE, Bitmap, Material, TextureRef
-from kdrender.load.formats.ply.header import Column, Columns, Ply
+from kdrender.load.formats.ply.header import Column, Columns, Ply, records_of
 from kdrender.load.formats.ply.properties import (
     COLORS,
     INDICES,
@@ -103,8 +103,7 @@ class PlyFaces:
 
     def _color_records(self, columns: Columns) -> NDArray[Any]:
         """Return a structured array of the colours in one chunk of the faces."""
-        names = self._color_names()
-        return np.rec.fromarrays([columns[name].values for name in names], names=names).view(np.ndarray)
+        return records_of({name: columns[name].values for name in self._color_names()})
 
     def _sample_of_colors(self) -> NDArray[Any]:
         """Return the colours of some faces from all over the file."""

@@ -49,6 +49,12 @@ class Column(NamedTuple):
 Columns = dict[str, Column]  # by the names of their properties
 
 
+def records_of(arrays: dict[str, NDArray[Any]]) -> NDArray[Any]:
+    """Return a structured array with a field for each of some equally long arrays."""
+    layout = [(name, values.dtype) for name, values in arrays.items()]
+    return np.rec.fromarrays(list(arrays.values()), layout).view(np.ndarray)
+
+
 def _no_chunks(names: Iterable[str]) -> Iterator[Columns]:
     return iter(())
 
@@ -83,9 +89,7 @@ class PlyElement:
             return self.records
         names = self.scalar_names()
         chunks = list(self.chunks(names))
-        columns = [np.concatenate([chunk[name].values for chunk in chunks]) for name in names]
-        layout = [(name, column.dtype) for name, column in zip(names, columns, strict=True)]
-        return np.rec.fromarrays(columns, layout).view(np.ndarray)
+        return records_of({name: np.concatenate([chunk[name].values for chunk in chunks]) for name in names})
 
 
 class Ply(NamedTuple):
