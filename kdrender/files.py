@@ -12,7 +12,7 @@ import stat
 import sys
 import time
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
@@ -56,14 +56,16 @@ def open_regular(path: Path) -> BinaryIO:
     return path.open("rb")
 
 
-def files_below(folder: Path, suffixes: tuple[str, ...]) -> list[Path]:
+def _warn_of_unlisted(error: OSError) -> None:
+    warn(f"{error.filename}: this folder is left out, since it cannot be listed ({error.strerror})")
+
+
+def files_below(
+    folder: Path, suffixes: tuple[str, ...], on_error: Callable[[OSError], None] = _warn_of_unlisted
+) -> list[Path]:
     """Return the files with these suffixes at any depth, sorted by path. Our own scratch folders are passed over."""
-
-    def pass_over(error: OSError) -> None:
-        warn(f"{error.filename}: this folder is left out, since it cannot be listed ({error.strerror})")
-
     found = []
-    for root, folders, names in os.walk(folder, onerror=pass_over):
+    for root, folders, names in os.walk(folder, onerror=on_error):
         folders[:] = [name for name in folders if not name.startswith(_PREFIX)]
         for name in names:
             if name.lower().endswith(suffixes) and not name.startswith("._"):  # macOS leaves those beside each file

@@ -60,9 +60,10 @@ def test_what_cannot_be_joined_is_named(site):
     refused("build", "first.obj", "more", naming=["-o"], status=2)
     refused("build", "first.obj", "lost.obj", "-o", "a.kdt", naming=["lost.obj"])
     lumpy_ball(1).export("more/ball.stl")
+    assert not run("build", "more", "-q").stderr
+    assert kdrender.open("more.kdt").describe()["up"] == "+Z"
     Path("more/other.pcd").touch()
-    (unread,) = run("build", "more", "-q").stderr.splitlines()
-    assert "other.pcd" in unread and kdrender.open("more.kdt").describe()["up"] == "+Z"
+    refused("build", "more", naming=["other.pcd", "PLY"])
 
 
 @pytest.mark.parametrize("up", ["+Z", "+Y"])

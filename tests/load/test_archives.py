@@ -275,8 +275,7 @@ def test_a_join_takes_drawings_and_archives_only_when_they_are_named():
     Path("site").mkdir()
     lumpy_ball(1).export("site/tile.stl")
     backup = zipped({"tile.stl": Path("site/tile.stl").read_bytes()}, "site/backup.zip")
-    with pytest.warns(kdrender.KdrenderWarning, match="backup.zip.*name those"):
-        assert loaded("site").objects.listed("") == ["tile"]
+    assert loaded("site").objects.listed("") == ["tile"]
     assert loaded(["site", backup]).objects.listed("") == ["tile", "backup"]
     Path("site/plan.dxf").touch()
     with pytest.warns(kdrender.KdrenderWarning, match="plan.dxf.*name those"):

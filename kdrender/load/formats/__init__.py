@@ -19,7 +19,7 @@ class Found(Enum):
     """What becomes of a file that the user did not name, but that lies in a folder which they did."""
 
     MODEL = auto()  # a batch renders it, and a join takes it
-    COPY = auto()  # a batch renders it. A join leaves it out with a warning, since it may be the others' plan or backup
+    COPY = auto()  # a batch renders it. A join takes it only if it is named, since it may be a plan or a backup
     IGNORED = auto()  # its ending is also that of files which hold no model
 
 

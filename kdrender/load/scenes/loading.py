@@ -16,9 +16,9 @@ from kdrender.load.graph import PLACEMENT_BYTES, check_placements
 from kdrender.load.model import Model, Radius
 from kdrender.load.radii import Company, Radii, auto_radius, radii_for, with_radii, without_radius_zero
 from kdrender.load.scenes.assembly import assemble, placement_count
-from kdrender.load.scenes.joining import in_one_unit
 from kdrender.load.scenes.painting import paint, tinted
 from kdrender.load.scenes.plan import MeshInput, PlannedMesh, ScenePlan
+from kdrender.load.scenes.units import in_one_unit
 from kdrender.load.systems.placing import located, relabelled
 from kdrender.load.upright import joint_up, shared_guess
 from kdrender.memory import Budget
