@@ -1,5 +1,6 @@
 """Gathers what `--export-cameras` says of a render's frames. `cameras/` knows the files' formats."""
 
+from collections import defaultdict
 from pathlib import Path
 from typing import Any
 
@@ -7,14 +8,26 @@ import numpy as np
 
 from kdrender.batch.paths import FrameFiles
 from kdrender.batch.ways import hdri_name, way_for_cameras
-from kdrender.cameras.colmap_writing import write_colmap
+from kdrender.cameras.colmap_writing import check_colmap, write_colmap
 from kdrender.cameras.names import is_colmap
-from kdrender.cameras.writing import ExportedFrame, write_transforms
+from kdrender.cameras.writing import ExportedFrame, check_unskewed, write_transforms
 from kdrender.description.light import Light
 from kdrender.integrator.config import Shot, View
 from kdrender.marks import Mark
 from kdrender.options import RenderOptions
 from kdrender.session.session import Session
+
+
+def check_cameras(session: Session, frames: list[FrameFiles]) -> None:
+    """Refuse camera files that could not tell the truth about a session's frames."""
+    numbers_by_file = defaultdict[Path, list[int]](list)
+    for number, files in enumerate(frames):
+        check_unskewed(files.cameras[0], session.views[number].camera)
+        numbers_by_file[files.cameras[0]].append(number)
+    for path, numbers in numbers_by_file.items():
+        if is_colmap(path):
+            cameras = [session.views[number].camera for number in numbers]
+            check_colmap(path, cameras, [way_for_cameras(frames[number].image, path.parent) for number in numbers])
 
 
 def export_cameras(path: Path, session: Session, frames: dict[int, FrameFiles], mark: Mark) -> None:

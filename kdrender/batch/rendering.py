@@ -115,6 +115,10 @@ def _check_pictures(session: "Session", targets: Targets) -> None:
     resolutions = {view.camera.resolution for view in session.views}
     check_kind(targets.frames[0].image, output_paths, resolutions, transparent=session.setup.finish.backdrop is None)
     _check_aovs(session, output_paths)
+    if output_paths.cameras:
+        from kdrender.batch.cameras import check_cameras
+
+        check_cameras(session, targets.frames)
     if output_paths.has_pictures and session.options.spp == 0:
         remedy = "give --spp, with 0 for the AOVs alone"
         raise KdrenderError(f"{targets.source.path}: its spp of 0 gives no picture; {remedy}")

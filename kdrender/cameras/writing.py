@@ -10,12 +10,13 @@ import numpy as np
 
 from kdrender.cameras.frames import OPENGL
 from kdrender.cameras.models import FISHEYE624, ORTHOGRAPHIC, model_of, terms_of
-from kdrender.errors import warn
+from kdrender.errors import KdrenderError
 from kdrender.marks import KEY, Mark, replacing_with_mark
 from kdrender.optics.camera import Camera
 
 # Nerfstudio takes every frame for the model at the top, and for a pinhole if there is none. It refuses this one.
 _MIXED = "MIXED"
+_HARMLESS_SKEW = 0.05  # pixels, by which it moves any point of the picture. Calibrations leave such a rounding error
 
 
 class ExportedFrame(NamedTuple):
@@ -27,11 +28,18 @@ class ExportedFrame(NamedTuple):
     details: dict[str, Any]  # further fields, which are written as they are
 
 
+def check_unskewed(path: Path, camera: Camera) -> None:
+    """Refuse a camera with a skew that shows, since other programs read none from either kind of file."""
+    (_, skew, _), (_, fy, cy), _ = camera.intrinsics.tolist()
+    _, height = camera.resolution
+    if abs(skew) * max(cy, height - cy) / fy > _HARMLESS_SKEW:
+        cause = "a camera has a skew, which other programs would not read"
+        raise KdrenderError(f"{path}: {cause}; take it out of the camera's K, or leave out --export-cameras")
+
+
 def write_transforms(path: Path, frames: Sequence[ExportedFrame], details: Mapping[str, Any], mark: Mark) -> None:
     """Write a camera file with these frames. `details` are further fields for its top."""
     cameras = [frame.camera for frame in frames]
-    if any(camera.intrinsics[0, 1] for camera in cameras):
-        warn(f"{path}: a camera has a skew, which only its K holds, so other programs will misread it")
     has_distortion = any(any(camera.distortion) for camera in cameras)
     lenses = [_lens_fields(camera) for camera in cameras]
     distortions = [_distortion_fields(camera, has_distortion) for camera in cameras]

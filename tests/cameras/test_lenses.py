@@ -183,6 +183,27 @@ def test_a_colmap_export_spares_the_files_of_a_reconstruction(room):
     assert len(read_cameras(Path(), None).cameras) == 1
 
 
+@pytest.mark.parametrize("name", ["transforms.json", "cameras.txt"])
+def test_a_skew_that_shows_is_refused_before_any_rendering(room, name):
+    def skewed_by(skew):
+        frame = {"K": [[30, skew, 20], [0, 30, 15], [0, 0, 1]], "world_to_camera": np.eye(4).tolist()}
+        Path("in.json").write_text(json.dumps({"w": 40, "h": 30, "frames": [frame]}))
+        return "--cameras", "in.json"
+
+    words = ("render", room, "--spp", 0, "--aov", "mask", "-o", "a.png", "--export-cameras", name)
+    refused(*words, *skewed_by(0.2), naming=[name, "skew"])
+    assert not Path("a.mask.exr").exists()
+    assert not run(*words, *skewed_by(0.01), "-q").stderr
+
+
+def test_colmap_is_given_no_name_with_a_space(room):
+    words = ("render", room, "--spp", 0, "--aov", "mask", "--resolution", 4, "--export-cameras", "cameras.txt")
+    refused(*words, "-o", "a b.png", naming=["a b.png", "space"])
+    assert not Path("a b.mask.exr").exists()
+    run(*words, "-o", "a b/{frame}.png")
+    assert read_cameras(Path(), None).names == ("0000",)
+
+
 def exported(room, models, *words):
     write_colmap(models)
     outputs = ("-o", "{frame}.png", "--export-cameras", "t.json", "--overwrite", "-q")
