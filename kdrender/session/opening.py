@@ -43,6 +43,8 @@ def open_scene(source: Any, request: Request, device: str) -> Opened:
         # A migrated copy is kept, so it goes only to a folder that the user has named, and never beside an output.
         built = traceable(stored, building if request.options.is_given("tmp_dir") else replace(building, tmp_dir=None))
         built.integrity.check_unchanged()
+        if "uv" in request.options.aov:
+            _check_stored_uvs(built)
         if request.options.crs:
             built = _in_system(built, request.options.crs)
         if not _needs_new_tree(built, request.options):
@@ -51,6 +53,8 @@ def open_scene(source: Any, request: Request, device: str) -> Opened:
     options = request.options
     purpose = Purpose(options.shading, request.is_in_batch, "uv" in options.aov, bool(options.animate))
     model = read_model(source, None, building, purpose)
+    if "uv" in options.aov and model.description.color_scales:
+        raise KdrenderError(f"{model.model.name}: its values replace its texture coordinates; ask for uv without them")
     samples = _samples_of_a_view(request, model.description)
     moments = None
     if options.animate:
@@ -60,6 +64,14 @@ def open_scene(source: Any, request: Request, device: str) -> Opened:
     scene = moments.scene if moments else _built(model, options, samples * request.timeline.cameras)
     # The build has settled the guess of the up axis.
     return Opened(scene, _options_for(scene, request), moments)
+
+
+def _check_stored_uvs(scene: MappedScene) -> None:
+    """Refuse the AOV `uv` of a built scene that has not kept its model's texture coordinates."""
+    description = scene.description
+    if scene.report["triangles"] and (description.color_scales or not description.textures):
+        cause = "it is built without textures, so it holds no texture coordinates"
+        raise KdrenderError(f"{scene.name}: {cause}; ask for uv with the model that it is from")
 
 
 def _built(model: ModelToBuild, options: ResolvedOptions, samples: float) -> MappedScene:

@@ -107,6 +107,12 @@ def clear_glass():
     return scene({"corners": square(), "material": {"emission": [1, 0, 0]}}, *layers, lights=[sun])
 
 
+def every_aov(source):
+    """Return the names of the AOVs that a built scene has. Without textures it has no `uv`."""
+    built_scene = kdrender.open(source) if isinstance(source, str) else source
+    return [name for name in AOVS if name != "uv" or built_scene._stored.description.textures]
+
+
 def test_every_stage_and_every_aov(gpu, monkeypatch, rng):
     monkeypatch.setattr(alpha, "_LAYERS_TRACED", 1)
     launched, launch = set(), gpu.launch
@@ -129,7 +135,7 @@ def test_every_stage_and_every_aov(gpu, monkeypatch, rng):
         (kdrender.build(two_cubes, instancing="on"), {"clip": (0, 0, 1, 0), "resolution": 8, "spp": 2}),
         (kdrender.build(trimesh.PointCloud(lumpy_ball(3).vertices)), {"spp": 1}),  # a scan
     ]:
-        options = {"resolution": (48, 32), "spp": 8, "aov": AOVS} | options
+        options = {"resolution": (48, 32), "spp": 8, "aov": every_aov(source)} | options
         assert_same(kdrender.render(source, device="cuda", **options), kdrender.render(source, **options))
     monkeypatch.setattr(pilot, "_FIRST_PATHS", 256)
     room = kdrender.build(scene({"corners": trimesh.creation.box().triangles[1:]}, environment={"color": [9] * 3}))
@@ -146,7 +152,7 @@ def test_a_job_compiles_all_its_kernels_together_and_no_others(gpu, monkeypatch,
     for source in ("a.kdt", kdrender.build(panes(rng)), with_instances_and_wires(rng)):
         culling = {} if source == "a.kdt" else {"backfaces": "cull"}
         given = {"resolution": (48, 32), "spp": 2, "azimuth": 30}
-        kdrender.render(source, device="cuda", aov=AOVS, stats=True, **given, **culling)
+        kdrender.render(source, device="cuda", aov=every_aov(source), stats=True, **given, **culling)
         assert not {kernel.name for kernel in set().union(*compiled) ^ launched}
         assert len(compiled) == (2 if culling else 1)  # hidden faces need previews, and a given view needs none
         compiled.clear()

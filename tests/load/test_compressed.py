@@ -72,9 +72,9 @@ def test_a_ktx2_has_its_colours_in_their_corners(name):
     np.testing.assert_allclose(albedo[4::8, 4::8], [[(1, 0, 0), (0, 1, 0)], [(0, 0, 1), (1, 1, 0)]], atol=0.06)
 
 
-def test_a_texture_without_its_decoder_is_a_warning(monkeypatch):
+def test_a_texture_without_its_decoder_is_refused(monkeypatch):
     monkeypatch.setitem(sys.modules, "opengl_basisu", None)
-    with pytest.warns(kdrender.KdrenderWarning, match=r"t.ktx2 is left out.*kdrender\[formats\]"):
+    with pytest.raises(kdrender.KdrenderError, match=r"KTX2 texture.*kdrender\[formats\]"):
         kdrender.build(with_ktx2("uastc.ktx2"))
 
 

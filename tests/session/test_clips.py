@@ -160,6 +160,13 @@ def test_uvs_run_up_from_the_bottom_left_even_without_a_texture(device):
     assert np.isnan(kdrender.render(trimesh.creation.box(), spp=0, aov="uv", **FRONT).aovs["uv"]).all()
 
 
+def test_uvs_that_were_not_kept_are_refused():
+    model = panes(pbr())
+    for source, options in [(kdrender.build(model), {}), (model, {"scalar": "height"})]:
+        with pytest.raises(kdrender.KdrenderError, match="texture coordinates; ask for uv"):
+            kdrender.render(source, spp=0, aov="uv", **options)
+
+
 def test_a_converted_model_without_a_texture_keeps_its_uvs():
     pytest.importorskip("pxr")
     Path("a.usda").write_text("""#usda 1.0

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kdrender.description.material import TEXTURE_SLOTS, Bitmap, Material
-from kdrender.errors import TooLittleMemory, missing_extra, writing_scratch
+from kdrender.errors import TooLittleMemory, Unsupported, missing_extra, writing_scratch
 from kdrender.files import scratch_folder
 from kdrender.image.read import (
     EXR_SIGNATURE,
@@ -24,8 +24,6 @@ from kdrender.image.read import (
     open_texture,
     texel_bands,
 )
-from kdrender.inputs import note_circumstance
-from kdrender.load.assets.finder import MissingAsset
 from kdrender.load.assets.udim import Grid
 from kdrender.load.shelf import Shelf
 from kdrender.memory import MIB, Budget
@@ -73,8 +71,7 @@ class TextureStore:
 
     def _read_ktx2(self, owner: Path, name: str, file: BinaryIO, size: int, width: int, height: int) -> Bitmap | None:
         if need := missing_extra("opengl_basisu", "formats"):
-            note_circumstance(need)
-            raise MissingAsset(f"{name} is left out, since KTX2 {need}")
+            raise Unsupported.of(owner, f"a KTX2 texture {need}")
         if not self._fits(owner, name, 3 * size + _KTX2_BYTES * width * height + _HELD) or self._shortfall:
             return None
         return self.keep(width, height, [decode_ktx2(file.read())])

@@ -18,7 +18,6 @@ from kdrender.description.scene import SceneDescription
 from kdrender.errors import KdrenderError, UsageError, explaining
 from kdrender.image.read import read_hdri
 from kdrender.inputs import note_input
-from kdrender.load.assets.finder import MissingAsset
 from kdrender.load.assets.textures import TextureStore
 from kdrender.load.radii import Radii
 from kdrender.load.scenes.keys import CAMERA, ENVIRONMENT, LIGHT, MATERIAL, RENDER, TOP
@@ -127,8 +126,6 @@ class SceneFile:
             path = note_input(self._tables.beside(table, "texture", name))
             with explaining(path, "read it", "check its permissions"), path.open("rb") as file:
                 return self._textures.as_color(self._textures.read(self._file, name, file))
-        except MissingAsset as loss:
-            raise self._tables.error(table, f"texture {loss}") from None
         except ValueError as error:
             raise self._tables.error(
                 table, f"texture {name} cannot be read ({error}); save it again as a PNG"
