@@ -9,9 +9,10 @@ from kdrender.version import __version__ as __version__
 if TYPE_CHECKING:
     from kdrender.api.building import build
     from kdrender.api.frame import Frame
+    from kdrender.api.hits import Hits
     from kdrender.api.intersector import RayMeshIntersector
     from kdrender.api.rendering import render, render_views
-    from kdrender.api.scene import Hits, Scene, open
+    from kdrender.api.scene import Scene, open
     from kdrender.optics.camera import Camera
 
 __all__ = [
@@ -32,7 +33,7 @@ __all__ = [
 _MODULES = {
     "Camera": "optics.camera",
     "Frame": "api.frame",
-    "Hits": "api.scene",
+    "Hits": "api.hits",
     "RayMeshIntersector": "api.intersector",
     "Scene": "api.scene",
     "build": "api.building",

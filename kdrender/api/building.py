@@ -55,7 +55,8 @@ def build(source: Any, target: str | os.PathLike[str] | None = None, **options: 
 
 def _arranged(stored: StoredScene, target: str | os.PathLike[str] | None, options: BuildOptions) -> MappedScene:
     """Return a new tree, in which the parts of a built one are chosen, painted or moved."""
-    for name in _FOR_READING if options.scalar == HEIGHT else (*_FOR_READING, *COLORING):
+    settled = _FOR_READING if options.scalar == HEIGHT else (*_FOR_READING, *COLORING)
+    for name in settled:
         if getattr(options, name) is not None:
             raise UsageError(f"{stored.name}: it is built, so {name} cannot change it; give that with its model")
     path = None if target is None else _checked_target(target, stored.name)

@@ -1,11 +1,9 @@
-"""The reading of textures and HDRIs. Each image's size is checked before it is decoded."""
+"""The reading of textures. Each image's size is checked before it is decoded."""
 
 import io
-import json
 import struct
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
-from functools import partial
 from pathlib import Path
 from typing import Any, BinaryIO, cast
 
@@ -13,20 +11,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kdrender.checks import LONGEST_SIDE
-from kdrender.errors import KdrenderError, check_headroom, explaining
+from kdrender.errors import KdrenderError, check_headroom
 from kdrender.files import open_regular
 from kdrender.image.picture import bands
-from kdrender.image.radiance import decode_radiance
-from kdrender.image.tonemap import srgb
-from kdrender.inputs import note_input
 from kdrender.interpreter import run_module
 
 MOST_TEXELS = 1 << 29
-MOST_HDRI_PIXELS = 1 << 27
 KTX2_SIGNATURE = b"\xabKTX 20\xbb"
 _KTX2_HEADER = struct.Struct("<12xI4xII")  # its Vulkan format, its width and its height
-_RADIANCE_SIGNATURE = b"#?"
-EXR_SIGNATURE = b"v/1\x01"
 
 # The formats of textures, with the bytes that decoding takes for a texel. Some decoders keep a copy of the image, or
 # all of its coefficients.
@@ -49,15 +41,14 @@ _PNG_NOTES = (b"iCCP", b"tEXt", b"zTXt", b"iTXt")
 _PROGRESSIVE = 12  # bytes a texel, for a progressive JPEG
 _LARGE_WEBP = 8192 * 8192  # texels. Pillow allocates a WebP as it opens it, before its size is known
 _BANDS_BYTES = 32 << 20  # the most that the conversion of a band takes
-_HDRI_BYTES = 48  # for a pixel of up to four channels, while it is read
-_BRIGHTEST_HDRI = 1e20
 
 
 class TooLarge(ValueError):
     """An image past a limit, found from its header alone."""
 
 
-def _check_size(width: int, height: int, most: int) -> None:
+def check_size(width: int, height: int, most: int) -> None:
+    """Raise TooLarge for an image that has too long a side, or more than `most` pixels."""
     sides_fit = 0 < width <= LONGEST_SIDE and 0 < height <= LONGEST_SIDE
     if not sides_fit or width * height > most:
         raise TooLarge(f"{width} x {height} is past the limit of {LONGEST_SIDE} a side and {most:,} pixels")
@@ -132,7 +123,7 @@ def open_texture(file: BinaryIO) -> tuple[Any, int]:
         image = _opened(file, _TEXTURE_FORMATS)
     if image is None:
         raise ValueError("it is not a kind of image that can be read")
-    _check_size(image.width, image.height, MOST_TEXELS)
+    check_size(image.width, image.height, MOST_TEXELS)
     texels = image.width * image.height
     each = _PROGRESSIVE if image.info.get("progressive") else _TEXTURE_FORMATS.get(image.format, _PROGRESSIVE)
     return image, texels * each + min(16 * texels, _BANDS_BYTES)
@@ -185,7 +176,7 @@ def ktx2_size(start: bytes) -> tuple[int, int]:
     if len(start) < _KTX2_HEADER.size:
         raise ValueError("it is truncated or damaged")
     vulkan_format, width, height = _KTX2_HEADER.unpack_from(start)
-    _check_size(width, height, MOST_TEXELS)
+    check_size(width, height, MOST_TEXELS)
     if vulkan_format:
         raise ValueError("it is a KTX2 with neither ETC1S nor UASTC")
     return width, height
@@ -201,26 +192,9 @@ def decode_ktx2(data: bytes) -> NDArray[np.uint8]:
         raise ValueError("it is truncated or damaged") from None
 
 
-def decode_exr_texture(path: Path, reserve: Callable[[int], None]) -> NDArray[np.float32]:
-    """Return the linear RGBA of an EXR, or raise ValueError with the cause. `reserve` is as for `read_hdri`."""
-    try:
-        return _read_exr(path, partial(_reserve_floats, reserve), "texture")
-    except ChildProcessError as error:
-        raise ValueError(str(error)) from None
-
-
-def float_bands(pixels: NDArray[np.float32], is_color: bool) -> Iterator[NDArray[np.uint8]]:
-    """Yield linear RGBA as bytes, a band of rows at a time. Colours become sRGB, and all values stop at 1."""
-    for rows in bands(*pixels.shape[:2]):
-        levels = np.clip(np.nan_to_num(pixels[rows]), 0, 1)
-        if is_color:
-            levels[..., :3] = srgb(levels[..., :3])
-        yield (levels * 255 + 0.5).astype(np.uint8)
-
-
 def pixels_of(image: Any) -> NDArray[np.uint8]:
     """Return the RGBA bytes of one of Pillow's images, or raise ValueError with the cause."""
-    _check_size(image.width, image.height, MOST_TEXELS)
+    check_size(image.width, image.height, MOST_TEXELS)
     return joined_bands(texel_bands(image), image.width, image.height)
 
 
@@ -240,49 +214,3 @@ def size_of(path: Path) -> tuple[int, int] | None:
         if image := _opened(file):
             return image.width, image.height
     return None
-
-
-def read_hdri(path: Path, reserve: Callable[[int], None] = lambda _: None) -> NDArray[np.float32]:
-    """Return the linear RGB of a `.hdr` or an `.exr`, made finite and not negative.
-
-    `reserve` is told the bytes that each step will take, and may raise.
-    """
-    check = partial(_reserve_floats, reserve)
-    with explaining(path, "read it", "check the path"), open_regular(note_input(path)) as file:
-        start = file.read(len(EXR_SIGNATURE))
-        try:
-            if start.startswith(_RADIANCE_SIGNATURE):
-                reserve(2 * path.stat().st_size)
-                pixels = decode_radiance(start + file.read(), check)
-            elif start == EXR_SIGNATURE:
-                pixels = _read_exr(path, check, "panorama")
-            else:
-                raise ValueError("it is neither Radiance nor OpenEXR")
-        except (ValueError, ChildProcessError) as error:
-            raise KdrenderError(
-                f"{path}: this HDRI cannot be read ({error}); give a whole .hdr or .exr environment map"
-            ) from error
-    np.nan_to_num(pixels, copy=False, posinf=0)
-    return np.clip(pixels, 0, _BRIGHTEST_HDRI, out=pixels)
-
-
-def _reserve_floats(reserve: Callable[[int], None], width: int, height: int, channels: int = 3) -> None:
-    """Check the size of an image of floats, and tell `reserve` the bytes that reading it takes."""
-    _check_size(width, height, MOST_HDRI_PIXELS)
-    further_channels = max(channels - 4, 0)
-    reserve(width * height * (_HDRI_BYTES + 4 * further_channels))
-
-
-def _read_exr(path: Path, check: Callable[[int, int, int], None], use: str) -> NDArray[np.float32]:
-    """Return an EXR's pixels, for its `use` as a "panorama" or a "texture".
-
-    `check` gets each width, height and count of channels before anything is decoded.
-    """
-
-    def check_sizes(line: bytes) -> None:
-        for width, height, channels in json.loads(line or b"[]"):
-            check(width, height, channels)
-
-    data = run_module("kdrender.image.exr", [str(path), use], b"decode", approve=check_sizes)
-    shape = np.frombuffer(data, np.int64, 3)
-    return np.frombuffer(data, np.float32, offset=shape.nbytes).reshape(shape).copy()

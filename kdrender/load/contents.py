@@ -88,11 +88,14 @@ def _without_parts(archive: Archive, files: list[PurePosixPath]) -> list[PurePos
     last_names = set[str]()
     for name in files:
         pattern = _NAMES_OF_PARTS.get(name.suffix.lower())
-        for path in _paths_in(archive, name, pattern) if pattern else ():
+        if pattern is None:
+            continue
+        for path in _paths_in(archive, name, pattern):
             if part := by_path.get(folded(posixpath.normpath(name.parent / path))):
-                parts |= {part} - {name}
-            else:
-                last_names |= {folded(path.name)} - {folded(name.name)}
+                if part != name:
+                    parts.add(part)
+            elif folded(path.name) != folded(name.name):
+                last_names.add(folded(path.name))
     return [name for name in files if name not in parts and folded(name.name) not in last_names]
 
 

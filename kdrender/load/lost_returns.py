@@ -26,8 +26,11 @@ def without_lost_returns(model: Model) -> Model:
     if points.kind != POINT or not np.array_equal(part.transforms, np.eye(4)[None]):
         return model
     sample = placed_sample([part])
-    tolerance = _ROUNDING * float(np.sort(abs(sample).max(1))[len(sample) * 9 // 10]) if len(sample) else 0
-    returned = sample[abs(sample).max(1) > tolerance]
+    if not len(sample):
+        return model
+    reaches = abs(sample).max(1)
+    tolerance = _ROUNDING * float(np.sort(reaches)[len(sample) * 9 // 10])  # a few strays do not widen it
+    returned = sample[reaches > tolerance]
     if not len(returned):
         return model
 

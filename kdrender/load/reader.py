@@ -27,11 +27,12 @@ from kdrender.load.lost_returns import without_lost_returns
 from kdrender.load.mesh_file import read_mesh_file
 from kdrender.load.model import Model
 from kdrender.load.parsing.intensity import IntensityScale
-from kdrender.load.radii import Radii, with_radii
+from kdrender.load.radii import Radii
 from kdrender.load.scenes.joining import plan_join
 from kdrender.load.scenes.loading import LoadMesh, load_join, load_scene
 from kdrender.load.scenes.plan import MeshInput
 from kdrender.load.scenes.toml import SceneFile
+from kdrender.load.sizing import with_radii
 from kdrender.load.source import Source
 from kdrender.load.systems.placing import given_system, located
 from kdrender.load.values.attaching import Arrays, WithArrays, with_point_radii, with_values

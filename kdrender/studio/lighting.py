@@ -74,7 +74,7 @@ class LightingPlan:
         return environment
 
     def _read(self, path: Path) -> Bitmap:
-        from kdrender.image.read import read_hdri
+        from kdrender.image.hdr import read_hdri
 
         if path not in self._last_read:
             self._last_read.clear()

@@ -22,7 +22,7 @@ import kdrender
 from kdrender import files
 from kdrender.film import resolve
 from kdrender.image import animation
-from kdrender.image.read import read_hdri
+from kdrender.image.hdr import read_hdri
 from kdrender.session.checkpoint import Checkpoint
 
 TINY = ("--resolution", 8, "--spp", 1)

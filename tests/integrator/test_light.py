@@ -13,7 +13,7 @@ from support.scenery import from_above, save_exr, save_texture, scene
 from support.shapes import SHARED, built, needs_shared, soup, square, terrain, unit
 
 import kdrender
-from kdrender.image.read import read_hdri
+from kdrender.image.hdr import read_hdri
 from kdrender.integrator.shading import Shading
 from kdrender.optics.bsdfs import MATERIAL_TYPES
 from kdrender.optics.lights import environment_map

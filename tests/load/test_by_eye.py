@@ -9,7 +9,7 @@ from support.commands import refused
 from test_cases import FOLDER, ODD, at
 
 import kdrender
-from kdrender.image.read import read_hdri
+from kdrender.image.hdr import read_hdri
 
 BY_EYE = ODD / "by-eye"
 

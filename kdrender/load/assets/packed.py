@@ -76,7 +76,9 @@ class Archive:
             self.members[(folder / name).with_suffix(".stp")] = partial(_gunzipped, file)
             return
         names = self._add_zip(file, folder)
-        for inner in filter(is_archive, names) if depth < _DEEPEST_NESTING else ():
+        if depth == _DEEPEST_NESTING:
+            return
+        for inner in filter(is_archive, names):
             with suppress(zipfile.BadZipFile):
                 self._add(self._taken_out(inner), inner, inner.name, depth + 1)
 
@@ -199,7 +201,9 @@ class PackedFolders:
 def _as_listed(name: str) -> set[str]:
     """Return a name, and what it becomes in the archives that Windows makes in other languages."""
     names = {name}
-    for code_page in () if name.isascii() else _CODE_PAGES:
+    if name.isascii():
+        return names
+    for code_page in _CODE_PAGES:
         with suppress(UnicodeError):
             names.add(name.encode(code_page).decode("cp437"))
     return names

@@ -13,17 +13,8 @@ from numpy.typing import NDArray
 from kdrender.description.material import TEXTURE_SLOTS, Bitmap, Material
 from kdrender.errors import TooLittleMemory, Unsupported, missing_extra, writing_scratch
 from kdrender.files import scratch_folder
-from kdrender.image.read import (
-    EXR_SIGNATURE,
-    KTX2_SIGNATURE,
-    decode_exr_texture,
-    decode_ktx2,
-    float_bands,
-    joined_bands,
-    ktx2_size,
-    open_texture,
-    texel_bands,
-)
+from kdrender.image.hdr import EXR_SIGNATURE, decode_exr_texture, float_bands
+from kdrender.image.read import KTX2_SIGNATURE, decode_ktx2, joined_bands, ktx2_size, open_texture, texel_bands
 from kdrender.load.assets.udim import Grid
 from kdrender.load.shelf import Shelf
 from kdrender.memory import MIB, Budget

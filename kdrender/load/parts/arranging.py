@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from kdrender.checks import Triple
 from kdrender.description.presets import in_paint
 from kdrender.description.scene import SceneDescription
+from kdrender.load.extent import placed_count
 from kdrender.load.model import Channel, Mesh, Model, Part, Prototype
 from kdrender.load.parts.choosing import UNPAINTED, Choices, choices_for
 from kdrender.load.parts.pieces import Pieces, pieces_of
@@ -20,8 +21,7 @@ from kdrender.options import CommonOptions
 
 def arranged(model: Model, options: CommonOptions, budget: Budget, in_batch: bool, is_played: bool) -> Model:
     """Return the model as `only`, `hide`, `part_color` and `explode` want it. It may be one moment of a clip."""
-    placed_faces = sum(part.prototype.count * len(part.transforms) for part in model.parts)
-    may_gain_parts = is_played and placed_faces < sum(model.counts)
+    may_gain_parts = is_played and placed_count(model.parts) < sum(model.counts)
     tree = PartTree.of(model, budget)
     all_pieces = pieces_of(model.parts, tree)
     choices = choices_for(model.name, tree, all_pieces, options, in_batch, may_gain_parts)

@@ -14,11 +14,12 @@ from kdrender.load.contents import file_holding
 from kdrender.load.formats import MESH_FORMATS
 from kdrender.load.graph import PLACEMENT_BYTES, check_placements
 from kdrender.load.model import Model, Radius
-from kdrender.load.radii import Company, Radii, auto_radius, radii_for, with_radii, without_radius_zero
+from kdrender.load.radii import Radii
 from kdrender.load.scenes.assembly import assemble, placement_count
 from kdrender.load.scenes.painting import paint, tinted
 from kdrender.load.scenes.plan import MeshInput, PlannedMesh, ScenePlan
 from kdrender.load.scenes.units import in_one_unit
+from kdrender.load.sizing import Company, auto_radius, radii_for, with_radii, without_radius_zero
 from kdrender.load.systems.placing import located, relabelled
 from kdrender.load.upright import joint_up, shared_guess
 from kdrender.memory import Budget
@@ -102,7 +103,10 @@ def _located(plan: ScenePlan, models: dict[MeshInput, Model], given: CoordinateS
         plan.description.system = next(iter(placed.values())).description.system
     elif given:
         plan.description.system = relabelled(None, given, plan.name)
-    return {each: placed.get(each) or located([model], None)[0] for each, model in models.items()}
+    for each, model in models.items():
+        if each not in placed:
+            (placed[each],) = located([model], None)
+    return {each: placed[each] for each in models}
 
 
 def _may_be_turned(mesh: PlannedMesh) -> bool:

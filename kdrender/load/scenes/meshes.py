@@ -65,7 +65,8 @@ class MeshTables:
     def _mesh(self, number: int, given: Any) -> PlannedMesh:
         """Return the plan of one `[[meshes]]` table. `number` counts from 0."""
         table = f"[[meshes]] number {number + 1}"
-        values = self._tables.checked(table, given, MESH, [] if given.get("vertices") is not None else ["file"])
+        needed = ["file"] if given.get("vertices") is None else []
+        values = self._tables.checked(table, given, MESH, needed)
         self._check_agreement(table, values)
         material = self._material_named(table, values.get("material"))
         arrays = self._arrays(table, values)
@@ -121,6 +122,7 @@ class MeshTables:
         return self._shared_inputs.setdefault(key, mesh_input)
 
     def _coloring_of(self, values: dict[str, Any]) -> Coloring:
+        """Return how a table's values are coloured. The options beat its keys."""
         options = self._coloring
         label = "" if "values" in values else options.label or values.get("scalar")
         if label is None:

@@ -59,19 +59,26 @@ def _with_arrays(mesh: PlannedMesh, model: Model) -> tuple[PlannedMesh, Model]:
         else:
             mesh = replace(mesh, keeps_colors=True)
             model = with_colors(model, colors, place)
-    return mesh, model if radii is None else with_point_radii(model, radii)
+    if radii is not None:
+        model = with_point_radii(model, radii)
+    return mesh, model
 
 
 def _values_of(meshes: list[PlannedMesh], models: dict[MeshInput, Model]) -> Iterator[NDArray[Any]]:
     for mesh in meshes:
-        yield from values_in(models[mesh.input]) if mesh.instance_values is None else [mesh.instance_values]
+        if mesh.instance_values is None:
+            yield from values_in(models[mesh.input])
+        else:
+            yield mesh.instance_values
 
 
 def _in_scale(mesh: PlannedMesh, model: Model, scale: ColorScale) -> tuple[PlannedMesh, Model]:
     """Return a mesh and its model in the colours of their values. A model that meshes share is coloured only once."""
     if mesh.instance_values is not None:
         return replace(mesh, instance_colors=colors_of(mesh.instance_values, scale)), model
-    return replace(mesh, keeps_colors=True), colored(model, scale) if has_values(model) else model
+    if has_values(model):
+        model = colored(model, scale)
+    return replace(mesh, keeps_colors=True), model
 
 
 def tinted(name: str, parts: list[Part], mesh: PlannedMesh, materials: list[Material], budget: Budget) -> list[Part]:

@@ -5,7 +5,8 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import closing
-from pathlib import Path
+from itertools import filterfalse
+from pathlib import Path, PurePath
 from typing import NoReturn
 
 from kdrender.errors import KdrenderError, explaining, warn
@@ -33,15 +34,12 @@ def files_to_join(given: Path, named: set[Path]) -> list[Path]:
 
     `named` has the real paths of all that the user gave, which join whatever they are.
     """
-    is_folder = os.path.isdir(given)
-    if is_folder:
-        tables = files_below(given, _TABLES, on_error=_refuse_unlisted)
+    if os.path.isdir(given):
+        starts = _tables_in_folder(given)
         found = models_below(given)
-        starts = ((table, _start_of(table)) for table in tables)
-    else:
-        found = several_in(given)
+    elif found := several_in(given):
         starts = _tables_in_archive(given)
-    if not is_folder and not found:
+    else:
         return [given]
 
     tiles = list(filter(_is_tile, found))
@@ -81,7 +79,7 @@ class _Rest:
             unpacked[path.name].append(path)
         for path in filter(is_archive, self._others):
             with closing(Archive(path)) as archive:
-                for member in models_in(archive):
+                for member in filterfalse(_is_document, models_in(archive)):
                     if archive.start_of(member, _SCANNED) not in map(_start_of, unpacked[member.name]):
                         raise _in_doubt(path, f"its {member.name} may be a tile, or a copy of the others")
 
@@ -109,7 +107,7 @@ def _is_tile(path: Path) -> bool:
     return mesh_format is not None and mesh_format.found is Found.MODEL
 
 
-def _is_document(path: Path) -> bool:
+def _is_document(path: PurePath) -> bool:
     return path.suffix.lower() in _DOCUMENTS.split()
 
 
@@ -129,6 +127,12 @@ def _start_of(path: Path) -> bytes:
         return b""
     with explaining(path, "read it", f"check its permissions, or {_NAME_THEM}"), open_regular(path) as file:
         return file.read(_SCANNED)
+
+
+def _tables_in_folder(folder: Path) -> Iterator[tuple[Path, bytes]]:
+    """Return the path and the first bytes of each table. A folder that cannot be listed is refused at once."""
+    tables = files_below(folder, _TABLES, on_error=_refuse_unlisted)
+    return zip(tables, map(_start_of, tables), strict=True)
 
 
 def _tables_in_archive(path: Path) -> Iterator[tuple[Path, bytes]]:

@@ -16,7 +16,7 @@ from kdrender.description.light import Environment, Light
 from kdrender.description.material import ALPHA, WHITE, Bitmap, Material, TextureRef
 from kdrender.description.scene import SceneDescription
 from kdrender.errors import KdrenderError, UsageError, explaining
-from kdrender.image.read import read_hdri
+from kdrender.image.hdr import read_hdri
 from kdrender.inputs import note_input
 from kdrender.load.assets.textures import TextureStore
 from kdrender.load.radii import Radii
