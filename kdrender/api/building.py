@@ -16,10 +16,10 @@ from kdrender.inputs import check_spared
 from kdrender.load.formats import MESH_SUFFIXES
 from kdrender.migration.opening import convert, is_older, open_stored, traceable
 from kdrender.options import COLORING, BuildOptions
+from kdrender.options.common import FOR_THE_MACHINE
 from kdrender.scene.mapped import MappedScene
 from kdrender.scene.stored import StoredScene
 
-_FOR_THE_MACHINE = ("workers", "device", "max_memory", "tmp_dir")  # the options that a conversion takes
 _FOR_READING = ("variant", "animation", "time", "plate", "tolerance", "classes", "crs")
 
 
@@ -70,7 +70,7 @@ def _converted(source: Path, target: str | os.PathLike[str] | None, options: Bui
         cause = "it is built already, and in the current format"
         raise KdrenderError(f"{source}: {cause}; to change it, give the model that it was built from")
     for name in checks_of(BuildOptions):
-        if name not in _FOR_THE_MACHINE and getattr(options, name) != getattr(BuildOptions(), name):
+        if name not in FOR_THE_MACHINE and getattr(options, name) != getattr(BuildOptions(), name):
             raise UsageError(f"{source}: converting it changes nothing else; leave out {name}, or build from its model")
     if target is None:
         return traceable(open_stored(source), options)
