@@ -259,6 +259,21 @@ def test_takes_move_and_hide_nodes_and_aim_cameras():
     assert psutil.Process().children() == before
 
 
+def test_all_takes_play_at_once_and_the_first_counts():
+    document = Document()
+    left = document.node("left")
+    right = document.node("right")
+    document.take("slide", (left, "Lcl Translation", "d|X", (0, 8)))
+    document.take("covered", (left, "Lcl Translation", "d|X", (0, -8)))
+    document.take("rise", (right, "Lcl Translation", "d|Y", (0, 4)), (left, "Lcl Translation", "d|X", (0, 80)))
+    document.take("grow", (left, "Lcl Scaling", "d|Y", (1, 5)))
+    document.write()
+    corners = numbered_corners(loaded("a.fbx", animation="all", time=0.5))
+    assert corners[0][:, 0].min() == pytest.approx(2)
+    assert np.ptp(corners[0][:, 1]) == pytest.approx(2)
+    assert corners[2][:, 1].min() == pytest.approx(1)
+
+
 @pytest.mark.parametrize(
     ("creator", "powers"),
     [

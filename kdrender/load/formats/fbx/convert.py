@@ -49,9 +49,7 @@ def _convert(source: Source) -> Animated:
     chosen = [takes[index] for index in choice.among(titles)]
     if not chosen:
         return Animated(_FbxGraph(source, fbx, cuts).scene(), titles)
-    if len(chosen) > 1:
-        raise source.unplayable("an FBX's takes do not play at once", "choose one by its name or its index")
-    animation = FbxAnimation(fbx, chosen[0])
+    animation = FbxAnimation(fbx, chosen)
 
     def scene_at(time: float) -> ConvertedScene:
         return _FbxGraph(source, animation.scene_at(time), cuts).scene(animation.switched)

@@ -19,23 +19,36 @@ def title_of(take: Any) -> ClipTitle:
 
 
 class FbxAnimation:
-    """One of a file's takes, as it is played."""
+    """Some of a file's takes, which play at once. Where several move one thing, the first counts."""
 
-    def __init__(self, fbx: Any, take: Any) -> None:
+    def __init__(self, fbx: Any, takes: list[Any]) -> None:
         self._fbx = fbx
-        self._anim = take.anim
-        self._start, self._end = _span_of(take)
-        # The nodes that the take shows and hides.
-        self.switched = {
-            track.element.element_id
-            for layer in take.layers
-            for track in layer.anim_props
-            if track.prop_name == "Visibility" and any(map(_changes, track.anim_value.curves))
-        }
+        self._spans: dict[int, tuple[float, float]] = {}  # by the numbers of the takes that count for something
+        self.switched = set[int]()  # the nodes that they show and hide
+        moved = set[tuple[int, str]]()
+        for take in takes:
+            tracks = [track for layer in take.layers for track in layer.anim_props if _target_of(track) not in moved]
+            if tracks:
+                self._spans[take.typed_id] = _span_of(take)
+            self.switched.update(track.element.element_id for track in tracks if _switches(track))
+            moved.update(map(_target_of, tracks))
 
     def scene_at(self, time: float) -> Any:
         """Return the whole scene as it is at a time. Its elements have the ids that they have in the file's."""
-        return evaluated(self._fbx, self._anim, min(self._start + time, self._end) + _TICK)
+        scene = self._fbx
+        for number, (start, end) in reversed(self._spans.items()):  # each covers those that were worked out before it
+            take = list(scene.anim_stacks)[number]
+            scene = evaluated(scene, take.anim, min(start + time, end) + _TICK)
+        return scene
+
+
+def _target_of(track: Any) -> tuple[int, str]:
+    return track.element.element_id, track.prop_name
+
+
+def _switches(track: Any) -> bool:
+    """Tell whether a track shows and hides its node."""
+    return track.prop_name == "Visibility" and any(map(_changes, track.anim_value.curves))
 
 
 def _changes(curve: Any) -> bool:
