@@ -92,8 +92,9 @@ def test_loop_takes_a_tetrahedron_to_its_known_limit():
     assert len(Surface(cage_of(CUBE_POINTS, CUBE, scheme="loop"), 1).polygons) == 48
 
 
-def test_a_bilinear_quad_is_a_saddle():
-    x, y, z = points_of(cage_of([(0, 0, 0), (1, 0, 0), (1, 1, 1), (0, 1, 0)], [range(4)], scheme="bilinear"), 3).T
+def test_linear_values_on_a_quad_are_a_saddle():
+    corners = np.array([(0, 0, 0), (1, 0, 0), (1, 1, 1), (0, 1, 0)])
+    x, y, z = Surface(cage_of(corners, [range(4)]), 3).per_corner(corners, "all").values.T
     assert z == pytest.approx(x * y)
     assert len(set(x)) == 9
 
@@ -140,7 +141,7 @@ def test_values_at_corners_keep_their_seams(linear, rng):
 
     closed = cage_of(CUBE_POINTS, CUBE)
     values = rng.random((8, 2))
-    alike = Surface(replace(closed, scheme="bilinear") if linear == "all" else closed, 2).per_point(values)
+    alike = Surface(creased_cube(10) if linear == "all" else closed, 2).per_point(values)
     assert Surface(closed, 2).per_corner(values[closed.vertices], linear).corners() == pytest.approx(alike.corners())
 
 
@@ -170,7 +171,7 @@ def test_a_fin_and_a_pinch_are_sharp_and_repeated_corners_change_nothing():
 
 def test_any_polygons_give_a_surface_within_their_hull(rng):
     for trial in range(60):
-        scheme = ("catmullClark", "loop", "bilinear")[trial % 3]
+        scheme = ("catmullClark", "loop")[trial % 2]
         polygons = [rng.integers(7, size=3 if scheme == "loop" else rng.integers(7)) for _ in range(trial % 10)]
         creases = {"creases": rng.integers(-1, 9, (4, 2)), "crease_sharpness": np.array([np.nan, -1, 0.5, np.inf])}
         cage = cage_of(
@@ -187,7 +188,7 @@ def test_the_level_is_the_stated_one_or_the_first_that_looks_smooth():
     cube = cage_of(CUBE_POINTS, CUBE)
     broken = cage_of([*CUBE_POINTS, (np.nan, 0, np.inf)], [*CUBE, (6, 7, 8)])
     cages = [cube, creased_cube(2), broken, replace(cube, level=2), creased_cube(10), grid(3)]
-    assert levels_for(None, [*cages, replace(cube, scheme="bilinear")]) == [5, 5, 5, 2, 0, 0, 0]
+    assert levels_for(None, cages) == [5, 5, 5, 2, 0, 0]
     assert levels_for(None, [grid(1, boundary="edgeOnly")]) == [4]
 
 

@@ -27,7 +27,7 @@ class Cage:
     points: NDArray[Any]
     sizes: NDArray[Any]  # each polygon's count of corners
     vertices: NDArray[Any]  # the point at each corner, through all the polygons
-    scheme: str = "catmullClark"  # or "bilinear", or "loop", which holds only if all the polygons are triangles
+    scheme: str = "catmullClark"  # or "loop", which holds only if all the polygons are triangles
     boundary: str = "edgeAndCorner"  # "edgeOnly" rounds its corners, and "none" also leaves out the polygons along it
     creases: NDArray[Any] = field(default_factory=_empty)  # a pair of points for each edge
     crease_sharpness: NDArray[Any] = field(default_factory=_empty)  # one for each pair
@@ -54,9 +54,6 @@ class Cage:
         """Return the net, with the sharpness that the file states and that which its boundary rule adds."""
         sizes = np.bincount(self._polygons[self.kept_corners])[self.kept_polygons]
         net = net_of(sizes, self.vertices[self.kept_corners].astype(np.int64), len(self.points))
-        if self.scheme == "bilinear":
-            return replace(net, edge_sharpness=np.full(len(net.ends), np.inf), is_linear=True)
-
         is_pinned = _is_pinched(net)
         if self.boundary == "edgeAndCorner":
             is_pinned |= net.polygons_at_vertices == 1
@@ -72,7 +69,7 @@ class Cage:
         """Tell for each polygon of the net whether it is a part of the surface."""
         net = self.net
         is_drawn = ~np.isin(self.kept_polygons, self.holes)
-        if self.boundary == "none" and not net.is_linear:
+        if self.boundary == "none":
             is_open = (net.polygons_at_edges == 1) & np.isfinite(self._stated_creases(net))
             is_drawn[net.polygons[np.isin(net.vertices, net.ends[is_open])]] = False
         return is_drawn

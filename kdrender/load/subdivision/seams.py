@@ -30,7 +30,7 @@ def cut_at_seams(net: Net, values: NDArray[Any], linear: str) -> tuple[Net, NDAr
         edge_sharpness=edge_sharpness,
         vertex_sharpness=np.maximum(net.vertex_sharpness[fan_vertices], held),
         is_loop=net.is_loop,
-        is_linear=net.is_linear or linear == "all",
+        is_linear=linear == "all",
     ), fan_values
 
 
