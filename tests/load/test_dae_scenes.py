@@ -193,3 +193,11 @@ def test_sketchup_has_srgb_colours_and_its_own_words_for_glass_and_for_edges():
 
 def test_a_model_is_never_wholly_invisible():
     assert material_of('<transparent opaque="RGB_ZERO"><color>1 1 1 1</color></transparent>').opacity == 1
+
+
+def test_a_shape_that_is_not_defined_is_refused():
+    for tag in ("geometry", "node", "controller"):
+        with pytest.raises(kdrender.KdrenderError, match=f"the {tag} #gone on line 1 is not defined"):
+            loaded(dae(f'<node>{DRAWN}<instance_{tag} url="#gone"/></node>'))
+    with pytest.raises(kdrender.KdrenderError, match="has the target high, which is absent"):
+        loaded(dae(f"<node>{POSED}</node>", morph().replace('id="high"', 'id="low"')))

@@ -226,8 +226,16 @@ def test_a_face_that_is_lost_is_named(marks, monkeypatch):
     step = Step()
     odd = step.disc(1, "VENDOR_SURFACE")
     step.product("part", step.body(step.disc(0), odd, step.disc(2)), step.body(step.disc(3), "#999"))
+    with pytest.raises(kdrender.KdrenderError, match=f"the faces {odd}, #999 are damaged"):
+        loaded(step.save())
+
+    monkeypatch.setattr("kdrender.load.formats.cad.faces._MOST_LOST", 2 / 5)
     with pytest.warns(kdrender.KdrenderWarning, match=f"the faces {odd}, #999 are damaged"):
         assert colors(step.save(), 4) == [GREY, None, GREY, GREY]
+    monkeypatch.setattr("kdrender.load.formats.cad.faces._MOST_LOST", 1)
+    step.product("absent", "#998")
+    with pytest.raises(kdrender.KdrenderError, match=r"a body cannot be drawn, .*#998"):
+        loaded(step.save())
 
 
 def test_a_cone_that_the_library_loses_by_its_seam_is_drawn():
@@ -285,11 +293,20 @@ def save_part(name, unit=".MILLI.", x=0):
 def test_parts_come_from_the_files_beside_an_assembly():
     save_part("sub/Pin.stp")
     assembly_of("pin.stp").save("sub/holder.stp")
-    name = assembly_of("sub/holder.stp", "gone.stp", r"C:\\work\\sub\\Pin.stp").save()
-    with pytest.warns(kdrender.KdrenderWarning, match="the part gone.stp is missing"):
-        scene = kdrender.build(name, instancing="on")
-    assert scene.objects == ["part 0", "part 2"]
-    assert scene.occluded([(x, 0, 1) for x in range(3)], (0, 0, -1)).tolist() == [True, False, True]
+    scene = kdrender.build(assembly_of("sub/holder.stp", r"C:\\work\\sub\\Pin.stp").save(), instancing="on")
+    assert scene.objects == ["part 0", "part 1"]
+    assert scene.occluded([(x, 0, 1) for x in range(3)], (0, 0, -1)).tolist() == [True, True, False]
+
+
+def test_an_assembly_that_lacks_a_part_is_refused():
+    save_part("pin.stp")
+    for file, cause in [("gone.stp", "the part gone.stp is missing; put it"), ("pin.jt", "pin.jt is not a STEP file")]:
+        with pytest.raises(kdrender.KdrenderError, match=cause):
+            loaded(assembly_of("pin.stp", file).save())
+    step = assembly_of("pin.stp")
+    step(f"NEXT_ASSEMBLY_USAGE_OCCURRENCE('','','',{next(iter(step.shapes))},#999,$)")
+    with pytest.raises(kdrender.KdrenderError, match="the part #999, which it does not define"):
+        loaded(step.save())
 
 
 def test_a_managed_document_leads_to_a_part_in_another_folder():
@@ -335,7 +352,8 @@ def test_files_that_name_each_other_are_refused():
 def test_a_damaged_assembly_loads_or_gets_our_own_error(rng, monkeypatch):
     """Open CASCADE may crash on damage, and so has a process of its own. Here it gives nothing, which is quick."""
     monkeypatch.setattr("kdrender.load.formats.cad.step.bodies.glb_of", lambda *_, **__: b"")
-    step = assembly_of("gone.stp")
+    save_part("pin.stp")
+    step = assembly_of("pin.stp")
     body = step.body("#3")
     part, top = step.product(r"\X2\00E9\X0\\", body), step.product("top")
     usage, link = step.use(top, part, 1)

@@ -210,3 +210,59 @@ def test_a_primvar_with_a_value_for_each_point_is_not_dealt_out_to_the_faces():
     model = stage(prim("Mesh", "a", SQUARE, f'normal3f[] primvars:normals = {normals} (interpolation = "uniform")'))
     (chunk,) = chunks_of(model)
     assert set(map(tuple, chunk.normals.corners().reshape(-1, 3).round().tolist())) == set(normals)
+
+
+def referring(reference, *lines, kind="Xform", arc="references"):
+    return prim(kind, "a", *lines, metadata=f"{arc} = {reference}")
+
+
+@pytest.mark.parametrize(
+    ("body", "cause"),
+    [
+        (referring("@gone.usda@"), "its layer gone.usda is missing; put it"),
+        (referring("@gone.usda@</part>", arc="payload"), "gone.usda is missing"),
+        ("(subLayers = [@gone.usda@])\n", "gone.usda is missing"),
+        (referring("@https://example.invalid/part.usd@"), "is on the network"),
+        (prim("Scope", "Looks", referring("@gone.usda@")) + referring("@gone.usda@"), "gone.usda is missing"),
+        (
+            prim("Scope", "b", 'token visibility = "invisible"', referring("@gone.usda@"))
+            + prim("PointInstancer", "c", "rel prototypes = </b/a>"),
+            "gone.usda is missing",
+        ),
+        (referring("@other.usda@</renamed>"), "/a refers to a prim that other.usda lacks"),
+        (referring("@other.usda@", kind=""), "/a refers to a prim that other.usda lacks"),
+        (prim("BasisCurves", "a", "int[] curveVertexCounts = [4]"), "the curves /a .* too few points"),
+        (
+            prim(
+                "PointInstancer",
+                "a",
+                "int[] protoIndices = [0]",
+                "point3f[] positions = [(0,0,0)]",
+                "rel prototypes = </b>",
+            ),
+            "/a places a prototype that is not there",
+        ),
+    ],
+)
+def test_a_stage_that_may_lack_geometry_is_refused(body, cause):
+    Path("other.usda").write_text('#usda 1.0\ndef Cube "part" {}')
+    with pytest.raises(kdrender.KdrenderError, match=cause):
+        stage(body + prim("Mesh", "whole", SQUARE))
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        referring("@gone.usda@", kind="Material"),
+        referring("@gone.usda@", kind="DomeLight"),
+        referring("@gone.mtlx@</MaterialX>"),
+        prim("Scope", "Looks", referring("@gone.usda@", kind="")),
+        prim("Xform", "hidden", 'token visibility = "invisible"', referring("@gone.usda@", kind="")),
+        referring("@gone.usda@", 'uniform token purpose = "guide"'),
+        referring("</visuals/none>"),
+        "(subLayers = [@metrics:UnitsAdjust-1.metricsAssembler@])\n",
+    ],
+)
+def test_a_stage_that_lacks_no_geometry_is_drawn_with_a_warning(body):
+    with pytest.warns(kdrender.KdrenderWarning, match="the layer|a part of /a"):
+        assert stage(body + prim("Mesh", "whole", SQUARE)).counts[0] == 2

@@ -62,8 +62,15 @@ def test_changing_faces_are_posed_but_not_played():
     assert len(corners_of(stage(body, time=1))) == 1
     with pytest.raises(KdrenderError, match="the faces of /a change; render each moment by itself"):
         clip_of(body).posed(1)
-    with pytest.raises(KdrenderError, match="value clips"):
-        stage(prim("Mesh", "a", SQUARE, metadata="clips = { dictionary default = {} }"), time=1)
+
+
+def test_value_clips_are_refused_where_the_stage_uses_them():
+    clips = "clips = { dictionary default = { asset[] assetPaths = [@../outside.usda@] } }"
+    clipped = prim("Mesh", "a", SQUARE, metadata=clips)
+    with pytest.raises(KdrenderError, match="/a has its values in value clips; flatten the stage"):
+        stage(clipped)
+    hidden = prim("Xform", "hidden", 'token visibility = "invisible"', clipped)
+    assert stage(hidden + prim("Mesh", "b", SQUARE)).counts[0] == 2
 
 
 def test_materials_cameras_and_lights_move():

@@ -4,14 +4,14 @@ import re
 
 import numpy as np
 
-from kdrender.checks import Triple
 from kdrender.description.material import Material
 from kdrender.description.scene import SceneDescription
 from kdrender.load.converting.converter import converted
 from kdrender.load.converting.scene import ConvertedScene
 from kdrender.load.formats.cad import ROUGHNESS
-from kdrender.load.formats.cad.faces import with_unjoined_faces
-from kdrender.load.formats.cad.iges import iges_unit
+from kdrender.load.formats.cad.faces import check_lost_faces, unjoined_faces, with_cad_faces
+from kdrender.load.formats.cad.iges import IgesContents
+from kdrender.load.formats.cad.iges.units import iges_unit
 from kdrender.load.formats.gltf.document import GltfDocument
 from kdrender.load.formats.gltf.reader import model_of_gltf
 from kdrender.load.model import MODEL_KINDS, Model, Part, Prototype
@@ -38,7 +38,8 @@ def read(source: Source) -> Model:
 def _read_iges(source: Source) -> Model:
     unit = _checked_iges_unit(source)
     tolerance = source.tolerance * unit if source.tolerance else None
-    glbs: dict[Triple | None, bytes] = converted(source, _PROGRAM, _GROWTH, "iges", tolerance)
+    contents: IgesContents = converted(source, _PROGRAM, _GROWTH, "iges", tolerance)
+    glbs = contents.glbs
     if not glbs:
         raise source.error("it is damaged, or has no surfaces", "export it again with its solids")
 
@@ -46,14 +47,19 @@ def _read_iges(source: Source) -> Model:
     row_factors = np.array([scale, scale, scale, 1])[:, None]
     parts = []
     counts = [0] * len(MODEL_KINDS)
+    lost = contents.face_count
     for number, glb in enumerate(glbs.values()):
         model = model_of_gltf(GltfDocument(source, glb))
         for part in model.parts:
             first_faces = part.first_faces + counts[part.prototype.kind]
-            prototype = Prototype.of([with_unjoined_faces(mesh) for mesh in part.prototype.meshes()])
-            prototype = prototype.changed(materials=number)
+            meshes = list(part.prototype.meshes())
+            labels = list(map(unjoined_faces, meshes))
+            lost -= sum(int(each[-1]) + 1 for each in labels)
+            prototype = Prototype.of(list(map(with_cad_faces, meshes, labels))).changed(materials=number)
             parts.append(Part(prototype, part.transforms * row_factors, first_faces, range(len(glbs))))
         counts = np.add(counts, model.counts).tolist()
+    if lost > 0:
+        check_lost_faces(source, f"{lost:,} of its faces {'are' if lost > 1 else 'is'}", lost / contents.face_count)
     materials = [Material("pbr", color, roughness=ROUGHNESS) if color else Material() for color in glbs]
     return Model(str(source.path), parts, counts, SceneDescription("+Z", materials), unit=unit)
 

@@ -22,14 +22,14 @@ _MORPHED_BYTES = 64  # of memory, for each vertex
 
 
 class Deformers(NamedTuple):
-    """A geometry, with the elements that deform it. Any of the three may be None."""
+    """A geometry, with the elements that deform it. Either of those may be None."""
 
     geometry: Element
     morph: Element = None
     skin: Element = None
 
 
-class Pose(NamedTuple):
+class Deformation(NamedTuple):
     """What the deformers do to a geometry's vertices."""
 
     positions: NDArray[Any] | None  # that a morph has made, if it has any weight
@@ -66,7 +66,7 @@ class Controllers:
         found: dict[str, Element] = {}
         controller = document.target("controller", instance)
         for _ in range(_MOST_CONTROLLERS):
-            deformer = None if controller is None else next(controller.iterchildren("{*}skin", "{*}morph"), None)
+            deformer = next(controller.iterchildren("{*}skin", "{*}morph"), None)
             if deformer is None:
                 break
             found.setdefault(tag_of(deformer), deformer)
@@ -74,7 +74,7 @@ class Controllers:
             controller = document.find("controller", deformed, deformer)
             if controller is None or document.find("geometry", deformed, deformer) is not None:
                 return Deformers(document.target("geometry", deformer, "source"), **found)
-        return Deformers(None)
+        raise document.error(instance, "leads to no geometry")
 
     def morphed(self, morph: Element, geometry: Element) -> NDArray[Any] | None:
         """Return the positions that a morph gives a geometry's vertices, or None if no target has any weight."""
@@ -91,9 +91,8 @@ class Controllers:
             target = self._document.find("geometry", name, morph)
             shape = None if target is None else self._geometries.positions(target)
             if shape is None or shape.shape != base.shape:
-                self._source.warn_once(f"the morph target {name[:60]} is left out, since it does not suit its mesh")
-            else:
-                positions += weight * (shape if morph.get("method") == "RELATIVE" else shape - base)
+                raise self._document.error(morph, f"has the target {name[:60]}, which is absent or is of another mesh")
+            positions += weight * (shape if morph.get("method") == "RELATIVE" else shape - base)
         return positions
 
     def bind_shape(self, skin: Element) -> NDArray[np.float64]:

@@ -74,7 +74,7 @@ class ColladaDocument:
     def target(self, tag: str, owner: Element, attribute: str = "url") -> Element:
         """Return the element that an attribute of `owner` names. If there is none, warn and return None.
 
-        A shape in a file that cannot be had is refused, since the picture would lack it.
+        A shape that cannot be had is refused, since the picture would lack it.
         """
         url = owner.get(attribute, "")
         try:
@@ -86,7 +86,10 @@ class ColladaDocument:
             self.source.warn_once(cause)
             return None
         if found is None:
-            self.source.warn_once(f"the {tag} {url[:60]} on {self.line_of(owner)} is not defined, so it is left out")
+            cause = f"the {tag} {url[:60]} on {self.line_of(owner)} is not defined"
+            if tag in _SHAPES:
+                raise self.source.error(cause)
+            self.source.warn_once(f"{cause}, so it is left out")
         return found
 
     def source_of(self, input_element: Element) -> Element:

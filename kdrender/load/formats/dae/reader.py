@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from kdrender.description.scene import SceneDescription
 from kdrender.load.formats.dae.bindings import BoundMeshes, BoundPrimitive
-from kdrender.load.formats.dae.controllers import Controllers, Deformers, Pose
+from kdrender.load.formats.dae.controllers import Controllers, Deformation, Deformers
 from kdrender.load.formats.dae.document import ColladaDocument
 from kdrender.load.formats.dae.geometry import Geometries
 from kdrender.load.formats.dae.transforms import (
@@ -38,7 +38,7 @@ class _Drawn(NamedTuple):
 
     primitive: BoundPrimitive
     node: SceneNode
-    pose: Pose | None
+    pose: Deformation | None
 
 
 def read(source: Source) -> Model:
@@ -94,7 +94,7 @@ class _ColladaGraph:
         if scene is None:
             scene = root.find(".//{*}visual_scene")
         if scene is None and instance is not None:
-            scene = self._document.target("visual_scene", instance)  # which names a file that cannot be had
+            scene = self._document.target("visual_scene", instance)  # which refuses it, with the cause
         if scene is None:
             raise self._source.error("it has no visual_scene, so nothing in it is placed")
         return scene
@@ -141,8 +141,7 @@ class _ColladaGraph:
             elif tag == "node" or tag in _GEOMETRY_INSTANCES:
                 placed.append(child)
             elif tag == "instance_node":
-                if (target := self._document.target("node", child)) is not None:
-                    placed.append(target)
+                placed.append(self._document.target("node", child))
             elif tag not in _HARMLESS:
                 self._source.pass_over("element", tag, child.sourceline)
         if matrices:
@@ -166,8 +165,6 @@ class _ColladaGraph:
             geometry, morph, skin = self._controllers.deformers(instance)
         else:
             geometry, morph, skin = Deformers(self._document.target("geometry", instance))
-        if geometry is None:
-            return []
         positions = None if morph is None else self._controllers.morphed(morph, geometry)
         if skin is None:
             node = SceneNode()
@@ -175,7 +172,7 @@ class _ColladaGraph:
             blend = None
         else:
             node, blend = self._skinned(instance, skin, geometry)
-        pose = None if positions is None and blend is None else Pose(positions, blend)
+        pose = None if positions is None and blend is None else Deformation(positions, blend)
         return [_Drawn(primitive, node, pose) for primitive in self._meshes.primitives(geometry, instance)]
 
     def _skinned(

@@ -9,16 +9,17 @@ import os
 import re
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from pxr import Sdf, Tf, Usd
 
 from kdrender.errors import check_headroom
 from kdrender.inputs import note_input
-from kdrender.load.assets.finder import Finder, MissingAsset, OutsideAsset, Reach
+from kdrender.load.assets.finder import Finder, MissingAsset, Reach
 from kdrender.load.assets.packed import Archive, PackedFolders
 from kdrender.load.assets.udim import tile_names
 from kdrender.load.converting.scene import ImageName
+from kdrender.load.formats.usd.losses import LostLayer, check_losses
 from kdrender.load.formats.usd.packed_tiles import PackedTiles, UsdImage
 from kdrender.load.formats.usd.shading.mtlx import materialx_layer
 from kdrender.load.source import Source
@@ -59,6 +60,17 @@ def _redirect(layer: Any, name: str, replacement: str) -> None:
     layer.UpdateCompositionAssetDependency(name, replacement)
 
 
+def _empty_clips(layer: Any) -> None:
+    """Empty a layer's value clips, which name files that USD does not list among the layer's dependencies."""
+
+    def visit(path: Any) -> None:
+        prim = None if path.IsPropertyPath() else layer.GetPrimAtPath(path)
+        if prim and prim.HasInfo("clips"):
+            prim.SetInfo("clips", {})
+
+    layer.Traverse(Sdf.Path.absoluteRootPath, visit)
+
+
 def authored_path(attribute: Any, time: Any) -> tuple[str, Any]:
     """Return the path in an attribute, or an empty one, and the layer that gives it.
 
@@ -72,13 +84,6 @@ def authored_path(attribute: Any, time: Any) -> tuple[str, Any]:
     return "", None
 
 
-class _Loss(NamedTuple):
-    """A layer that cannot be had."""
-
-    path: Path  # by its name alone
-    error: MissingAsset
-
-
 class ConfinedLayers:
     """The layers of one stage. A USDZ is unpacked into the scratch folder, and its layers may name only its files."""
 
@@ -86,7 +91,7 @@ class ConfinedLayers:
         self._source = source
         self._opened: dict[Path, Any] = {}  # which also keeps the changed layers alive until the stage holds them
         self._paths: dict[Any, Path] = {}  # of those layers
-        self._stand_ins: dict[Any, _Loss] = {}
+        self._stand_ins: dict[Any, LostLayer] = {}
         self._images: dict[tuple[str, Path], UsdImage] = {}
         self._unconfined: list[tuple[Any, Path]] = []
         self._packages: dict[Path, Finder] = {}  # by the folder that each is unpacked in
@@ -100,23 +105,9 @@ class ConfinedLayers:
             self._source.assets.spare(_files_of_inputs(layer), path)
         stage = Usd.Stage.Open(root)
         used = set(stage.GetUsedLayers())
-        losses = [loss for layer, loss in self._stand_ins.items() if layer in used]
-        self._report(losses)
-        if not losses and (faults := stage.GetCompositionErrors()):
-            prim = faults[0].rootSite.path
-            self._source.warn_once(f"a part of {prim} is left out, since it refers to what is not there")
+        lost = {layer.identifier: loss for layer, loss in self._stand_ins.items() if layer in used}
+        check_losses(self._source, stage, lost)
         return stage
-
-    def _report(self, losses: list[_Loss]) -> None:
-        """Refuse a stage that has geometry outside, by the farthest layer, whose asset root suits the others too."""
-        outside = [loss for loss in losses if isinstance(loss.error, OutsideAsset)]
-        if any(loss.path.suffix.lower() != _MATERIALX_SUFFIX for loss in outside):
-            folders = set(self._source.path.resolve().parents)
-            farthest = min(outside, key=lambda loss: len(folders.intersection(loss.path.parents)))
-            cause, _, remedy = str(farthest.error).rpartition("; ")
-            raise self._source.error(f"its layer {cause}", remedy)
-        for loss in losses:
-            self._source.warn_once(f"the layer {loss.error}")
 
     def image(self, attribute: Any, time: Any) -> UsdImage | None:
         """Return the image that an attribute names, or None. Its path starts from the layer that gives the value."""
@@ -205,7 +196,7 @@ class ConfinedLayers:
         if unchecked := set(layer.GetCompositionAssetDependencies()) - checked:
             cause = f"its layer {min(unchecked)} is named in a way that cannot be checked"
             raise self._source.error(cause, "flatten the stage")
-        self._drop_clips(layer)
+        _empty_clips(layer)
 
     def _replacement(self, name: str, beside: Path) -> Any:
         """Return the layer that a path names, or one that stands in for it."""
@@ -216,18 +207,5 @@ class ConfinedLayers:
             return self._open(found)
         except MissingAsset as error:
             stand_in = Sdf.Layer.CreateAnonymous()
-            self._stand_ins[stand_in] = _Loss(Path(os.path.normpath(beside.parent / name)), error)
+            self._stand_ins[stand_in] = LostLayer(Path(os.path.normpath(beside.parent / name)), error)
             return stand_in
-
-    def _drop_clips(self, layer: Any) -> None:
-        """Remove a layer's value clips, which name files that USD does not list among the layer's dependencies."""
-
-        def visit(path: Any) -> None:
-            prim = None if path.IsPropertyPath() else layer.GetPrimAtPath(path)
-            if prim and prim.HasInfo("clips"):
-                if self._source.playback.choice.is_asked_for:
-                    raise self._source.unplayable("it lies in value clips", "flatten the stage")
-                prim.ClearInfo("clips")
-                self._source.pass_over("metadata", "clips")
-
-        layer.Traverse(Sdf.Path.absoluteRootPath, visit)

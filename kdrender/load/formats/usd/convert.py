@@ -16,6 +16,7 @@ from kdrender.load.formats.usd.confinement import ConfinedLayers
 from kdrender.load.formats.usd.contents import StageContents
 from kdrender.load.formats.usd.cuts import Cuts
 from kdrender.load.formats.usd.instancers import Instancer
+from kdrender.load.formats.usd.losses import UNDRAWN_PURPOSES
 from kdrender.load.formats.usd.meshes import DRAWN_TYPES, UsdMeshes
 from kdrender.load.formats.usd.posing import Skins, animation_of
 from kdrender.load.formats.usd.primvars import InheritedPrimvars, PrimPrimvars
@@ -29,7 +30,6 @@ from kdrender.load.source import Source
 from kdrender.shapes.primitive import LINE, POINT, TRIANGLE
 
 _ACTIVE_PRIMS = Usd.TraverseInstanceProxies(Usd.PrimIsActive)
-_UNDRAWN_PURPOSES = ("guide", "proxy")
 
 
 def _convert(source: Source) -> Animated:
@@ -113,6 +113,8 @@ class _UsdGraph:
         """Return the node of a prim, with all below it, or None if nothing there can be drawn."""
         if above.depth >= DEEPEST:
             raise self._source.error(f"its prims form a cycle, or nest past the depth limit of {DEEPEST}", "flatten it")
+        if prim.HasAuthoredMetadata("clips"):
+            raise self._source.unsupported(f"{prim.GetPath()} has its values in value clips", "flatten the stage")
         if prim.IsA(UsdShade.NodeGraph) or prim.IsA(UsdGeom.Subset):
             return None
         purpose = above.purpose
@@ -129,7 +131,7 @@ class _UsdGraph:
 
         node = SceneNode(self._local_transform(prim), name=prim.GetName(), is_switched_off=is_off)
         primvars = PrimPrimvars(self._source, prim, self._time, above.primvars)
-        if prim.IsA(UsdGeom.Gprim) and purpose not in _UNDRAWN_PURPOSES:
+        if prim.IsA(UsdGeom.Gprim) and purpose not in UNDRAWN_PURPOSES:
             self._draw(prim, primvars, node)
         below = _Above(above.depth + 1, purpose, primvars.handed_down(), above.shines and not is_off)
         self._add_camera_or_light(prim, below.shines)

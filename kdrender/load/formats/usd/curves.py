@@ -42,15 +42,12 @@ class _Spans(NamedTuple):
     weights: NDArray[np.float64]  # (spans or 1, samples, order)
 
 
-def curve_lines(
-    source: Source, prim: Any, time: Any, points: NDArray[Any], primvars: dict[str, Primvar]
-) -> Primitives | None:
-    """Return the lines of one of `CURVES`, or None, with a warning, if its arrays do not suit each other."""
+def curve_lines(source: Source, prim: Any, time: Any, points: NDArray[Any], primvars: dict[str, Primvar]) -> Primitives:
+    """Return the lines of one of `CURVES`."""
     sizes = np.array(value_of(prim, "curveVertexCounts", time), np.int64)
     spans = _spans_of(prim, time, sizes) if (sizes >= 0).all() and sizes.sum() <= len(points) else None
     if spans is None:
-        source.warn_once("curves are left out where their arrays do not suit each other")
-        return None
+        raise source.error(f"the curves {prim.GetPath()} have an unknown basis, or too few points for their counts")
 
     curves, places = _numbered(spans.counts)
     samples = spans.weights.shape[1]

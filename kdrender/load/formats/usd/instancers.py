@@ -33,6 +33,7 @@ class Instancer:
 
     def __init__(self, source: Source, prim: Any, time: Any, primvars: PrimPrimvars) -> None:
         self._source = source
+        self._path = prim.GetPath()
         self._primvars = primvars
         instancer = UsdGeom.PointInstancer(prim)
         self._chosen = np.array(instancer.GetProtoIndicesAttr().Get(time) or (), int)
@@ -53,8 +54,11 @@ class Instancer:
         """Yield each prototype that is shown, with the numbers of its instances."""
         for number, prototype in enumerate(self._prototypes):
             instances = np.flatnonzero(self._is_shown & (self._chosen == number))
-            if prototype and len(instances):
-                yield prototype, instances
+            if not len(instances):
+                continue
+            if not prototype:
+                raise self._source.error(f"the instancer {self._path} places a prototype that is not there")
+            yield prototype, instances
 
     def groups(self, instances: NDArray[np.int64], names: set[str]) -> list[tuple[InheritedPrimvars, NDArray[Any]]]:
         """Return the sets of these instances that agree on the primvars with these names, each with their values."""

@@ -15,7 +15,7 @@ from kdrender.load.formats.usd.curves import CURVES, curve_lines
 from kdrender.load.formats.usd.cuts import Cuts
 from kdrender.load.formats.usd.geometry import Polygons, Primitives, mesh_triangles, point_primitives, polygons_of
 from kdrender.load.formats.usd.painting import vertex_colors
-from kdrender.load.formats.usd.posing import Pose, Skins
+from kdrender.load.formats.usd.posing import PosedPoints, Skins
 from kdrender.load.formats.usd.primvars import PrimPrimvars, Primvar, fitting, value_of
 from kdrender.load.formats.usd.shading.formula import Formula, lookups_of, primvars_of
 from kdrender.load.formats.usd.shading.looks import Look, Looks
@@ -128,9 +128,9 @@ class UsdMeshes:
             self._unrefined.append(_Unrefined(meshes, cage, prim, wanted, finished))
         return meshes
 
-    def _finished(self, subsets: list[Any], needs: _Needs, primitives: Primitives | None) -> list[Mesh]:
+    def _finished(self, subsets: list[Any], needs: _Needs, primitives: Primitives) -> list[Mesh]:
         """Return a list with the mesh of some primitives, or an empty one."""
-        if primitives is None or not len(primitives.faces):
+        if not len(primitives.faces):
             return []
         looks = self._looks_by_face(primitives, subsets, needs)
         colors = vertex_colors(primitives, needs.paints, looks)
@@ -176,7 +176,7 @@ def _wanted(kind: str, primvars: PrimPrimvars, needs: _Needs) -> dict[str, Primv
     return {name: primvar for name, primvar in wanted.items() if primvar}
 
 
-def _with_normals_posed(primitives: Primitives, pose: Pose) -> Primitives:
+def _with_normals_posed(primitives: Primitives, pose: PosedPoints) -> Primitives:
     normals = primitives.channels.get("normals")
     if normals is None or pose.turns is None:
         return primitives

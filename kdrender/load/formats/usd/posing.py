@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 from pxr import Usd, UsdSkel, Vt
 
 
-class Pose(NamedTuple):
+class PosedPoints(NamedTuple):
     """A prim's points, in its own space."""
 
     points: NDArray[Any]
@@ -36,34 +36,34 @@ class Skins:
     def is_bound(self, prim: Any) -> bool:
         return bool(self._cache.GetSkinningQuery(prim))
 
-    def pose(self, prim: Any, points: NDArray[Any]) -> Pose:
+    def pose(self, prim: Any, points: NDArray[Any]) -> PosedPoints:
         """Return the pose of a prim that has these points at rest."""
         skin = self._cache.GetSkinningQuery(prim)
         if not skin or not len(points):
-            return Pose(points)
+            return PosedPoints(points)
         skeleton = UsdSkel.BindingAPI(prim).GetInheritedSkeleton()
         bones = self._cache.GetSkelQuery(skeleton) if skeleton else None
         if not bones:
-            return Pose(points)
+            return PosedPoints(points)
         if skin.HasBlendShapes() and bones.GetAnimQuery() and not self._is_at_rest:
             points = self._blended(prim, points, skin, bones.GetAnimQuery())
         joints = self._joint_matrices(bones) if skin.HasJointInfluences() else None
         if not joints:
-            return Pose(points)
+            return PosedPoints(points)
 
         # Skinning is affine at each point, so the origin and the three axes tell how it turns the normals there.
         skinned = []
         for rest in (points, *(np.broadcast_to(corner, points.shape) for corner in np.eye(4)[:, 1:])):
             moved = Vt.Vec3fArray.FromNumpy(np.ascontiguousarray(rest, np.float32))
             if not skin.ComputeSkinnedPoints(joints, moved, self._time):
-                return Pose(points)
+                return PosedPoints(points)
             skinned.append(np.array(moved))
         posed, origin, *axes = skinned
 
         world_of = self._transforms.GetLocalToWorldTransform
         to_prim = np.array(world_of(skeleton.GetPrim()) * world_of(prim).GetInverse())
         turns = (np.stack(axes, axis=1) - origin[:, None]) @ to_prim[:3, :3]
-        return Pose(posed @ to_prim[:3, :3] + to_prim[3, :3], turns.swapaxes(1, 2))
+        return PosedPoints(posed @ to_prim[:3, :3] + to_prim[3, :3], turns.swapaxes(1, 2))
 
     def _joint_matrices(self, bones: Any) -> Any:
         """Return, for each joint, the matrix that takes a point from where it was bound to its pose."""

@@ -56,6 +56,7 @@ class Tessellation(NamedTuple):
 
     meshes: list[Mesh]  # whose `materials` are indices into `lineages`
     lineages: list[Lineage]
+    face_count: int  # with its free curves
     lost: list[int]  # the faces that have no triangles
 
 
@@ -96,7 +97,8 @@ class Tessellator:
         return min(first, self._attempt(body), key=lambda tessellation: len(tessellation.lost))
 
     def _attempt(self, body: Body) -> Tessellation:
-        groups = self._groups(self._lineages(body.item))
+        lineages = self._lineages(body.item)
+        groups = self._groups(lineages)
         pieces = self._pieces(body, groups)
         suspects = [lineage for group in _short(groups, pieces) for lineage in group if self._is_face(lineage[-1])]
         if suspects and any(len(group) > 1 for group in groups):  # so it takes another run to tell which are lost
@@ -105,7 +107,7 @@ class Tessellator:
         else:  # a face that the library has mended may come back without its mark
             unmarked = sum(piece.mark == len(groups) and piece.kind == TRIANGLE for piece in pieces)
             lost = [lineage[-1] for lineage in suspects[unmarked:]]
-        return Tessellation(_meshes(pieces), [*(group[0] for group in groups), (body.item,)], lost)
+        return Tessellation(_meshes(pieces), [*(group[0] for group in groups), (body.item,)], len(lineages), lost)
 
     def _pieces(self, body: Body, groups: list[list[Lineage]]) -> list[_Piece]:
         """Return what the library makes of a body. Pieces that are in none of the groups get the next mark."""

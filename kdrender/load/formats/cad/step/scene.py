@@ -9,10 +9,12 @@ import numpy as np
 
 from kdrender.description.material import Material
 from kdrender.description.scene import SceneDescription
-from kdrender.load.assets.finder import MissingAsset, OutsideAsset
+from kdrender.errors import KdrenderError
+from kdrender.load.assets.finder import MissingAsset
 from kdrender.load.converting.scene import ConvertedScene
 from kdrender.load.formats.cad import ROUGHNESS
-from kdrender.load.formats.cad.step.bodies import Lineage, Tessellator
+from kdrender.load.formats.cad.faces import check_lost_faces
+from kdrender.load.formats.cad.step.bodies import Lineage, Tessellation, Tessellator
 from kdrender.load.formats.cad.step.documents import is_step, part_files
 from kdrender.load.formats.cad.step.entities import Entities
 from kdrender.load.formats.cad.step.placements import file_unit
@@ -70,8 +72,7 @@ class StepGraph:
         self._nodes: dict[tuple[_StepFile, int, _Route], SceneNode] = {}
         self._meshes: dict[tuple[_StepFile, Body, int, bytes], Mesh] = {}
         self._above: list[tuple[_StepFile, int]] = []  # the products that are being placed
-        self._lost: dict[str, None] = {}
-        self._missing: dict[str, None] = {}
+        self._drawn: dict[tuple[_StepFile, Body], Tessellation] = {}
         self._hides = True
 
     def scene(self) -> ConvertedScene:
@@ -81,7 +82,7 @@ class StepGraph:
             self._hides = False
             self._nodes.clear()
             root = self._root()
-        self._report_losses()
+        self._check_faces()
 
         nodes = check_graph(str(self._source.path), root)
         kinds = {mesh.kind for mesh in self._meshes.values()}
@@ -96,22 +97,23 @@ class StepGraph:
         scale = 1 / self._unit
         return SceneNode(np.diag([scale, scale, scale, 1]), children=self._tops(self._main, _Route(), is_named=True))
 
-    def _report_losses(self) -> None:
-        if self._missing:
-            cause, _, remedy = next(iter(self._missing)).rpartition("; ")
-            if len(self._missing) > 1:
-                cause += f" (and {len(self._missing) - 1:,} more parts cannot be had either)"
-            if not self._meshes:
-                raise self._source.error(cause, remedy)
-            self._source.warn_once(f"{cause}; {remedy}")
+    def _check_faces(self) -> None:
+        """Name the faces that have given no triangles."""
         if not self._meshes:
             raise self._source.error("it is damaged, or has no surfaces", "export it again with its solids")
-        if self._lost:
-            names = ", ".join(list(self._lost)[:_NAMED_LOSSES])
-            if len(self._lost) > _NAMED_LOSSES:
-                names += f" and {len(self._lost) - _NAMED_LOSSES:,} more"
-            cause = f"the faces {names} are" if len(self._lost) > 1 else f"the face {names} is"
-            self._source.warn_once(f"{cause} damaged or of an unknown kind, and left out; export it again")
+        lost = []
+        for (file, _), tessellation in self._drawn.items():
+            where = "" if file is self._main else f" of {file.path.name}"
+            lost += [f"#{face}{where}" for face in tessellation.lost]
+        if not lost:
+            return
+        names = ", ".join(lost[:_NAMED_LOSSES])
+        if len(lost) > _NAMED_LOSSES:
+            names += f" and {len(lost) - _NAMED_LOSSES:,} more"
+        subject = f"the faces {names} are" if len(lost) > 1 else f"the face {names} is"
+        if any(body.lost and not body.meshes for body in self._drawn.values()):
+            raise self._source.error(f"a body cannot be drawn, since {subject} damaged or of an unknown kind")
+        check_lost_faces(self._source, subject, len(lost) / sum(body.face_count for body in self._drawn.values()))
 
     def _entities_in(self, path: Path) -> Entities:
         data = read_bytes(path)
@@ -167,8 +169,8 @@ class StepGraph:
             node.meshes = [mesh for body in product.bodies for mesh in self._body_meshes(file, body, below)]
             node.children = [self._placed(file, occurrence, below) for occurrence in product.occurrences]
         if not file.products.is_defined(number):
-            self._missing[f"it places the part #{number}, which it does not define; export it again"] = None
-        elif not product.bodies and not product.occurrences and number in file.part_files:
+            raise self._source.error(f"it places the part #{number}, which it does not define")
+        if not product.bodies and not product.occurrences and number in file.part_files:
             node.children = self._outer_part(file, file.part_files[number], below._replace(contexts=frozenset()))
         return node
 
@@ -179,18 +181,14 @@ class StepGraph:
         return SceneNode(occurrence.transform, children=[child], name=name)
 
     def _outer_part(self, file: _StepFile, name: str, route: _Route) -> list[SceneNode]:
-        """Return the nodes of a part that has a file of its own, or none if that is missing."""
+        """Return the nodes of a part that has a file of its own."""
         if not is_step(name):
-            self._missing[f"the part {name[:200]} is not a STEP file; export the assembly as one file"] = None
-            return []
+            cause = f"the part {name[:200]} is not a STEP file"
+            raise self._source.unsupported(cause, "export the assembly as one file")
         try:
             path = self._source.assets.find(name, file.path)
-        except OutsideAsset as loss:
-            cause, _, remedy = f"the part {loss}".rpartition("; ")
-            raise self._source.error(cause, remedy) from None
         except MissingAsset as loss:
-            self._missing[f"the part {loss}"] = None
-            return []
+            raise KdrenderError(f"{self._source.path}: the part {loss}") from None
         if path == file.path.resolve():  # some programs name the file itself
             return []
         return self._tops(self._file(path), route, is_named=False)
@@ -207,8 +205,7 @@ class StepGraph:
         if style_of((body.item,)).is_hidden:
             return []
         tessellation = file.tessellation(body)
-        where = "" if file is self._main else f" of {file.path.name}"
-        self._lost |= {f"#{face}{where}": None for face in tessellation.lost}
+        self._drawn[file, body] = tessellation
 
         styles = list(map(style_of, tessellation.lineages))
         meshes = []

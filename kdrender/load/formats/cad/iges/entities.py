@@ -1,37 +1,58 @@
-"""Splits an IGES file by the colours of its surfaces, since Open CASCADE hands on none of them."""
+"""An IGES file's entities. It is split by the colours of its surfaces, since Open CASCADE hands on none of them."""
 
 import re
 from collections import Counter
 
 from kdrender.checks import Triple, linear_from_srgb, triple
+from kdrender.load.formats.cad.iges import SECTION_COLUMN
 
-_SECTION_COLUMN = 72
 _PARAMETER_COLUMNS = 64
 _FIELD = 8  # columns
 
-# Types of entity: the surfaces, their bounded and trimmed forms, and solids.
+# Types of entity.
 _SURFACES = {"108", "114", "118", "120", "122", "128", "140"}
-_WHOLES = {"143", "144", "186"}
+_BOUNDED_SURFACES = {"143", "144"}
+_SOLID = "186"
+_FACE_OF_A_SOLID = "510"
+_INSTANCE = "408"
+_EXTERNAL_REFERENCE = "416"
+
+_MOST_COLORS = 128  # The file is read once for each, so past that near ones merge
+_ROUNDINGS = (31, 15, 7, 4)  # steps from black to white. The last leaves 125 colours
 _NUMBERED_COLORS = ((0, 0, 0), (1, 0, 0), (0, 1, 0), (0, 0, 1), (1, 1, 0), (1, 0, 1), (0, 1, 1), (1, 1, 1))  # from 1
 _COLOR_DEFINITION = re.compile(r" *314" + r" *, *(\d+\.?\d*(?:[ED][-+]?\d\d?)?)" * 3)  # in percent
 _PHYSICALLY_DEPENDENT = ("01", "03")  # values of a status's second pair of digits
 
 
-class IgesColors:
-    """The colours of what a file draws. An entity is known by its place in the directory, where it has two lines."""
+class IgesEntities:
+    """The entities of one file. Each is known by its place in the directory, where it has two lines."""
 
     def __init__(self, data: bytes) -> None:
         lines = data.decode("latin-1").replace("\r", "\n").split("\n")
-        self._sections = {name: [line for line in lines if line.startswith(name, _SECTION_COLUMN)] for name in "SGDP"}
+        self._sections = {name: [line for line in lines if line.startswith(name, SECTION_COLUMN)] for name in "SGDP"}
         self._entities = range(len(self._sections["D"]) // 2)
-        palette = self._palette()
-        self._colors = {
-            entity: palette.get(self._field(entity, 13)) for entity in self._entities if self._is_drawn(entity)
-        }
+        self._kinds = [self._field(entity, 1) for entity in self._entities]
+        self._palette = self._read_palette()
+        drawn = list(filter(self._is_drawn, self._entities))
+        self._colors = dict(zip(drawn, _merged(list(map(self._color_of, drawn))), strict=True))
 
-    def commonest(self) -> list[Triple | None]:
+    def commonest_colors(self) -> list[Triple | None]:
         """Return the linear colours, with the commonest first. None stands for the surfaces that have none."""
         return [color for color, _ in Counter(self._colors.values()).most_common()]
+
+    def has_unread_colors(self) -> bool:
+        """Tell whether a solid's face has a colour that no surface has, or an instance one that they may need."""
+        drawn = set(map(self._color_of, self._colors))
+        kinds = (_FACE_OF_A_SOLID, _INSTANCE) if None in drawn else (_FACE_OF_A_SOLID,)
+        given = {self._color_of(entity) for entity in self._entities if self._kinds[entity] in kinds}
+        return bool(given - drawn - {None})
+
+    def face_count(self) -> int:
+        """Return how many surfaces have bounds. A bare one may only serve to construct others."""
+        return sum(kind in _BOUNDED_SURFACES or kind == _FACE_OF_A_SOLID for kind in self._kinds)
+
+    def names_other_files(self) -> bool:
+        return _EXTERNAL_REFERENCE in self._kinds
 
     def without(self, colors: set[Triple | None]) -> bytes:
         """Return the file with null entities in place of those that have these colours.
@@ -54,7 +75,7 @@ class IgesColors:
         sections["P"] += [f"{row:{_PARAMETER_COLUMNS}}{pointer:8}" for row in rows]
         sections["T"] = ["".join(f"{name}{len(lines):7}" for name, lines in sections.items())]
         return "".join(
-            f"{line[:_SECTION_COLUMN]:{_SECTION_COLUMN}}{name}{number:7}\n"
+            f"{line[:SECTION_COLUMN]:{SECTION_COLUMN}}{name}{number:7}\n"
             for name, lines in sections.items()
             for number, line in enumerate(lines, 1)
         ).encode("latin-1")
@@ -74,19 +95,31 @@ class IgesColors:
 
     def _is_drawn(self, entity: int) -> bool:
         """Tell whether an entity is drawn as itself, and not as a part of a trimmed surface or of a solid."""
-        kind = self._field(entity, 1)
-        return kind in _WHOLES or (kind in _SURFACES and not self._is_dependent(entity))
+        kind = self._kinds[entity]
+        return kind in _BOUNDED_SURFACES or kind == _SOLID or (kind in _SURFACES and not self._is_dependent(entity))
 
-    def _palette(self) -> dict[str, Triple]:
-        """Return the colours by what an entity calls them: a number, or the negated pointer to a definition."""
+    def _color_of(self, entity: int) -> Triple | None:
+        return self._palette.get(self._field(entity, 13))
+
+    def _read_palette(self) -> dict[str, Triple]:
+        """Return the sRGB colours by what an entity calls them: a number, or the negated pointer to a definition."""
         colors = {str(number): triple(color) for number, color in enumerate(_NUMBERED_COLORS, 1)}
         for entity in self._entities:
-            if self._field(entity, 1) != "314":
+            if self._kinds[entity] != "314":
                 continue
             text = "".join(
                 self._sections["P"][place][:_PARAMETER_COLUMNS] for place in self._parameter_lines(entity)[:2]
             )
             if found := _COLOR_DEFINITION.match(text):
                 shares = [min(float(word.replace("D", "E")) / 100, 1) for word in found.groups()]
-                colors[f"-{2 * entity + 1}"] = triple(map(linear_from_srgb, shares))
+                colors[f"-{2 * entity + 1}"] = triple(shares)
         return colors
+
+
+def _merged(colors: list[Triple | None]) -> list[Triple | None]:
+    """Return the linear form of each sRGB colour. They are rounded as coarsely as it takes to leave few enough."""
+    rounded = colors
+    for steps in _ROUNDINGS:
+        if len(set(rounded)) > _MOST_COLORS:
+            rounded = [color and triple(round(level * steps) / steps for level in color) for color in colors]
+    return [color and triple(map(linear_from_srgb, color)) for color in rounded]

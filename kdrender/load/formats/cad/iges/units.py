@@ -2,6 +2,7 @@
 
 import re
 
+from kdrender.load.formats.cad.iges import SECTION_COLUMN
 from kdrender.load.parsing.words import padded
 
 _MILLIMETER = 1e-3  # the unit of a file that names none that is known
@@ -11,7 +12,6 @@ _IGES_UNITS = {1: 0.0254, 2: 1e-3, 4: 0.3048, 5: 1609.344, 6: 1.0, 7: 1e3, 8: 2.
 _IGES_FLAGS = {"IN": 1, "INCH": 1, "MM": 2, "FT": 4, "MI": 5, "M": 6, "KM": 7, "MIL": 8, "UM": 9, "CM": 10, "UIN": 11}
 _DEFAULT_FLAG = 1
 _FLAG_PLACE = 13  # among the global parameters, from 0. The name comes next
-_SECTION_COLUMN = 72  # has the letter of a line's section, and the line's text comes before it
 _HOLLERITH = re.compile(r" *(\d+)H")  # starts a string with its length
 
 
@@ -28,7 +28,7 @@ def iges_unit(data: bytes) -> float:
 def _global_parameters(data: bytes, count: int) -> list[str]:
     """Return up to `count` parameters from the start of an IGES file's global section."""
     lines = data[: 1 << 20].decode("latin-1").splitlines()
-    text = "".join(line[:_SECTION_COLUMN] for line in lines if line.startswith("G", _SECTION_COLUMN))
+    text = "".join(line[:SECTION_COLUMN] for line in lines if line.startswith("G", SECTION_COLUMN))
     delimiter = text[2] if text.startswith("1H") else ","  # the first parameter may choose another
     parameters: list[str] = []
     start = 0
