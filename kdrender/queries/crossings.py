@@ -31,6 +31,7 @@ from kdrender.lanes import (
 )
 from kdrender.lanes.device import Device
 from kdrender.queries.arrays import QueryPoints, Rays, hits_in, new_hit_arrays, ray_arrays
+from kdrender.queries.containment import are_inside
 from kdrender.queries.windings import Windings, windings_of
 from kdrender.scene.attributes import Geometry
 from kdrender.scene.device import geometry_of, hierarchies_of, surfaces_of
@@ -46,10 +47,8 @@ from kdrender.tree.tracing.tracers import tracer_on
 
 # A first list holds all the hits of most rays. It measured quicker with 7 places than with 8.
 _FIRST_LENGTH = 7
-_LINES = 8  # through a point that is in doubt. Each gives two opposite rays
-_AGREED = 0.75  # the share of those rays that must wind the same way to show that solids overlap there
 _ONE_PLACE = 2.0**-20  # in the tree's coordinates. Faces that are nearer along a ray are taken to coincide
-_GOLDEN_ANGLE = np.pi * (3 - 5**0.5)
+_FEWEST_AT_ONCE = 1 << 17  # points of `contains`. The more are put in order together, the closer their rays run
 
 
 class RayNotes(NamedTuple):
@@ -174,36 +173,20 @@ class CrossingQueries:
         return np.bincount(numbers, minlength=len(rays.origins)), *(column.take(order) for column in columns)
 
     def contains(self, given: QueryPoints) -> tuple[NDArray[np.bool_]]:
-        """Return whether each point lies inside the surface.
-
-        Two opposite rays settle most points, since one hole cannot mislead both. The others are put to a vote.
-        An odd count of crossings needs no consistent winding. An even one is inside too where solids overlap.
-        """
+        """Return whether each point lies inside the surface."""
         points = given.points
         low, high = self._bounds
         in_box = np.flatnonzero(((points >= low) & (points <= high)).all(1))
         inside = np.zeros(len(points), bool)
-        for first in range(0, len(in_box), self._device.capacity):
-            rows = in_box[first : first + self._device.capacity]
-            inside[rows] = self._are_inside(points[rows])
+        batch = self._device.capacity
+        at_once = max(batch, _FEWEST_AT_ONCE)
+        for first in range(0, len(in_box), at_once):
+            rows = in_box[first : first + at_once]
+            inside[rows] = are_inside(points.take(rows, axis=0), self._windings, batch)
         return (inside,)
 
-    def _are_inside(self, points: NDArray[Any]) -> NDArray[np.bool_]:
-        windings, meets_doubled_faces = self._windings(points, line=0)
-        forward, backward = windings
-        inside: NDArray[np.bool_] = forward != 0
-
-        unsure = np.flatnonzero((forward != backward) | (abs(forward) > 1) | meets_doubled_faces)
-        if len(unsure):
-            others = [self._windings(points[unsure], line).counts for line in range(1, _LINES)]
-            votes = np.vstack([windings[:, unsure], *others])
-            mostly_odd = (votes % 2).mean(0) > 0.5
-            solids_overlap = np.maximum((votes > 0).mean(0), (votes < 0).mean(0)) >= _AGREED
-            inside[unsure] = mostly_odd | solids_overlap
-        return inside
-
-    def _windings(self, points: NDArray[Any], line: int) -> Windings:
-        """Return the windings along one line through each point. It is traced once, and serves as two rays."""
+    def _windings(self, points: NDArray[Any], direction: NDArray[np.float32]) -> Windings:
+        """Return the windings along a line through each point. It is traced once, and serves as two rays."""
         parts = [(np.empty(0, np.int64), np.empty(0, np.float32), np.empty(0, np.float32))]
 
         def collect(numbers: NDArray[np.int64], found: Queue[Crossing]) -> None:
@@ -211,18 +194,7 @@ class CrossingQueries:
             distances, senses = (np.array(column.to_numpy(len(numbers))) for column in columns)
             parts.append((numbers, distances, senses))
 
-        directions = np.broadcast_to(_direction(line), points.shape)
+        directions = np.broadcast_to(direction, points.shape)
         self._find_crossings(Rays(points, directions, np.full(1, -np.inf), np.full(1, np.inf)), collect)
         lines, distances, senses = map(np.concatenate, zip(*parts, strict=True))
         return windings_of(len(points), lines, distances, senses, _ONE_PLACE / self._scale)
-
-
-def _direction(line: int) -> NDArray[np.float32]:
-    """Return the direction of one of the lines through a point.
-
-    They lie on a Fibonacci spiral over half the sphere, clear of the axes and the diagonals that models tend to follow.
-    """
-    height = ((line + _LINES // 2) % _LINES + 0.5) / _LINES
-    radius = (1 - height**2) ** 0.5
-    turn = 0.4 + line * _GOLDEN_ANGLE
-    return np.array([radius * np.cos(turn), radius * np.sin(turn), height], np.float32)

@@ -25,7 +25,7 @@ def windings_of(
 
     A sense is 1 where a line leaves and -1 where it enters. Crossings within `tolerance` are at one place.
     """
-    order = np.argsort(lines, kind="stable")
+    order = np.argsort(lines.astype(np.min_scalar_type(count)), kind="stable")  # small types sort by radix
     lines = lines[order]
     distances = distances[order]
     starts_line = np.diff(lines, prepend=-1) != 0
