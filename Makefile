@@ -55,7 +55,7 @@ $(DRIVER)/libcuda.so.1: $(wildcard tests/driver/*.*)
 		-DTRANSLATE="\"'$$(command -v $(PYTHON))' -I '$(CURDIR)/tests/driver/translate.py'\""
 
 gpu-check: .venv/has-test
-	PYTHONPATH=tests $(BIN)/python -m benchmarks.gpu
+	PYTHONPATH=tests $(BIN)/python -m benchmarks.gpu $(PARTS)
 
 pictures: .venv/has-test
 	$(BIN)/python tests/manual.py

@@ -1,7 +1,8 @@
-"""`make gpu-check`: the GPU's tests on whatever driver is installed, then the sanitizer, and then the timings.
+"""`make gpu-check`: pictures, counts and timings on whatever driver is installed, and then the GPU's tests.
 
 On the stand-in driver this is a rehearsal. Its work is cut down, and it gives no speed.
-Each part yields rows of the table: what was measured, the figure, and its target.
+Each part yields rows of the table: what was measured, the figure, and its target. Only the table goes to stdout, and
+each row is printed as it is found, so a run that is cut short keeps its figures.
 """
 
 import os
@@ -20,6 +21,7 @@ from support.shapes import SHARED, built, lumpy_ball
 from support.traffic import traffic_of
 
 import kdrender
+from benchmarks.gpu_features import FEATURES, compared
 from benchmarks.measure import say, timed, wall_seconds
 from benchmarks.meshes import PUBLIC, bounce_rays
 from kdrender.lanes.device import open_device
@@ -28,32 +30,43 @@ from kdrender.session.warmup import warm_up
 
 STILL_LIFE = ROOT / "scenes/still-life.toml"
 PYTEST = [sys.executable, "-m", "pytest", "-q", "--installed-driver", "-m", "gpu"]
-SANITIZED = "every_stage or packed_bytes or longer_than_a_batch or film_is_sent or (damage and 7)"
-TESTS_SECONDS, SANITIZER_SECONDS = 300, 90  # which leaves the rest of ten minutes for compiling and for the timings
+SANITIZED = "every_stage or no_bit_depends or packed_bytes or longer_than_a_batch or film_is_sent or (damage and 7)"
+ALL_SECONDS = 580  # which leaves room to start and to end within ten minutes
+SANITIZER_SECONDS = 90
 
 
 def passes(command, seconds):
     """Run a command for at most so long, and return its outcome as text."""
-    process = subprocess.Popen(command, cwd=ROOT, start_new_session=True)
+    process = subprocess.Popen(command, cwd=ROOT, stdout=sys.stderr, start_new_session=True)
     try:
         return "passed" if process.wait(seconds) == 0 else "FAILED"
     except subprocess.TimeoutExpired:
-        return f"FAILED to end in {seconds} s"
+        return f"FAILED to end in {seconds:.0f} s"
     finally:
         with suppress(ProcessLookupError):
             os.killpg(process.pid, SIGKILL)
 
 
-def checks(gpu, rehearsal):
+def has_sanitizer(rehearsal):
+    return not rehearsal and shutil.which("compute-sanitizer")
+
+
+def tests(gpu, rehearsal, deadline):
+    """Run the GPU's tests in the time that is left, less the sanitizer's."""
     with gpu.held():
         with_room = gpu.driver.free_bytes() // (16 << 30)
     processes = int(np.clip(with_room, 2 if rehearsal else 1, 4))
-    yield "The GPU's tests", passes([*PYTEST, "-n", str(processes), "--dist", "loadfile"], TESTS_SECONDS), ""
-    if rehearsal or not shutil.which("compute-sanitizer"):
-        yield "compute-sanitizer", "not run: it needs a card, and the CUDA toolkit", ""
+    seconds = deadline - time.monotonic() - (SANITIZER_SECONDS if has_sanitizer(rehearsal) else 0)
+    command = [*PYTEST, "-n", str(processes), "--dist", "loadfile"]
+    yield "The GPU's tests", passes(command, None if rehearsal else max(seconds, 0)), ""
+
+
+def sanitizer(gpu, rehearsal):
+    if has_sanitizer(rehearsal):
+        command = ["compute-sanitizer", "--error-exitcode", "1", "--target-processes", "application-only"]
+        yield "compute-sanitizer", passes([*command, *PYTEST, "-k", SANITIZED], SANITIZER_SECONDS), ""
     else:
-        sanitizer = ["compute-sanitizer", "--error-exitcode", "1", "--target-processes", "application-only"]
-        yield "compute-sanitizer", passes([*sanitizer, *PYTEST, "-k", SANITIZED], SANITIZER_SECONDS), ""
+        yield "compute-sanitizer", "not run: it needs a card, and the CUDA toolkit", ""
 
 
 def full_waves(gpu, rehearsal):
@@ -159,30 +172,59 @@ def atrium(gpu, rehearsal):
     yield f"The atrium, over {cores} cores", speed(rehearsal, figure), "5 times 16 cores, on an H100"
 
 
+def compile_all(gpu):
+    """Compile both devices' kernels side by side, so that no timing has to."""
+    with subprocess.Popen([sys.executable, "-m", "kdrender", "warmup", "-q"]), gpu.held():
+        gpu.compile(gpu_kernels())
+    warm_up()
+
+
+def parts_until(deadline):
+    """Return the parts by name. The tests take longest, so they come after all the figures."""
+    return {
+        **{part.__name__: part for part in (full_waves, overheads, building, bouncing, atrium)},
+        **{name: partial(compared, feature) for name, feature in FEATURES.items()},
+        "tests": partial(tests, deadline=deadline),
+        "sanitizer": sanitizer,
+    }
+
+
+def rows_of(name, part, gpu, rehearsal, deadline):
+    """Yield a part's rows, or one that says why there are no more."""
+    if part in (bouncing, atrium) and not SHARED.is_dir():
+        yield name, "not run: the public models are not here", ""
+    elif time.monotonic() > deadline and not rehearsal:
+        yield name, f"FAILED to begin in time: give PARTS={name}", ""
+    else:
+        try:
+            yield from part(gpu, rehearsal)
+        except (kdrender.KdrenderError, AssertionError, OSError, ValueError) as error:
+            yield name, f"FAILED: {error!r}", ""
+
+
 def main():
     start = time.monotonic()
+    deadline = start + ALL_SECONDS
+    parts = parts_until(deadline)
+    names = sys.argv[1:] or list(parts)
+    if not parts.keys() >= set(names):
+        sys.exit(f"The parts are: {' '.join(parts)}")
     try:
         gpu = open_device("cuda")
     except kdrender.KdrenderError as error:
         sys.exit(f"{error}\nTo rehearse: make stand-in && LD_LIBRARY_PATH=$PWD/out/driver make gpu-check")
     rehearsal = gpu.driver.model == "stand-in"
-    warm_up()
-    with gpu.held():
-        gpu.compile(gpu_kernels())
-    rows = []
-    for part in (checks, full_waves, overheads, building, bouncing, atrium):
-        if part in (bouncing, atrium) and not SHARED.is_dir():
-            rows.append((part.__name__, "not run: the public models are not here", ""))
-            continue
-        try:
-            rows += part(gpu, rehearsal)
-        except (kdrender.KdrenderError, AssertionError, OSError, ValueError) as error:
-            rows.append((part.__name__, f"FAILED: {error!r}", ""))
-    title = "A rehearsal on the stand-in driver, which is not a GPU" if rehearsal else gpu.driver.model
-    say(f"\n{title}, in {time.monotonic() - start:.0f} s\n\n| What | Figure | Target |\n|---|---|---|")
-    for row in rows:
-        say(f"| {' | '.join(map(str, row))} |")
-    sys.exit(any("FAILED" in str(figure) for _, figure, _ in rows))
+    compile_all(gpu)
+
+    say("A rehearsal on the stand-in driver, which is not a GPU" if rehearsal else gpu.driver.model)
+    say("\n| What | Figure | Target |\n|---|---|---|")
+    has_failed = False
+    for name in names:
+        for what, figure, target in rows_of(name, parts[name], gpu, rehearsal, deadline):
+            say(f"| {what} | {figure} | {target} |")
+            has_failed |= "FAILED" in str(figure)
+    say(f"| The whole check | {time.monotonic() - start:.0f} s | under 600 s on an H100 |")
+    sys.exit(has_failed)
 
 
 if __name__ == "__main__":

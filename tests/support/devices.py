@@ -16,6 +16,7 @@ STAND_IN = ROOT / "out" / "driver"
 # The names of the kernels that run on both devices start with one of these.
 ON_BOTH = (
     "kdrender.integrator.",
+    *(f"kdrender.splats.{name}" for name in ("footprints", "blending.clear_paint", "blending.blend")),
     *(f"kdrender.queries.crossings.{name}" for name in ("start_rays", "note_crossings", "go_on")),
     *(
         f"kdrender.tree.tracing.{name}"
