@@ -223,7 +223,8 @@ def main():
         for what, figure, target in rows_of(name, parts[name], gpu, rehearsal, deadline):
             say(f"| {what} | {figure} | {target} |")
             has_failed |= "FAILED" in str(figure)
-    say(f"| The whole check | {time.monotonic() - start:.0f} s | under 600 s on an H100 |")
+    in_all = speed(rehearsal, f"{time.monotonic() - start:.0f} s")
+    say(f"| The whole check | {in_all} | under 600 s on an H100 |")
     sys.exit(has_failed)
 
 
