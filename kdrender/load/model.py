@@ -1,4 +1,4 @@
-"""The `Model` that every reader produces, and helpers for filling one.
+"""The `Model` that every reader produces.
 
 A model is a list of parts. A part places a prototype, which is a sequence of meshes. A mesh refers to the reader's own
 arrays, which may be mapped from the file, so the builder can go through a model of any size one chunk at a time.
@@ -14,12 +14,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kdrender.description.cad_faces import CadFaces, bounds_between
-from kdrender.description.material import WHITE, Material
 from kdrender.description.objects import Objects
 from kdrender.description.scene import SceneDescription
 from kdrender.errors import KdrenderError
-from kdrender.image.tonemap import srgb
-from kdrender.shapes.primitive import KINDS, POINT, TRIANGLE
+from kdrender.shapes.primitive import KINDS, TRIANGLE
 
 MODEL_KINDS = (*KINDS, "splats")  # in the order of their face numbers. No ray hits the last
 SPLAT = len(KINDS)
@@ -273,54 +271,3 @@ def check_count(name: str, count: int, kind: int = TRIANGLE, remedy: str = "spli
     """Refuse more primitives than one tree can hold."""
     if count > MOST_TRIANGLES:
         raise KdrenderError(f"{name}: {count:,} {MODEL_KINDS[kind]} are past the limit of {MOST_TRIANGLES:,}; {remedy}")
-
-
-def polylines(indices: NDArray[Any], sizes: Any) -> NDArray[Any]:
-    """Return the segments of polylines, as pairs of indices. `sizes` says how many of `indices` each one takes."""
-    ends = np.cumsum(sizes, dtype=np.int64)[np.greater(sizes, 0)]
-    has_successor = np.ones(len(indices), bool)
-    has_successor[ends - 1] = False
-    return np.stack([indices[:-1], indices[1:]], axis=1)[has_successor[:-1]]
-
-
-def flipped(uvs: NDArray[Any]) -> NDArray[Any]:
-    """Return UVs whose v runs down from an image's top. Most formats count it up from the bottom."""
-    return np.stack([uvs[..., 0], 1 - uvs[..., 1]], axis=-1)
-
-
-def rgba(levels: NDArray[Any], white: float = 1) -> NDArray[np.uint8]:
-    """Return RGBA bytes for colours of three or four sRGB numbers, each from 0 to `white`."""
-    colors = np.full((*levels.shape[:-1], 4), 255, np.uint8)
-    colors[..., : levels.shape[-1]] = np.clip(np.nan_to_num(levels * (255 / white)), 0, 255) + 0.5
-    return colors
-
-
-def linear_rgba(levels: NDArray[Any]) -> NDArray[np.uint8]:
-    """Return RGBA bytes in sRGB for colours of three or four linear numbers."""
-    return rgba(np.hstack([srgb(levels[:, :3]), levels[:, 3:]]))
-
-
-def white_level(levels: NDArray[Any]) -> int:
-    """Return the number that stands for white in a file that may count its colours to 1 or to 255."""
-    return 255 if (levels >= 2).any() else 1
-
-
-def plain_material(colored: bool) -> Material:
-    """Return the material for faces that name none. It is white if it is to multiply their vertex colours."""
-    return Material(color=WHITE) if colored else Material()
-
-
-def point_cloud(
-    vertices: NDArray[Any], positions: Convert, colors: Convert | None, material: int = 0, values: Convert | None = None
-) -> Prototype:
-    """Return a prototype that streams points. Each of the functions converts some rows of `vertices`."""
-
-    def meshes() -> Iterator[Mesh]:
-        for first in range(0, len(vertices), CHUNK):
-            indices = np.arange(first, min(first + CHUNK, len(vertices)))[:, None]
-            painted = Channel(vertices, indices, colors) if colors else None
-            valued = Channel(vertices, indices, values) if values else None
-            places = Channel(vertices, indices, positions)
-            yield Mesh(places, colors=painted, materials=material, kind=POINT, values=valued)
-
-    return Prototype(meshes, len(vertices), POINT)

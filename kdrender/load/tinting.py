@@ -8,8 +8,8 @@ from numpy.typing import NDArray
 
 from kdrender.checks import triple
 from kdrender.description.material import Material
+from kdrender.load.colors import linear_rgba
 from kdrender.load.graph import SceneNode
-from kdrender.load.model import linear_rgba
 from kdrender.load.source import Source
 
 _MOST_TINTS = 1 << 15  # for one node. Past that, near colours merge, down to five bits for each channel

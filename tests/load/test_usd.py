@@ -10,7 +10,7 @@ from support.scenery import save_texture
 from support.stages import SQUARE, converting_in_this_process, network, prim, shader, sheet, stage
 
 import kdrender
-from kdrender.load.model import flipped
+from kdrender.load.geometry import flipped
 from kdrender.shapes.primitive import LINE, POINT
 
 __all__ = ["converting_in_this_process"]

@@ -10,7 +10,9 @@ from numpy.typing import NDArray
 from kdrender.description.scene import SceneDescription
 from kdrender.errors import KdrenderError
 from kdrender.load.arrays.numbers import numbers_in
-from kdrender.load.model import OBJECT_NAME, Channel, Mesh, Model, Owners, plain_material, polylines, prototypes_of
+from kdrender.load.colors import plain_material
+from kdrender.load.geometry import polylines
+from kdrender.load.model import OBJECT_NAME, Channel, Mesh, Model, Owners, prototypes_of
 from kdrender.load.parsing.polygons import polygon_numbers, triangulate
 from kdrender.load.radii import Radii
 from kdrender.shapes.primitive import LINE, POINT, TRIANGLE

@@ -8,7 +8,8 @@ from kdrender.errors import UsageError
 from kdrender.load.arrays.cells import CellMesh, refusal
 from kdrender.load.arrays.libraries import cell_mesh_of, is_library_object
 from kdrender.load.arrays.numbers import dimensions_of, numbers_in
-from kdrender.load.model import Model, rgba, white_level
+from kdrender.load.colors import rgba, white_level
+from kdrender.load.model import Model
 from kdrender.load.radii import Radii
 from kdrender.load.values.attaching import FACES, VERTICES, with_colors, with_values
 from kdrender.load.values.scalars import COLOR_NAMES, Scalars, scalars_of

@@ -13,8 +13,10 @@ from kdrender.cameras.colmap import model_in, read_colmap
 from kdrender.description.axes import lies_on_a_map, nearest_axis
 from kdrender.description.scene import SceneDescription
 from kdrender.errors import KdrenderError
+from kdrender.load.colors import plain_material, rgba
 from kdrender.load.extent import bulk_box
-from kdrender.load.model import CHUNK, Model, plain_material, point_cloud, rgba
+from kdrender.load.geometry import point_cloud
+from kdrender.load.model import CHUNK, Model
 from kdrender.load.parsing.sampling import sample_of
 from kdrender.load.parsing.spool import Spool
 from kdrender.load.source import Source

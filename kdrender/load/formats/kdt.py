@@ -11,7 +11,8 @@ from kdrender.description.material import Bitmap
 from kdrender.description.scene import SceneDescription
 from kdrender.kdt.container import damaged
 from kdrender.load.assets.textures import TextureStore
-from kdrender.load.model import MODEL_KINDS, SPLAT, Channel, Mesh, Model, Part, Prototype, rgba
+from kdrender.load.colors import rgba
+from kdrender.load.model import MODEL_KINDS, SPLAT, Channel, Mesh, Model, Part, Prototype
 from kdrender.scene.contents import StoredPrototype, local_to_user
 from kdrender.scene.mapped import MappedScene
 from kdrender.scene.octahedron import decode_normals

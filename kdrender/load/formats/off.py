@@ -12,17 +12,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kdrender.description.scene import SceneDescription
-from kdrender.load.model import (
-    Channel,
-    Convert,
-    Mesh,
-    Model,
-    plain_material,
-    point_cloud,
-    prototypes_of,
-    rgba,
-    white_level,
-)
+from kdrender.load.colors import plain_material, rgba, white_level
+from kdrender.load.geometry import point_cloud
+from kdrender.load.model import Channel, Convert, Mesh, Model, prototypes_of
 from kdrender.load.parsing.polygons import polygon_numbers, triangulate
 from kdrender.load.parsing.sampling import sample_of
 from kdrender.load.source import Source

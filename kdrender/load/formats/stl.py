@@ -10,7 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kdrender.description.scene import SceneDescription
-from kdrender.load.model import CHUNK, Channel, Convert, Mesh, Model, Prototype, plain_material, prototypes_of, rgba
+from kdrender.load.colors import plain_material, rgba
+from kdrender.load.model import CHUNK, Channel, Convert, Mesh, Model, Prototype, prototypes_of
 from kdrender.load.parsing.polygons import triangulate
 from kdrender.load.parsing.sampling import sample_of
 from kdrender.load.source import Source

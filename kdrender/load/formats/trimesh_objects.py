@@ -17,8 +17,10 @@ from kdrender.description.material import ALPHA, BLACK, BLUE, GREEN, RGB, WHITE,
 from kdrender.description.scene import SceneDescription
 from kdrender.errors import KdrenderError, UsageError
 from kdrender.image.read import pixels_of
+from kdrender.load.colors import linear_rgba, plain_material
+from kdrender.load.geometry import flipped, polylines
 from kdrender.load.graph import SceneNode, model_of_graph
-from kdrender.load.model import OBJECT_NAME, Channel, Mesh, Model, flipped, linear_rgba, plain_material, polylines
+from kdrender.load.model import OBJECT_NAME, Channel, Mesh, Model
 from kdrender.load.outlines import without_outlines
 from kdrender.load.radii import Radii
 from kdrender.shapes.primitive import LINE, POINT, TRIANGLE

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from kdrender.description.material import Bitmap
 from kdrender.image.picture import bands
 from kdrender.load.assets.textures import TextureStore
-from kdrender.load.model import rgba
+from kdrender.load.colors import rgba
 
 _BUMP_HEIGHT = 0.01  # of white over black, in widths of the image
 _GREY = 16  # levels between the means of its channels. Those of a normal map are about 127 apart

@@ -12,7 +12,8 @@ from numpy.typing import NDArray
 
 from kdrender.description.material import Material
 from kdrender.image.tonemap import srgb
-from kdrender.load.model import Convert, rgba
+from kdrender.load.colors import rgba
+from kdrender.load.model import Convert
 
 _BULK = (0.02, 0.98)  # quantiles
 _GREYS = (0.25, 0.95)  # in sRGB, at the ends of the bulk. The darkest still shows the shading

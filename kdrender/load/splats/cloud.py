@@ -8,7 +8,8 @@ from numpy.typing import NDArray
 
 from kdrender.description.axes import UpGuess
 from kdrender.description.scene import SceneDescription
-from kdrender.load.model import CHUNK, SPLAT, Channel, Mesh, Model, Prototype, plain_material, rgba
+from kdrender.load.colors import plain_material, rgba
+from kdrender.load.model import CHUNK, SPLAT, Channel, Mesh, Model, Prototype
 from kdrender.load.source import Source
 from kdrender.scene.contents import MOST_DEGREE
 from kdrender.scene.splats import Gaussians, coefficients_of, gaussian_dtype

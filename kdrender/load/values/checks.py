@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from kdrender.checks import LARGEST, reflectance
 from kdrender.load.arrays.numbers import numbers_in
-from kdrender.load.model import linear_rgba, rgba
+from kdrender.load.colors import linear_rgba, rgba
 
 
 def value_array(given: Any) -> NDArray[Any]:

@@ -7,9 +7,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from kdrender.load.colors import rgba, white_level
 from kdrender.load.formats.cells.quadratic import Rows
 from kdrender.load.formats.cells.surface import CellBlock
-from kdrender.load.model import Channel, rgba, white_level
+from kdrender.load.model import Channel
 from kdrender.load.source import Source
 from kdrender.load.values.scalars import COLOR_NAMES
 

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from kdrender.description.scene import SceneDescription
 from kdrender.errors import check_headroom, is_lack_of_memory, writing_scratch
+from kdrender.load.colors import plain_material
 from kdrender.load.converting.converter import serve
 from kdrender.load.converting.scene import ConvertedScene
 from kdrender.load.formats.cells.colors import Attribute, CellPoints, color_scalars_in, named_colors
@@ -23,7 +24,7 @@ from kdrender.load.formats.cells.polydata import is_polydata, read_polydata
 from kdrender.load.formats.cells.staging import staged, whole_deck
 from kdrender.load.formats.cells.surface import CellBlock, visible_primitives
 from kdrender.load.graph import SceneNode
-from kdrender.load.model import Channel, Mesh, plain_material
+from kdrender.load.model import Channel, Mesh
 from kdrender.load.source import Source
 from kdrender.load.values.scalars import Scalars
 from kdrender.shapes.primitive import TRIANGLE

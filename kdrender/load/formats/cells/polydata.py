@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from kdrender.load.formats.cells.colors import CellPoints
 from kdrender.load.formats.cells.surface import CellBlock
-from kdrender.load.model import polylines
+from kdrender.load.geometry import polylines
 from kdrender.load.parsing.polygons import unstrip
 from kdrender.load.source import Source
 

@@ -4,10 +4,11 @@ from functools import cache
 from typing import NamedTuple
 
 from kdrender.description.material import Material
+from kdrender.load.colors import plain_material
 from kdrender.load.formats.dae.document import ColladaDocument
 from kdrender.load.formats.dae.effects import Effect, EffectMaterial
 from kdrender.load.formats.dae.geometry import ColladaPrimitive, Geometries
-from kdrender.load.model import Channel, Mesh, plain_material
+from kdrender.load.model import Channel, Mesh
 from kdrender.load.parsing.xml import Element
 from kdrender.shapes.primitive import TRIANGLE
 

@@ -10,9 +10,9 @@ import numpy as np
 
 from kdrender.checks import LARGEST, Triple, linear_from_srgb, triple
 from kdrender.description.material import BLACK, WHITE, Bitmap, Material, TextureRef
+from kdrender.load.colors import plain_material
 from kdrender.load.formats.dae.document import ColladaDocument, root_of
 from kdrender.load.formats.dae.opacity import Transparency, with_cut_outs
-from kdrender.load.model import plain_material
 from kdrender.load.parsing.bumps import as_normal_map
 from kdrender.load.parsing.data_uri import embedded
 from kdrender.load.parsing.xml import Element, children_of, tag_of

@@ -10,8 +10,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from kdrender.load.colors import rgba
 from kdrender.load.formats.dae.document import ColladaDocument
-from kdrender.load.model import Channel, Convert, flipped, polylines, rgba
+from kdrender.load.geometry import flipped, polylines
+from kdrender.load.model import Channel, Convert
 from kdrender.load.parsing.polygons import PositionsOf, triangulate, triangulate_with_holes, unstrip
 from kdrender.load.parsing.xml import Element, children_of, tag_of
 from kdrender.shapes.primitive import LINE, TRIANGLE

@@ -18,8 +18,9 @@ from kdrender.load.converting.scene import ConvertedScene
 from kdrender.load.formats.dxf.document import open_drawing
 from kdrender.load.formats.dxf.omissions import report_left_out
 from kdrender.load.formats.dxf.shapes import DRAWN_TYPES, cage_of, shapes_of
+from kdrender.load.geometry import polylines
 from kdrender.load.graph import SceneNode, check_graph, check_placements
-from kdrender.load.model import Channel, Mesh, polylines
+from kdrender.load.model import Channel, Mesh
 from kdrender.load.parsing.polygons import triangulate
 from kdrender.load.source import Source
 from kdrender.load.subdivision.cage import Cage

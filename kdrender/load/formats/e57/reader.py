@@ -15,9 +15,11 @@ from kdrender.description.scene import SceneDescription
 from kdrender.description.system import CoordinateSystem
 from kdrender.files import scratch_folder
 from kdrender.image.tonemap import srgb
+from kdrender.load.colors import plain_material, rgba
 from kdrender.load.converting.converter import converted
 from kdrender.load.formats.e57.records import POINTS_AT_ONCE, RECORD, Scan
-from kdrender.load.model import Model, plain_material, point_cloud, rgba
+from kdrender.load.geometry import point_cloud
+from kdrender.load.model import Model
 from kdrender.load.parsing.spool import Spool
 from kdrender.load.source import Source
 

@@ -20,8 +20,9 @@ from kdrender.load.formats.fbx.meshes import FbxMeshes
 from kdrender.load.formats.fbx.takes import FbxAnimation, takes_of, title_of
 from kdrender.load.formats.fbx.textures import file_name_of
 from kdrender.load.formats.fbx.visibility import has_triangles, shown_nodes
+from kdrender.load.geometry import polylines
 from kdrender.load.graph import SceneNode
-from kdrender.load.model import Channel, Mesh, polylines
+from kdrender.load.model import Channel, Mesh
 from kdrender.load.source import Source
 from kdrender.shapes.primitive import LINE
 

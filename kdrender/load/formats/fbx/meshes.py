@@ -7,10 +7,12 @@ from typing import Any
 import numpy as np
 
 from kdrender.description.material import WHITE
+from kdrender.load.colors import plain_material, rgba
 from kdrender.load.converting.scene import ConvertedScene, NamedMaterial
 from kdrender.load.formats.fbx.geometry import Cuts, Triangles
 from kdrender.load.formats.fbx.materials import material_of
-from kdrender.load.model import Channel, Mesh, flipped, plain_material, rgba
+from kdrender.load.geometry import flipped
+from kdrender.load.model import Channel, Mesh
 from kdrender.load.parsing.words import padded
 from kdrender.load.source import Source
 

@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 from PIL import Image, ImageColor
 
 from kdrender.image.tonemap import srgb
+from kdrender.load.colors import rgba
 from kdrender.load.converting.scene import ImageName
-from kdrender.load.model import rgba
 from kdrender.load.parsing.xml import Element, tag_of
 from kdrender.load.source import Source
 

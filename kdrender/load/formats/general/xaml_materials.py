@@ -8,9 +8,9 @@ from numpy.typing import NDArray
 
 from kdrender.checks import linear_from_srgb, triple
 from kdrender.description.material import ALPHA, Bitmap, Material, TextureRef
+from kdrender.load.colors import plain_material, rgba
 from kdrender.load.converting.scene import ImageName
 from kdrender.load.formats.general.xaml_brushes import GREY, WHITE, Brush, Pattern, brush_of, color_in
-from kdrender.load.model import plain_material, rgba
 from kdrender.load.parsing.xml import Element, tag_of
 from kdrender.load.source import Source
 

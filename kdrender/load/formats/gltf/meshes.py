@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kdrender.description.material import Material
+from kdrender.load.colors import linear_rgba, plain_material
 from kdrender.load.formats.gltf.accessors import Accessors, PrimitiveData, color_levels
 from kdrender.load.formats.gltf.document import GltfDocument, Json, extension
 from kdrender.load.formats.gltf.extensions import SPLATTING
@@ -15,7 +16,7 @@ from kdrender.load.formats.gltf.materials import material_of
 from kdrender.load.formats.gltf.modes import MODES, POINTS, TRIANGLES, faces_of, kind_of
 from kdrender.load.formats.gltf.posing import Vectors, influences_of, morphed, skinned
 from kdrender.load.formats.gltf.vrm import MTOON, material_fields
-from kdrender.load.model import SPLAT, Channel, Mesh, linear_rgba, plain_material
+from kdrender.load.model import SPLAT, Channel, Mesh
 from kdrender.load.parsing.skinning import SKINNED_BYTES, Influences, Skin
 
 # Bytes of memory. A strip or a fan has a whole triangle for each index.

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from kdrender.load.model import polylines
+from kdrender.load.geometry import polylines
 from kdrender.load.parsing.polygons import unstrip
 from kdrender.shapes.primitive import LINE, POINT, TRIANGLE
 

@@ -16,11 +16,13 @@ from kdrender.description.system import DEGREES, CoordinateSystem
 from kdrender.errors import Unsupported, missing_extra, writing_scratch
 from kdrender.files import mapped
 from kdrender.interpreter import check_ending, start_module
+from kdrender.load.colors import plain_material, rgba
 from kdrender.load.extent import placed_sample
 from kdrender.load.formats.las.classes import kept_classes
 from kdrender.load.formats.las.decoder import RECORD, SUMMARY, VALUED_RECORD
 from kdrender.load.formats.las.records import RECORD_START, stated_system
-from kdrender.load.model import Convert, Mesh, Model, Prototype, plain_material, point_cloud, rgba
+from kdrender.load.geometry import point_cloud
+from kdrender.load.model import Convert, Mesh, Model, Prototype
 from kdrender.load.source import Source
 from kdrender.load.systems.placing import lies_on_the_globe
 from kdrender.shapes.primitive import POINT

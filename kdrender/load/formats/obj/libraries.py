@@ -7,10 +7,10 @@ from pathlib import Path
 
 from kdrender.description.material import Material
 from kdrender.load.assets.finder import MissingAsset
+from kdrender.load.colors import plain_material
 from kdrender.load.formats.obj.entry import NUMBER, Habits, MtlEntry, MtlLine
 from kdrender.load.formats.obj.maps import files_named_by
 from kdrender.load.formats.obj.mtl import material_of
-from kdrender.load.model import plain_material
 from kdrender.load.parsing.factors import not_all_invisible
 from kdrender.load.parsing.words import keyword_and_rest
 from kdrender.load.source import Source

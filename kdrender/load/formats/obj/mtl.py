@@ -5,9 +5,9 @@ from dataclasses import replace
 
 from kdrender.checks import LARGEST, Triple
 from kdrender.description.material import BLACK, WHITE, Material
+from kdrender.load.colors import plain_material
 from kdrender.load.formats.obj.entry import MtlEntry
 from kdrender.load.formats.obj.maps import MAP_SLOTS, maps_of
-from kdrender.load.model import plain_material
 
 _READ = ("kd", "ks", "ke", "kt", "ns", "ni", "d", "tr", "tf", "illum")
 _READ_FOR_PBR = ("pr", "pm", "ps", "pc", "pcr", "aniso", "anisor")

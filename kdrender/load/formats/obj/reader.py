@@ -8,12 +8,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kdrender.description.scene import SceneDescription
+from kdrender.load.colors import rgba
 from kdrender.load.formats.obj.libraries import materials_named
 from kdrender.load.formats.obj.objects import named_objects
 from kdrender.load.formats.obj.parser import NORMALS, UVS, VERTICES
 from kdrender.load.formats.obj.statements import NamedStart, ObjContents, read_statements
 from kdrender.load.formats.obj.wires import Wires, WireStatement, wires_of
-from kdrender.load.model import CHUNK, Channel, Convert, Mesh, Model, Prototype, flipped, rgba
+from kdrender.load.geometry import flipped
+from kdrender.load.model import CHUNK, Channel, Convert, Mesh, Model, Prototype
 from kdrender.load.parsing.polygons import triangulate
 from kdrender.load.source import Source
 from kdrender.shapes.primitive import LINE, POINT, TRIANGLE

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from kdrender.load.model import polylines
+from kdrender.load.geometry import polylines
 from kdrender.load.source import Source
 from kdrender.shapes.primitive import LINE, POINT
 

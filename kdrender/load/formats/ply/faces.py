@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from kdrender.checks import linear_from_srgb, triple
 from kdrender.description.material import WHITE, Bitmap, Material, TextureRef
+from kdrender.load.colors import plain_material, rgba
 from kdrender.load.formats.ply.header import Column, Columns, Ply, records_of
 from kdrender.load.formats.ply.properties import (
     COLORS,
@@ -22,7 +23,8 @@ from kdrender.load.formats.ply.properties import (
     translucent_names,
     white_of,
 )
-from kdrender.load.model import Channel, Convert, Mesh, Prototype, flipped, plain_material, rgba
+from kdrender.load.geometry import flipped
+from kdrender.load.model import Channel, Convert, Mesh, Prototype
 from kdrender.load.parsing.polygons import polygon_numbers, triangle_counts, triangulate, unstrip
 from kdrender.load.parsing.sampling import sample_of
 from kdrender.load.source import Source

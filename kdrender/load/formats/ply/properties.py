@@ -6,8 +6,9 @@ import numpy as np
 from numpy.lib.recfunctions import structured_to_unstructured
 from numpy.typing import NDArray
 
+from kdrender.load.colors import rgba, white_level
 from kdrender.load.formats.ply.header import PlyElement
-from kdrender.load.model import Convert, rgba, white_level
+from kdrender.load.model import Convert
 from kdrender.load.parsing.sampling import sample_of
 
 POSITION = ("x", "y", "z")

@@ -8,11 +8,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kdrender.description.scene import SceneDescription
+from kdrender.load.colors import plain_material
 from kdrender.load.formats.ply.elements import read_elements
 from kdrender.load.formats.ply.faces import PlyFaces
 from kdrender.load.formats.ply.header import Ply, PlyElement
 from kdrender.load.formats.ply.properties import ENDS, POSITION, color_converter, positions_of, stacked
-from kdrender.load.model import Channel, Convert, Mesh, Model, Prototype, plain_material, point_cloud
+from kdrender.load.geometry import point_cloud
+from kdrender.load.model import Channel, Convert, Mesh, Model, Prototype
 from kdrender.load.source import Source
 from kdrender.shapes.primitive import LINE
 

@@ -12,7 +12,8 @@ from kdrender.description.material import WHITE, Material, TextureRef
 from kdrender.load.formats.threemf.paint import atlas_of, painted_filaments, tile_sides
 from kdrender.load.formats.threemf.properties import GREY, PLAIN, Color, Properties
 from kdrender.load.formats.threemf.slicer import Project
-from kdrender.load.model import Channel, Mesh, flipped
+from kdrender.load.geometry import flipped
+from kdrender.load.model import Channel, Mesh
 from kdrender.load.source import Source
 
 _TEXEL_BYTES = 10  # of memory, while a texture of paint is made

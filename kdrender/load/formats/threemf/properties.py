@@ -14,8 +14,10 @@ from kdrender.checks import linear_from_srgb
 from kdrender.description.material import WHITE, Material, TextureRef
 from kdrender.description.scene import SceneDescription
 from kdrender.image.tonemap import srgb
+from kdrender.load.colors import plain_material, rgba
 from kdrender.load.formats.threemf.package import Package
-from kdrender.load.model import Channel, flipped, plain_material, rgba
+from kdrender.load.geometry import flipped
+from kdrender.load.model import Channel
 from kdrender.load.parsing.words import padded
 from kdrender.load.parsing.xml import Element, children_of, tag_of
 

@@ -21,7 +21,8 @@ from kdrender.load.formats.usd.shading.formula import Formula, lookups_of, primv
 from kdrender.load.formats.usd.shading.looks import Look, Looks
 from kdrender.load.formats.usd.shapes import SHAPES, shape_triangles
 from kdrender.load.formats.usd.subdividing import cage_of, subdivided_triangles
-from kdrender.load.model import Channel, Mesh, flipped
+from kdrender.load.geometry import flipped
+from kdrender.load.model import Channel, Mesh
 from kdrender.load.source import Source
 from kdrender.load.subdivision.cage import Cage
 from kdrender.shapes.instance import cofactors_of

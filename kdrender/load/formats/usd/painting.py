@@ -3,9 +3,10 @@
 import numpy as np
 from numpy.typing import NDArray
 
+from kdrender.load.colors import linear_rgba
 from kdrender.load.formats.usd.geometry import Primitives
 from kdrender.load.formats.usd.shading.formula import Formula, PrimvarValue, Values, evaluated, primvars_of, widened
-from kdrender.load.model import Channel, linear_rgba
+from kdrender.load.model import Channel
 
 
 def vertex_colors(primitives: Primitives, paints: tuple[Formula, ...], looks: NDArray[np.int32]) -> Channel | None:

@@ -7,7 +7,8 @@ from numpy.typing import NDArray
 
 from kdrender.load.formats.usd.geometry import Polygons, Primitives
 from kdrender.load.formats.usd.primvars import Primvar, value_of
-from kdrender.load.model import Channel, polylines
+from kdrender.load.geometry import polylines
+from kdrender.load.model import Channel
 from kdrender.load.subdivision.cage import Cage
 from kdrender.load.subdivision.seams import LINEAR_RULES
 from kdrender.load.subdivision.surface import Surface

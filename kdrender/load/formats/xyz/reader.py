@@ -11,9 +11,11 @@ from numpy.typing import NDArray
 from kdrender.description.axes import UpGuess
 from kdrender.description.scene import SceneDescription
 from kdrender.description.system import DEGREES
+from kdrender.load.colors import plain_material, rgba
 from kdrender.load.formats.xyz.columns import Columns, columns_of, guessed_color
 from kdrender.load.formats.xyz.table import Block, Table, blocks_of
-from kdrender.load.model import Convert, Model, plain_material, point_cloud, rgba
+from kdrender.load.geometry import point_cloud
+from kdrender.load.model import Convert, Model
 from kdrender.load.parsing.levels import white_for
 from kdrender.load.parsing.sampling import sample_of
 from kdrender.load.parsing.spool import Spool

@@ -11,6 +11,7 @@ from kdrender.description.material import Material
 from kdrender.description.scene import SceneDescription
 from kdrender.errors import KdrenderError
 from kdrender.load.assets.finder import MissingAsset
+from kdrender.load.colors import plain_material
 from kdrender.load.converting.scene import ConvertedScene
 from kdrender.load.formats.cad import ROUGHNESS
 from kdrender.load.formats.cad.faces import check_lost_faces
@@ -21,7 +22,7 @@ from kdrender.load.formats.cad.step.placements import file_unit
 from kdrender.load.formats.cad.step.products import Body, Occurrence, Products
 from kdrender.load.formats.cad.step.styles import ANY_ITEM, Look, Style, Styles
 from kdrender.load.graph import DEEPEST, SceneNode, check_graph, check_placements
-from kdrender.load.model import Mesh, plain_material
+from kdrender.load.model import Mesh
 from kdrender.load.source import Source
 from kdrender.shapes.primitive import POINT, TRIANGLE
 from kdrender.text import read_bytes

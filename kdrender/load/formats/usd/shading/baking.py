@@ -12,9 +12,9 @@ from kdrender.checks import LONGEST_SIDE
 from kdrender.description.material import Bitmap, Material, TextureRef
 from kdrender.image.picture import bands
 from kdrender.image.read import MOST_TEXELS
+from kdrender.load.colors import rgba
 from kdrender.load.formats.usd.shading.color_spaces import LINEAR
 from kdrender.load.formats.usd.shading.formula import Formula, Lookup, Values, evaluated, lookups_of, substituted
-from kdrender.load.model import rgba
 from kdrender.load.source import Source
 
 _FINEST = 4096  # texels a side, past which an image is not made finer for a detail that repeats on it
