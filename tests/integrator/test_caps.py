@@ -8,7 +8,7 @@ import PIL.Image
 import pytest
 import trimesh
 from support.scenery import scene
-from support.shapes import mesh_of
+from support.shapes import mesh_of, painted
 
 import kdrender
 from kdrender.integrator.caps.shells import OPEN, shells_of
@@ -122,6 +122,14 @@ def test_a_room_is_opened_and_what_stands_in_it_is_capped():
     room, table = box(0, 0, 3)[:, ::-1], box(0, 0, 1)
     assert np.array_equal(capped(scene({"corners": room}, {"corners": table})), inside(0, 0, 1))
     assert np.array_equal(capped(mesh_of(np.concatenate([room, table]))), inside(0, 0, 1))
+
+
+def test_an_empty_room_is_opened_if_it_is_meant_to_be_seen_from_within():
+    room = box(0, 0, 3)[:, ::-1]
+    lamp = {"type": "point", "position": [0, 2, -1], "intensity": [1, 1, 1]}
+    assert not capped(painted(mesh_of(room), 0.5)).any()
+    assert not capped(scene({"corners": room}, lights=[lamp])).any()
+    assert np.array_equal(capped(scene({"corners": room}, lights=[lamp | {"position": [0, 4, 0]}])), inside(0, 0, 3))
 
 
 def test_a_solid_that_is_inside_out_is_no_room_for_its_hollow_or_its_debris():

@@ -132,7 +132,7 @@ def _cut_solids(scene: MappedScene, placed: _Placed, plane: NDArray[np.float64],
 
     lows, highs = _boxes(mesh, shells)
     instance, shell = np.nonzero(_cuts_boxes(plane, instances["matrix"], lows, highs))
-    is_room = _may_be_rooms(scene, shells)[shell]
+    is_room = _may_be_rooms(scene, shells, mesh.materials + instances["first_material"][0])[shell]
     is_room &= _spans_scene(scene, instances["matrix"][instance], (highs - lows)[shell])
     instance, shell = instance[~is_room], shell[~is_room]
     triangles = _typical_triangles(mesh, shells)[shell]
@@ -154,8 +154,8 @@ def _cut_solids(scene: MappedScene, placed: _Placed, plane: NDArray[np.float64],
     return _Found(solids, volumes, runs.ravel(), bool(shells.has_gaps[shell].any()))
 
 
-def _may_be_rooms(scene: MappedScene, shells: Shells) -> NDArray[np.bool_]:
-    """Tell for each shell whether it faces inwards, and the scene has something that could stand in it.
+def _may_be_rooms(scene: MappedScene, shells: Shells, materials: Numbers) -> NDArray[np.bool_]:
+    """Tell for each shell whether it faces inwards, and is furnished or is meant to be seen from within.
 
     Within one object, a solid that is inside out faces inwards too, and may come with debris or with a hollow.
     """
@@ -165,7 +165,17 @@ def _may_be_rooms(scene: MappedScene, shells: Shells) -> NDArray[np.bool_]:
     own = np.bincount(shells.of_triangle[shells.of_triangle != OPEN])
     is_furnished = len(shells.of_triangle) - own > _FURNISHED * own
     is_roomy = shells.volumes.max(initial=0) < _ROOMY * -shells.volumes
-    return np.asarray(faces_inwards & is_furnished & is_roomy)
+    return np.asarray(faces_inwards & is_roomy & (is_furnished | _is_seen_from_within(scene, materials)))
+
+
+def _is_seen_from_within(scene: MappedScene, materials: Numbers) -> bool:
+    """Tell whether faces of these materials have no backs, or the scene has a camera or a lamp inside its bounds."""
+    description = scene.description
+    is_single_sided = np.take([each.single_sided for each in description.materials], materials, mode="clip")
+    places = [camera.eye for camera in description.file_cameras]
+    places += [light.position for light in (*description.lights, *description.file_lights) if light.type != "sun"]
+    low, high = scene.bounds
+    return bool(is_single_sided.all()) or any(((low < place) & (place < high)).all() for place in places)
 
 
 def _spans_scene(scene: MappedScene, matrices: NDArray[Any], sides: NDArray[Any]) -> NDArray[np.bool_]:
