@@ -12,6 +12,7 @@ from kdrender.film.film import Film
 from kdrender.film.splats import layer_columns
 from kdrender.image.tonemap import Finish
 from kdrender.integrator.config import RenderConfig, Shot, View, tile_side
+from kdrender.integrator.glass.survey import is_clear_glass
 from kdrender.lanes.device import Device
 from kdrender.optics.camera import Camera
 from kdrender.options.request import Request
@@ -88,6 +89,7 @@ def set_up(
     With a `motion`, the scene is one moment of it. The studio looks at that, and makes room for all the others.
     """
     config = config_for(scene, options)
+    _warn_if_glass_hides_splats(scene, config)
     bars = bars_for(scene.name, scene.description.color_scales, options)
     draws = Draws(options, request.model or Path(scene.name).stem, hdris_of(options))
     lighting = LightingPlan.of(scene, options, draws)
@@ -147,6 +149,13 @@ def set_up(
     )
     setup.lighting.environment_of(setup.shot(0).lighting)  # so that a bad HDRI is refused before any output is begun
     return setup
+
+
+def _warn_if_glass_hides_splats(scene: MappedScene, config: RenderConfig) -> None:
+    """Warn of clear glass among splats, which no path can find through it."""
+    is_traced = scene.has_surfaces and config.options.spp != 0
+    if scene.splats and is_traced and any(map(is_clear_glass, config.materials)):
+        warn(f"{scene.name}: its glass hides the splats behind it; hide that part, or give it a blended material")
 
 
 def _bulk_for(scene: MappedScene, request: Request, config: RenderConfig) -> Bulk:

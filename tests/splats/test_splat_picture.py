@@ -200,6 +200,11 @@ def test_splats_show_through_a_blended_mesh():
     np.testing.assert_allclose(levels(frame)[:, :8].mean((0, 1)), (0.5, 0.125, 0.375), atol=0.01)
 
 
+def test_glass_is_said_to_hide_splats():
+    with pytest.warns(kdrender.KdrenderWarning, match="glass hides the splats"):
+        kdrender.render(sandwich(type="thin_glass"), **ALONG_Z, spp=1)
+
+
 def test_a_checkpoint_holds_the_splats():
     source = sandwich()
     expected = kdrender.render(source, **ALONG_Z, spp=8)
