@@ -20,7 +20,8 @@ def export_mesh(path: Path, session: Session, moment: int, mark: Mark) -> None:
     scene = session.scene_at(moment)
     kind = _kind_to_write(path, scene, file_type)
     budget = Budget(session.options.max_memory, scene.name)
-    vertices, faces = mesh_of(scene, kind, session.setup.config.cuts, budget, path.parent)
+    cuts = session.setup.config.cuts if session.options.clip else ()  # those that open a room serve only the picture
+    vertices, faces = mesh_of(scene, kind, cuts, budget, path.parent)
     if not len(vertices):
         raise KdrenderError(f"{path}: clip leaves nothing to write; move the plane, or turn it round")
     view = session.views[0]

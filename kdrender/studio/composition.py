@@ -8,11 +8,13 @@ import numpy as np
 
 from kdrender.checks import triple
 from kdrender.description.axes import upright_axes
+from kdrender.description.light import Light
 from kdrender.integrator.config import Plane
 from kdrender.options import AZIMUTH, ELEVATION
 from kdrender.studio.choices import chosen_view, part_that_shows, would_vanish
 from kdrender.studio.framing import Array, angles_of, orbit
 from kdrender.studio.interiors import Interior, camera_inside, interior_of
+from kdrender.studio.lit_side import lit_view
 from kdrender.studio.previews import Preview, Previewer, fitted
 
 _PATTERNED = 0.5  # the variety, in bits, of a floor that has something drawn on it
@@ -60,8 +62,8 @@ def _has_more_on_its_floor(previewer: Previewer, whole: Array, top: float, subje
     return floor.variety > _PATTERNED and floor.face_count > subject.face_count
 
 
-def with_chosen_view(previewer: Previewer, composition: Composition) -> Composition:
-    """Return the composition with a view of our own choosing."""
+def with_chosen_view(previewer: Previewer, composition: Composition, file_lights: tuple[Light, ...]) -> Composition:
+    """Return the composition with a view of our own choosing. It keeps to a side that any `file_lights` reach."""
     options = previewer.config.options
     hull = composition.hull
     looks_for_subject = options.framing == "subject"
@@ -69,6 +71,8 @@ def with_chosen_view(previewer: Previewer, composition: Composition) -> Composit
         return _showing_interior(previewer, interior)
 
     azimuth, elevation = chosen_view(previewer, hull)
+    if file_lights:
+        azimuth, elevation = lit_view(previewer, hull, file_lights, azimuth, elevation)
     if section := previewer.config.section:
         azimuth, elevation = _facing_cut(section.plane, options.up, azimuth, elevation)
     chosen = with_backs_if_needed(previewer, replace(composition, options={"azimuth": azimuth, "elevation": elevation}))

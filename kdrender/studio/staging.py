@@ -16,7 +16,7 @@ from kdrender.scene.mapped import MappedScene
 from kdrender.studio.bulk import Bulk
 from kdrender.studio.composition import Composition, around_subject, with_backs_if_needed, with_chosen_view
 from kdrender.studio.enclosures import passage_for
-from kdrender.studio.lighting import LightingPlan
+from kdrender.studio.lighting import LightingPlan, has_own_environment
 from kdrender.studio.previews import Previewer, hides_any_backs
 from kdrender.studio.subject import subject_of
 from kdrender.studio.tones import brightening_for, is_pale, may_be_brightened, may_be_pale
@@ -53,8 +53,9 @@ def staging_for(
     sees_all = not scene.splats  # previews show no splats, so they would choose for the meshes alone
     in_studio = options.is_in_studio(scene.description)
     is_aimed = request.aims(options)
+    file_lights = lighting.lights if options.file_lights and not has_own_environment(scene, options) else ()
     ours = _OpenChoices(
-        view=sees_all and in_studio and request.leaves_camera_open(options),
+        view=sees_all and (in_studio or bool(file_lights)) and request.leaves_camera_open(options),
         backs=request.leaves_camera_open(options) and hides_any_backs(scene, config),
         passage=options.spp != 0 and hides_any_backs(scene, config),
         backdrop=in_studio and may_be_pale(config),
@@ -70,7 +71,7 @@ def staging_for(
         if subject is not None:
             composition = around_subject(previewer, bulk.hull, subject)
         if ours.view:
-            composition = with_chosen_view(previewer, composition)
+            composition = with_chosen_view(previewer, composition, file_lights)
             previewer.cut_away(composition.cuts)
         elif ours.backs:
             composition = with_backs_if_needed(previewer, composition)

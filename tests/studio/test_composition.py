@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import trimesh
-from support.gltfs import with_camera
+from support.gltfs import with_camera, with_lamp
 from support.scenery import save_exr, scene
 from support.shapes import lumpy_ball, mesh_of, painted, square
 from trimesh.creation import box, icosphere
@@ -213,6 +213,21 @@ def test_the_front_is_found(model, azimuths):
 def test_the_parts_names_tell_the_front(names, azimuth):
     ends = {name: box().apply_translation((0, 0, z)) for name, z in zip(names, (1, -1), strict=True)}
     assert azimuth_of(trimesh.Scene(ends)) == azimuth
+
+
+@pytest.mark.parametrize(
+    ("position", "side"), [((1, 2, 4), (1, 1, 1)), ((-3, 1, -3), (-1, 1, -1)), ((0, -4, 0), (1, -1, 1))]
+)
+def test_the_view_keeps_to_a_side_that_the_files_own_lamp_reaches(position, side):
+    def add_lamp(document):
+        lamp = with_lamp(position, intensity=100)
+        document["extensions"] = lamp["extensions"]
+        document["nodes"].append(lamp["nodes"][1])
+        document["scenes"][0]["nodes"].append(len(document["nodes"]) - 1)
+
+    Path("a.glb").write_bytes(trimesh.Scene(box()).export(file_type="glb", tree_postprocessor=add_lamp))
+    camera = kdrender.render("a.glb", file_lights=True, resolution=4, spp=1).camera
+    assert tuple(np.sign(-camera.world_to_camera[2, :3])) == side
 
 
 def test_a_flat_drawing_is_seen_squarely():
