@@ -1,5 +1,6 @@
 """Composes a picture: it decides what is framed, what is cut away, and from where that is seen."""
 
+import logging
 import math
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -9,11 +10,12 @@ import numpy as np
 from kdrender.checks import triple
 from kdrender.description.axes import upright_axes
 from kdrender.description.light import Light
+from kdrender.errors import printable
 from kdrender.integrator.config import Plane
 from kdrender.options import AZIMUTH, ELEVATION
 from kdrender.studio.choices import chosen_view, part_that_shows, would_vanish
 from kdrender.studio.framing import Array, angles_of, orbit
-from kdrender.studio.interiors import Interior, camera_inside, interior_of
+from kdrender.studio.interiors import camera_inside, interior_of
 from kdrender.studio.lit_side import lit_view
 from kdrender.studio.previews import Preview, Previewer, fitted
 
@@ -67,8 +69,8 @@ def with_chosen_view(previewer: Previewer, composition: Composition, file_lights
     options = previewer.config.options
     hull = composition.hull
     looks_for_subject = options.framing == "subject"
-    if looks_for_subject and not options.clip and (interior := interior_of(previewer, hull)):
-        return _showing_interior(previewer, interior)
+    if looks_for_subject and not options.clip and (opened := _showing_interior(previewer, hull)):
+        return opened
 
     azimuth, elevation = chosen_view(previewer, hull)
     if file_lights:
@@ -103,13 +105,21 @@ def with_backs_if_needed(previewer: Previewer, composition: Composition) -> Comp
     return composition
 
 
-def _showing_interior(previewer: Previewer, interior: Interior) -> Composition:
-    """Return the composition that shows a room through its own camera, or else cut open."""
+def _showing_interior(previewer: Previewer, hull: Array) -> Composition | None:
+    """Return the composition that shows a room through its own camera or else cut open, or None for any other model."""
+    interior = interior_of(previewer, hull)
+    if interior is None:
+        return None
     backs: dict[str, Any] = {}
     if interior.faces_outwards and previewer.hides_backs and not previewer.config.options.is_given("backfaces"):
         backs["backfaces"] = "keep"
     index = camera_inside(previewer, interior)
     if index is not None:
         return Composition(interior.hull, {"file_camera": index, **backs}, roof=interior.ceiling)
+    if interior.is_case:
+        return None
+    cause = "it seems to be a room, so its ceiling and two walls are cut away"
+    notice = f"{previewer.scene.name}: {cause}; to keep them, give --framing whole"
+    logging.getLogger("kdrender").info(printable(notice))
     view = {"azimuth": interior.azimuth, "elevation": interior.elevation}
     return Composition(interior.hull, view | backs, (interior.ceiling, *interior.near_walls))

@@ -1,6 +1,7 @@
 """Finds a room whose outside is a plain box, and the cuts or the camera by which its inside is shown.
 
-A house is no such room: its roof is not flat, or there is something to see on its walls.
+A house is no such room: its roof is not flat, or there is something to see on its walls. Nor is a case of
+parts, which nobody could stand in.
 """
 
 from itertools import product
@@ -22,6 +23,12 @@ _ELEVATION = 35.0  # from which the floor shows well
 _FROM_THE_WALL = 35.0  # the angle between the view and the normal of the longer of the two walls that are cut away
 _TALLEST = 1.2  # a room's height over its length. What is taller is a cupboard or a refrigerator
 _OBLONG = 1.5  # the ratio of two walls' lengths, from which on one counts as the longer
+
+# What tells a case from a room.
+_SMALLEST = 0.5  # a room's length, which is more than this in metres and in any smaller unit
+_PROPORTIONS = (0.14, 2.5)  # the least and the greatest ratio of a room's height to its width. A phone lies beyond both
+_OVERHEAD = (0.6, 0.9)  # shares of the height, above furniture or an upper floor, and below beams and lamps
+_CROWDED = 0.15  # the share of a case's plan, at least, whose parts reach up to there
 
 # Shares of a preview's pixels.
 _CLOSED = 0.45  # that must show the box, which may stand at an angle
@@ -57,6 +64,7 @@ class Interior(NamedTuple):
     ceiling: Plane
     near_walls: tuple[Plane, Plane]
     faces_outwards: bool  # its walls show their backs to the inside
+    is_case: bool  # by its size, its shape or its contents
     azimuth: float
     elevation: float = _ELEVATION
 
@@ -96,7 +104,21 @@ def interior_of(previewer: Previewer, hull: Array) -> Interior | None:
     outward = np.multiply(facing.normal, np.cos(angle)) + np.multiply(beside.normal, np.sin(angle))
     azimuth, _ = angles_of(up, outward)
     faces_outwards = np.concatenate([wall.inside.is_back for wall in found]).mean() > _BACKS
-    return Interior(box, ceiling.cut, (facing, beside), faces_outwards, azimuth)
+    is_case = _is_case(np.array(spans), ceiling.inside.positions @ axes[1])
+    return Interior(box, ceiling.cut, (facing, beside), faces_outwards, is_case, azimuth)
+
+
+def _is_case(spans: Array, tops: Array) -> bool:
+    """Tell whether a box is too small, too flat or too full for a room.
+
+    `spans` has its ends across, upwards and in depth, and `tops` has the heights of what is seen in it from above.
+    """
+    across, height, deep = spans[:, 1] - spans[:, 0]
+    width, length = sorted((across, deep))
+    if length < _SMALLEST or not _PROPORTIONS[0] * width < height < _PROPORTIONS[1] * width:
+        return True
+    low, high = spans[1, 0] + height * np.array(_OVERHEAD)
+    return bool(np.mean((low < tops) & (tops < high)) > _CROWDED)
 
 
 def _wall_to_cut(usual: _Wall | None, opposite: _Wall | None) -> Plane:

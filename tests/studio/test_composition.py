@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import trimesh
+from support.commands import run
 from support.gltfs import with_camera, with_lamp
 from support.scenery import save_exr, scene
 from support.shapes import lumpy_ball, mesh_of, painted, square
@@ -153,6 +154,26 @@ def test_a_house_and_a_hollow_box_stay_closed():
     assert kdrender.render(box((2, 2, 2)) + cavity, aov="face", **SMALL).aovs["face"].max() < 12
 
 
+@pytest.mark.parametrize(
+    ("scale", "places"),
+    [(0.03, [(0, 0)]), ((1, 0.15, 1), [(0, 0)]), ((1, 1, 0.25), [(0, 0)]), (1, [(-1.2, 0.4), (1.2, 0.4)])],
+    ids=["tiny", "flat", "on edge", "full"],
+)
+def test_a_case_of_parts_stays_closed(scale, places):
+    parts = [icosphere(2).apply_translation((x, y, 0)) for x, y in places]
+    model = (sum(parts) + box((5, 3, 4)).apply_translation((0, 0.4, 0))).apply_scale(scale)
+    faces = kdrender.render(model, aov="face", up="+Y", **SMALL).aovs["face"]
+    assert faces[faces >= 0].min() >= len(model.faces) - 12
+
+
+def test_a_room_that_is_cut_open_is_named_and_is_exported_whole():
+    source = BALL + room()
+    source.export("room.ply")
+    result = run("render", "room.ply", "--up", "+Y", "--resolution", 8, "--spp", 1, "--export-mesh", "drawn.ply")
+    assert "give --framing whole" in result.stderr
+    assert trimesh.load_mesh("drawn.ply").area == pytest.approx(source.area)
+
+
 def test_a_tall_box_is_a_cupboard():
     assert share_of_ball(picture_of(painted(box((2.5, 5, 2.5)), 0.5, two_sided=True))) == 0
 
@@ -215,10 +236,8 @@ def test_the_parts_names_tell_the_front(names, azimuth):
     assert azimuth_of(trimesh.Scene(ends)) == azimuth
 
 
-@pytest.mark.parametrize(
-    ("position", "side"), [((1, 2, 4), (1, 1, 1)), ((-3, 1, -3), (-1, 1, -1)), ((0, -4, 0), (1, -1, 1))]
-)
-def test_the_view_keeps_to_a_side_that_the_files_own_lamp_reaches(position, side):
+@pytest.mark.parametrize(("position", "turns"), [((1, 2, 4), False), ((-1, 0, -4), True), ((0, -4, 0), True)])
+def test_the_view_keeps_to_a_side_that_the_files_own_lamp_reaches(position, turns):
     def add_lamp(document):
         lamp = with_lamp(position, intensity=100)
         document["extensions"] = lamp["extensions"]
@@ -226,8 +245,9 @@ def test_the_view_keeps_to_a_side_that_the_files_own_lamp_reaches(position, side
         document["scenes"][0]["nodes"].append(len(document["nodes"]) - 1)
 
     Path("a.glb").write_bytes(trimesh.Scene(box()).export(file_type="glb", tree_postprocessor=add_lamp))
-    camera = kdrender.render("a.glb", file_lights=True, resolution=4, spp=1).camera
-    assert tuple(np.sign(-camera.world_to_camera[2, :3])) == side
+    frame = kdrender.render("a.glb", file_lights=True, aov="mask", **SMALL)
+    assert (frame.color[frame.aovs["mask"]].max(1) > 0).mean() > 0.15
+    assert np.allclose(angles_of("+Y", -frame.camera.world_to_camera[2, :3]), (30, 20)) != turns
 
 
 def test_a_flat_drawing_is_seen_squarely():
