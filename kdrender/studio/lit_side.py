@@ -9,12 +9,12 @@ from kdrender.description.light import Light
 from kdrender.optics.bsdfs.interface import EMITS_COLOR
 from kdrender.optics.lights.interface import power, unit_vector
 from kdrender.studio.framing import Array, orbit
-from kdrender.studio.previews import Preview, Previewer, fitted
+from kdrender.studio.previews import Preview, Previewer, fitted, pixel_size
 
 _TURNS = (0, -60, 60, -120, 120, 180)  # from the view that the model's shape suggests, the most wanted first
 _STEEP = 50  # the elevation that is tried for a light overhead, and its opposite for one below
 _DARK = 0.4  # the share of the best side's brightness, below which that view is given up
-_BRIGHT_ENOUGH = 0.7  # the share that the side which replaces it needs
+_NEARLY_BEST = 0.7  # the share of the most light that any side shows, which a more wanted one needs
 _GLOWING = 0.1  # the share of a view's pixels that must glow, for it to need no light
 _MOST_LIGHTS = 64
 
@@ -24,13 +24,16 @@ def lit_view(
 ) -> tuple[float, float]:
     """Return this azimuth and elevation, unless the lights leave that side much darker than another."""
     views = [(azimuth + turn, tilt) for tilt in (elevation, _STEEP, -_STEEP) for turn in _TURNS]
-    previews = [previewer.look(fitted(hull, orbit(previewer.config.up, *view))).within(hull) for view in views]
-    if _glows(previewer, previews[0]):
+    cameras = [fitted(hull, orbit(previewer.config.up, *view)) for view in views]
+    previews = [previewer.look(camera).within(hull) for camera in cameras]
+    levels = np.array([_brightness(seen, lights) for seen in previews])
+    if _glows(previewer, previews[0]) or not levels[0] < _DARK * levels.max():
         return azimuth, elevation
-    levels = [_brightness(seen, lights) for seen in previews]
-    if not levels[0] < _DARK * max(levels):
-        return azimuth, elevation
-    return next(view for view, level in zip(views, levels, strict=True) if level >= _BRIGHT_ENOUGH * max(levels))
+
+    # A side counts by its area too, or a door would be seen by its bright edge.
+    areas = [seen.size * pixel_size(camera).prod() for seen, camera in zip(previews, cameras, strict=True)]
+    shown = levels * areas
+    return views[np.argmax(shown >= _NEARLY_BEST * shown.max())]
 
 
 def _glows(previewer: Previewer, seen: Preview) -> bool:
