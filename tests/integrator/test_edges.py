@@ -10,7 +10,7 @@ from support.shapes import mesh_of, square
 from kdrender.description.cad_faces import BODY_ROW, BOUND, CadFaces
 from kdrender.film.channels import LINE_COLOR
 from kdrender.integrator.edges import drawing
-from kdrender.load.formats.cad.faces import with_cad_faces, with_unjoined_faces
+from kdrender.load.formats.cad.faces import unjoined_faces, with_cad_faces
 from kdrender.load.model import Channel, Mesh
 
 WHITE = {"type": "unlit", "color": [1, 1, 1]}
@@ -130,7 +130,8 @@ def test_lines_depend_on_no_blocks_and_a_checkpoint_keeps_them(monkeypatch):
 
 def test_faces_with_their_own_vertices_are_told_apart_but_not_mere_facets():
     indices = np.array([(0, 1, 2), (3, 4, 5), (2, 1, 3), (6, 7, 8)])
-    assert with_unjoined_faces(Mesh(Channel(np.zeros((9, 3)), indices))).cad_faces.tolist() == [0, 0, 0, 1]
+    mesh = Mesh(Channel(np.zeros((9, 3)), indices))
+    assert with_cad_faces(mesh, unjoined_faces(mesh)).cad_faces.tolist() == [0, 0, 0, 1]
     facets = Mesh(Channel(np.zeros((3, 3)), indices[:1].repeat(100, axis=0)))
     assert with_cad_faces(facets, np.arange(100)).cad_faces is None
 
