@@ -56,7 +56,7 @@ def from_within(scene: MappedScene, options: ResolvedOptions) -> Composition | N
     around = sample._replace(centres=sample.centres - middle)
     distances = np.linalg.norm(around.centres, axis=1)
     radius = float(quantile(distances[is_fine], 0.6))
-    tried = _distances_to_try(around.only(distances > 0), radius, options.up) if radius else ()
+    tried = _distances_to_try(around.only(distances > 0), radius) if radius else ()
     if not tried:
         return None
 
@@ -80,27 +80,52 @@ def richest_side(scene: MappedScene, options: ResolvedOptions) -> float:
     return max(facing_cut or corners, key=lambda each: _shown_from(_in_axes(around, corners[each]), distance).sum())
 
 
-def _distances_to_try(around: SplatSample, radius: float, up: str) -> tuple[float, ...]:
+def _distances_to_try(around: SplatSample, radius: float) -> tuple[float, ...]:
     """Return the distances that suit the origin's surroundings, in the subject's radii, or none if it has none.
 
-    Distant splats must close most of its horizon, or near ones all of it, as a room's walls do.
-    A hollow object closes it too, but has its finest splats on the outside.
+    Distant splats must close most of a horizon, or near ones all of it, as a room's walls do. Each axis is tried,
+    since the up axis is often wrong, and mending it must not move the eye in or out. Both its ends must agree, since
+    a plate, or the body behind a fine face, closes the horizon of one end alone.
     """
-    distances = np.linalg.norm(around.centres, axis=1)
-    x, y, z = upright_axes(up) @ around.centres.T / distances
-    sectors = ((np.arctan2(x, z) / math.tau + 0.5) * _SECTORS).astype(int) % _SECTORS
-    solid_angle = math.tau / _SECTORS * (_BAND[1] - _BAND[0])
-    depths = np.where((_BAND[0] < y) & (y < _BAND[1]), around.areas / distances**2 / solid_angle, 0)
-    if np.mean(np.bincount(sectors, depths * (distances > _DISTANT * radius), _SECTORS) > _CLOSED) > _MOSTLY:
+    pairs = [(_Horizon(around, f"+{axis}"), _Horizon(around, f"-{axis}")) for axis in "XYZ"]
+    if any(all(horizon.is_closed_beyond(_DISTANT * radius) for horizon in pair) for pair in pairs):
         return _IN_THE_OPEN
-
-    are_coarser_outside = []
-    for sector in np.flatnonzero(np.bincount(sectors, depths) > _CLOSED):
-        own = np.flatnonzero((sectors == sector) & (depths > 0) & (y > _WALL_FOOT))
-        sizes = around.deviations[own[np.argsort(distances[own], kind="stable")]]
-        are_coarser_outside.append(_end_coarser(sizes))
-    is_room = len(are_coarser_outside) > _ALL_AROUND * _SECTORS and np.mean(are_coarser_outside) > 0.5
+    is_room = any(all(horizon.has_walls() for horizon in pair) for pair in pairs)
     return _IN_A_ROOM if is_room else ()
+
+
+class _Horizon:
+    """The splats in the band around the origin, for one up axis."""
+
+    def __init__(self, around: SplatSample, up: str) -> None:
+        distances = np.linalg.norm(around.centres, axis=1)
+        x, y, z = upright_axes(up) @ around.centres.T / distances
+        in_band = np.flatnonzero((_BAND[0] < y) & (y < _BAND[1]))
+        solid_angle = math.tau / _SECTORS * (_BAND[1] - _BAND[0])
+        self._distances = distances[in_band]
+        self._sines = y[in_band]
+        self._sizes = around.deviations[in_band]
+        self._sectors = ((np.arctan2(x[in_band], z[in_band]) / math.tau + 0.5) * _SECTORS).astype(int) % _SECTORS
+        self._depths = around.areas[in_band] / self._distances**2 / solid_angle
+
+    def _closed_sectors(self, beyond: float) -> Any:
+        return np.flatnonzero(np.bincount(self._sectors, self._depths * (self._distances > beyond)) > _CLOSED)
+
+    def is_closed_beyond(self, distance: float) -> bool:
+        """Tell whether the splats beyond a distance close most of it."""
+        return len(self._closed_sectors(distance)) > _MOSTLY * _SECTORS
+
+    def has_walls(self) -> bool:
+        """Tell whether all of it is closed by what is coarser on its outside. A hollow object is finer there."""
+        closed = self._closed_sectors(0)
+        if len(closed) <= _ALL_AROUND * _SECTORS:
+            return False
+        are_coarser_outside = []
+        for sector in closed:
+            own = np.flatnonzero((self._sectors == sector) & (self._sines > _WALL_FOOT))
+            sizes = self._sizes[own[np.argsort(self._distances[own], kind="stable")]]
+            are_coarser_outside.append(_end_coarser(sizes))
+        return bool(np.mean(are_coarser_outside) > 0.5)
 
 
 def _end_coarser(sizes: Array) -> bool:

@@ -88,4 +88,12 @@ def test_an_object_on_a_coarse_plate_is_no_room(rng):
     plate.centres[:, 1] = 0.1
     heap = shell(rng, 3000, 1, 0.03)
     heap.centres[:, 1] = -abs(heap.centres[:, 1]) / 3
-    assert np.linalg.norm(view_of(heap, plate)[1]) > 2
+    for up in ("-Y", "+Y"):
+        assert np.linalg.norm(view_of(heap, plate, up=up)[1]) > 2
+
+
+def test_the_up_axis_does_not_take_the_eye_out_of_a_room(rng):
+    walls = joined(shell(rng, 3000, 1, 0.03), shell(rng, 1500, 1.1, 0.1))
+    without_ceiling_or_floor = Cloud(*(column[abs(walls.centres[:, 2]) < 0.6] for column in walls))
+    for up in ("-Y", "+Z"):
+        assert np.linalg.norm(view_of(without_ceiling_or_floor, up=up)[1]) < 1
