@@ -135,7 +135,9 @@ def _suggestions(options: ResolvedOptions) -> dict[str, Any]:
     """Return the values that suit the user's other options better than the defaults do."""
     suggested: dict[str, Any] = {}
     if options.material == "unlit":
-        suggested |= {"ground": False, "tonemap": "none", "spp": _UNLIT_SAMPLES}
+        suggested |= {"ground": False, "tonemap": "none"}
+    if options.material == "unlit" and options.is_dataset:
+        suggested["spp"] = _UNLIT_SAMPLES
     if options.is_dataset:
         suggested["ground"] = False
     if options.is_orthophoto:
