@@ -13,6 +13,7 @@ from support.shapes import SHARED, needs_shared
 
 import kdrender
 from kdrender.description.pose import Pose
+from kdrender.load.animation.clips import ClipChoice, ClipTitle, Playback
 
 HALF = 0.5**0.5
 SLIDE = ("/nodes/0/translation", [1, 3], [(0, 0, 0), (4, 0, 0)])
@@ -61,6 +62,17 @@ def test_a_step_is_taken_at_its_own_time_and_a_matrix_gives_way():
 def test_a_skin_at_rest_has_the_digest_that_release_0_2_0_gave_it(name, digest):
     scene = kdrender.build(SHARED / f"models/more/animation/gltf/{name}.glb", animation="none")
     assert scene._stored.digest == digest
+
+
+def test_a_clip_is_chosen_by_its_action_and_a_wrong_name_gets_the_nearest():
+    names = [*(f"Rig|Idle{k}" for k in range(20)), "Rig|Run", "Rig|Walk", "Other|Walk"]
+    titles = [ClipTitle(name, 1) for name in names]
+    assert ClipChoice("Run").among(titles) == [20]
+    ambiguous = Playback(ClipChoice("Walk"))
+    ambiguous.note(titles)
+    with pytest.raises(kdrender.KdrenderError, match=r'21 "Rig\|Walk".* 22 "Other\|Walk".* its 23 clips') as refusal:
+        ambiguous.pose("a.glb")
+    assert str(refusal.value).count("|") == 6
 
 
 def test_a_clip_is_chosen_by_its_name_or_its_index_or_with_all_the_others():

@@ -7,7 +7,8 @@ from typing import NamedTuple
 from kdrender.description.pose import ALL, NONE, Pose
 from kdrender.errors import KdrenderError
 
-_MOST_LISTED = 50  # clips, in a refusal
+_MOST_LISTED = 6  # clips, in a refusal
+_SHOWN = 60  # characters of a name
 
 
 class ClipTitle(NamedTuple):
@@ -15,6 +16,11 @@ class ClipTitle(NamedTuple):
 
     name: str
     duration: float
+
+    @property
+    def action(self) -> str:
+        """Return the name without the armature's, which Blender puts before a bar."""
+        return self.name.rpartition("|")[2]
 
 
 class ClipChoice(NamedTuple):
@@ -34,14 +40,16 @@ class ClipChoice(NamedTuple):
         return self.is_asked_for or (is_skinned and self.animation is None)
 
     def among(self, titles: Sequence[ClipTitle]) -> list[int]:
-        """Return the indices of the chosen clips. A name counts before an index that is spelled alike."""
+        """Return the indices of the chosen clips. A whole name counts first, then an index, and then a sole action."""
         indices = range(len(titles))
         if self.animation == ALL:
             return list(indices)
         if self.animation is None:
             return list(indices[:1])
         named = [index for index in indices if titles[index].name == self.animation]
-        return named[:1] or [index for index in indices if str(index) == str(self.animation)]
+        numbered = [index for index in indices if str(index) == str(self.animation)]
+        by_action = [index for index in indices if titles[index].action == self.animation]
+        return named[:1] or numbered or (by_action if len(by_action) == 1 else [])
 
 
 class Playback:
@@ -51,12 +59,12 @@ class Playback:
         self.choice = choice or ClipChoice()
         self.time = self.choice.time or 0.0
         self.held = ExitStack()  # what the files' clips need for as long as they may be posed
-        self._titles: list[str] = []
+        self._titles: list[tuple[int, ClipTitle]] = []  # each with its index in its file
         self._pose: Pose | None = None
 
     def note(self, titles: Sequence[ClipTitle]) -> None:
         """Take note of a file's clips, once those that the choice takes have posed it."""
-        self._titles += [f'{index} "{name[:60]}" ({duration:.4g} s)' for index, (name, duration) in enumerate(titles)]
+        self._titles += enumerate(titles)
         chosen = self.choice.among(titles)
         if chosen and not self._pose:
             is_all = self.choice.animation == ALL
@@ -69,6 +77,20 @@ class Playback:
             return self._pose
         if animation in (None, ALL, NONE):
             return Pose(self.time, ALL if animation == ALL else NONE)
-        listed = ", ".join(list(dict.fromkeys(self._titles))[:_MOST_LISTED])
-        remedy = f"choose one of {listed}, or all or none" if listed else "leave out animation, since it has none"
-        raise KdrenderError(f'{name}: it has no animation "{animation}"; {remedy}')
+        raise KdrenderError(f'{name}: it has no animation "{animation}"; {self._remedy(str(animation))}')
+
+    def _remedy(self, wanted: str) -> str:
+        """Return the advice to choose among the clips whose names are most like a wrong one."""
+        from difflib import SequenceMatcher
+
+        def likeness(entry: tuple[int, ClipTitle]) -> float:
+            action = entry[1].action[:_SHOWN]
+            return SequenceMatcher(None, wanted.rpartition("|")[2][:_SHOWN].lower(), action.lower()).ratio()
+
+        titles = list(dict.fromkeys(self._titles))
+        if not titles:
+            return "leave out animation, since it has none"
+        nearest = sorted(sorted(titles, key=likeness, reverse=True)[:_MOST_LISTED])
+        listed = ", ".join(f'{index} "{name[:_SHOWN]}" ({duration:.4g} s)' for index, (name, duration) in nearest)
+        others = f", or another of its {len(titles):,} clips" if len(nearest) < len(titles) else ""
+        return f"choose one of {listed}{others}, or all or none"
