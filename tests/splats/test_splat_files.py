@@ -222,3 +222,11 @@ def test_the_seven_forms_of_a_capture_have_one_default_picture():
     for name, frame in frames.items():
         agreement = psnr(frame.image[..., :3] / 255, first.image[..., :3] / 255, first.alpha)
         assert agreement > (25 if name == "playbot.splat" else 35), name  # which has no harmonics
+
+
+def test_splats_in_linear_light_are_refused_but_for_their_centres(rng):
+    path = Path(as_gltf(random_cloud(rng, 5)))
+    path.write_text(path.read_text().replace("srgb_rec709", "lin_rec709"))
+    with pytest.raises(kdrender.KdrenderError, match="linear light"):
+        kdrender.build(path)
+    assert len(corners_of(loaded(path, point_radius=0.1), POINT)) == 5

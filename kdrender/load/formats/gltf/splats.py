@@ -13,9 +13,9 @@ from kdrender.load.splats.cloud import Rows, SplatCloud, Splats
 from kdrender.load.splats.harmonics import base_colors
 from kdrender.scene.contents import MOST_DEGREE
 
+_SRGB = "srgb_rec709_display"
 _LINEAR = "lin_rec709_display"
-_KNOWN = {"kernel": ("ellipse",), "colorSpace": ("srgb_rec709_display", _LINEAR), "projection": ("perspective",)}
-_STEP = 1 / 64  # of linear light, over which the slope of sRGB is taken
+_KNOWN = {"kernel": ("ellipse",), "colorSpace": (_SRGB, _LINEAR), "projection": ("perspective",)}
 
 
 def cloud_of(data: PrimitiveData, fields: Json) -> SplatCloud:
@@ -25,8 +25,9 @@ def cloud_of(data: PrimitiveData, fields: Json) -> SplatCloud:
         if fields.get(key, known[0]) not in known:
             raise source.unsupported(f'its splats have the {key} "{str(fields[key])[:40]}"', "convert it to PLY")
     is_linear = fields.get("colorSpace") == _LINEAR
-    if is_linear:
-        source.warn_once("its splats are meant to be blended in linear light, and are blended in sRGB")
+    if is_linear and not source.wants_points:
+        remedy = f"export them in {_SRGB}, or draw their centres with --point-radius auto"
+        raise source.error(f"its splats must be blended in linear light ({_LINEAR}), which kdrender cannot do", remedy)
 
     def attribute(name: str, width: int) -> NDArray[Any]:
         if name not in data:
@@ -48,8 +49,6 @@ def cloud_of(data: PrimitiveData, fields: Json) -> SplatCloud:
         colors = base_colors(constant[rows])
         harmonics = np.stack([values[rows] for values in higher], axis=1) if higher else None
         if is_linear:
-            if harmonics is not None:
-                harmonics = harmonics * ((srgb(colors + _STEP) - srgb(colors - _STEP)) / (2 * _STEP))[:, None]
             colors = srgb(colors)
         return Splats(scales[rows], np.roll(rotations[rows], 1, axis=1), colors, opacities[rows, 0], harmonics)
 
