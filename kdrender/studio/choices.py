@@ -60,7 +60,7 @@ def _is_flat(hull: Array, up: str) -> bool:
 
 
 def _facing_a_drawing(hull: Array, up: str) -> tuple[float, float] | None:
-    """Return the angles that look squarely at points or lines that lie in one plane, or None if they do not."""
+    """Return the angles that look squarely at a model that lies in one plane, or None if it does not."""
     width, height, depth = np.ptp(hull @ upright_axes(up).T, axis=0)
     thin = _DRAWING * max(width, height, depth)
     if height < thin:
@@ -87,7 +87,9 @@ def chosen_view(previewer: Previewer, hull: Array) -> tuple[float, float]:
     """Return the azimuth and the elevation to look from. The usual ones stay unless others show clearly more."""
     up = previewer.config.up
 
-    if not previewer.scene.report["triangles"] and (square_on := _facing_a_drawing(hull, up)):
+    scene = previewer.scene
+    may_be_drawing = not scene.report["triangles"] or scene.description.color_scales
+    if may_be_drawing and (square_on := _facing_a_drawing(hull, up)):
         return square_on
     front = _front_to_start_from(previewer, hull)
 

@@ -250,6 +250,12 @@ def test_the_view_keeps_to_a_side_that_the_files_own_lamp_reaches(position, turn
     assert np.allclose(angles_of("+Y", -frame.camera.world_to_camera[2, :3]), (30, 20)) != turns
 
 
+def test_a_flat_mesh_with_values_is_seen_squarely():
+    sheet = trimesh.Trimesh([[0, 0, 0], [4, 0, 0], [4, 3, 0], [0, 3, 0]], [[0, 1, 2], [0, 2, 3]])
+    camera = kdrender.render(sheet, up="+Z", scalar="x", values=np.arange(4), **SMALL).camera
+    np.testing.assert_allclose(camera.world_to_camera[[0, 2], :3], [(1, 0, 0), (0, 0, -1)], atol=1e-9)
+
+
 def test_a_flat_drawing_is_seen_squarely():
     ring = trimesh.load_path(np.array([[0, 0, 0], [4, 0, 0], [4, 0, 3], [0, 0, 3], [0, 0, 0]], float))
     np.testing.assert_allclose(
