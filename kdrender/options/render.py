@@ -148,7 +148,9 @@ class RenderOptions(CommonOptions):
     color: Triple | str | None = option(
         None, reflectance_or_file, "COLOR|file", "Replace the base colours, or keep the file's under --material."
     )
-    clip: tuple[float, ...] | None = option(None, values.plane, "NX,NY,NZ,D", "Cut away all where n.p > D.")
+    clip: tuple[float, ...] | None = option(
+        None, values.plane, "NX,NY,NZ[,D]", "Cut away all where n.p > D. With no D, cut through the middle."
+    )
     caps: bool = option(
         True, switch, "", "Close the solids that --clip cuts. [default: on]", spelling="--caps/--no-caps"
     )

@@ -98,13 +98,13 @@ def value_range(value: Any) -> tuple[float, float]:
 
 
 def plane(value: Any) -> tuple[float, ...]:
-    """Return a plane as four numbers: its normal, and then its offset."""
+    """Return a plane as three or four numbers: its normal, and then any offset."""
     terms: tuple[float, ...] = ()
     if not isinstance(value, str):
         with suppress(ValueError, TypeError):
             terms = tuple(map(number(), value))
-    if len(terms) != 4 or not any(terms[:3]):
-        raise ValueError("must be four numbers: a normal that is not zero, and an offset")
+    if len(terms) not in (3, 4) or not any(terms[:3]):
+        raise ValueError("must be three or four numbers: a normal that is not zero, and any offset")
     return terms
 
 

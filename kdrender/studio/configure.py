@@ -1,13 +1,12 @@
 """From a scene and its options to what the integrator needs: the materials, the cut and the ground."""
 
-import math
 from collections.abc import Collection, Iterator
 from dataclasses import replace
 
 import numpy as np
 from numpy.typing import NDArray
 
-from kdrender.checks import Triple, color, triple
+from kdrender.checks import Triple, color
 from kdrender.description.axes import UP_AXES, upright_axes
 from kdrender.description.material import ALPHA_MODES, BLACK, TEXTURE_SLOTS, WRAPS, Material
 from kdrender.description.presets import MATERIAL_PRESETS, in_paint
@@ -27,7 +26,7 @@ from kdrender.studio.lighting import has_own_environment
 from kdrender.studio.views import space_for
 
 
-def config_for(scene: MappedScene, options: ResolvedOptions) -> RenderConfig:
+def config_for(scene: MappedScene, options: ResolvedOptions, cut: Plane | None) -> RenderConfig:
     """Return the integrator's configuration, with the ground still under all of the model."""
     if unknown := next(unknown_names(scene.description), None):
         raise KdrenderError(f"{scene.name}: it has the {unknown}, which this kdrender does not know; upgrade kdrender")
@@ -36,7 +35,6 @@ def config_for(scene: MappedScene, options: ResolvedOptions) -> RenderConfig:
     has_sky = scene.has_surfaces and has_own_environment(scene, options)
     shows_environment = options.background == "sky" if options.background else has_sky
     materials = _materials(scene.description, options)
-    cut = _clip_plane(scene, options)
     is_traced = options.spp != 0 and scene.has_surfaces
     has_walls = is_traced and has_glass_walls(scene, materials, smooth=options.shading != "flat")
     config = RenderConfig(options, materials, shows_environment, cuts=(cut,) if cut else (), has_glass_walls=has_walls)
@@ -80,24 +78,15 @@ def _materials(description: SceneDescription, options: RenderOptions) -> tuple[M
     return tuple(materials)
 
 
-def _clip_plane(scene: MappedScene, options: RenderOptions) -> Plane | None:
-    """Return the plane of `clip`, in the model's own coordinates."""
-    if options.clip is None:
-        return None
-    centre, unit = space_for(scene, options)
-    plane = np.divide(options.clip, math.hypot(*options.clip[:3]))
-    return Plane(triple(plane[:3]), float(plane[3] * unit + plane[:3] @ centre))
-
-
-def ground_height_for(scene: MappedScene, options: ResolvedOptions, bulk: Bulk) -> float | None:
+def ground_height_for(scene: MappedScene, options: ResolvedOptions, bulk: Bulk, cut: Plane | None) -> float | None:
     """Return the ground's height along the up axis, or None where it lies under all of the model."""
     up = upright_axes(options.up)[1]
     if options.ground_height is not None:
         centre, unit = space_for(scene, options)
         return options.ground_height * unit + float(up @ centre)
     lowest = float((bulk.hull @ up).min())
-    if plane := _clip_plane(scene, options):
-        lowest_kept = float((_kept_by_cut(bulk.hull, *plane) @ up).min())
+    if cut:
+        lowest_kept = float((_kept_by_cut(bulk.hull, *cut) @ up).min())
         if lowest_kept > lowest:
             return lowest_kept
     return lowest if bulk.left_out or scene.splats or options.animate else None

@@ -11,7 +11,7 @@ from kdrender.errors import KdrenderError, warn
 from kdrender.film.film import Film
 from kdrender.film.splats import layer_columns
 from kdrender.image.tonemap import Finish
-from kdrender.integrator.config import RenderConfig, Shot, View, tile_side
+from kdrender.integrator.config import Plane, RenderConfig, Shot, View, tile_side
 from kdrender.integrator.glass.survey import is_clear_glass
 from kdrender.lanes.device import Device
 from kdrender.optics.camera import Camera
@@ -23,6 +23,7 @@ from kdrender.shapes.primitive import KINDS
 from kdrender.studio.bulk import Bulk, bulk_of
 from kdrender.studio.colorbar import bars_for, views_beside
 from kdrender.studio.configure import config_for, finish_for, ground_height_for
+from kdrender.studio.cut import cut_for
 from kdrender.studio.draws import Draws, hdris_of
 from kdrender.studio.lighting import LightingPlan
 from kdrender.studio.staging import previewing, staging_for
@@ -47,6 +48,7 @@ class Setup:
     motion: "Motion | None" = None  # of a clip that is played
     closing_view: View | None = None  # at the clip's end, through a file's camera that moves with it
     splat_layers: int = 0
+    cut: Plane | None = None  # that of the option `clip`, which stands still as the model moves
 
     @property
     def film_columns(self) -> tuple[int, ...]:
@@ -72,7 +74,7 @@ class Setup:
         """Return the setup for the scene of one moment, which has its own materials, caps and lights."""
         if not self.motion:
             return self
-        own = config_for(scene, self.config.options)
+        own = config_for(scene, self.config.options, self.cut)
         config = replace(self.config, materials=own.materials, section=own.section, has_glass_walls=own.has_glass_walls)
         return replace(self, config=config, lighting=self.lighting.for_pose(scene))
 
@@ -88,14 +90,15 @@ def set_up(
 
     With a `motion`, the scene is one moment of it. The studio looks at that, and makes room for all the others.
     """
-    config = config_for(scene, options)
+    cut = cut_for(scene, options, motion.hull if motion else scene.hull)
+    config = config_for(scene, options, cut)
     _warn_if_glass_hides_splats(scene, config)
     bars = bars_for(scene.name, scene.description.color_scales, options)
     draws = Draws(options, request.model or Path(scene.name).stem, hdris_of(options))
     lighting = LightingPlan.of(scene, options, draws)
     staged_bulk = _bulk_for(scene, request, config)
     bulk = staged_bulk._replace(hull=motion.swept(staged_bulk.hull, scene.hull)) if motion else staged_bulk
-    config = replace(config, ground_height=ground_height_for(scene, options, bulk))
+    config = replace(config, ground_height=ground_height_for(scene, options, bulk, cut))
     if request.applied:
         from kdrender.studio.alignment import aligned
 
@@ -146,6 +149,7 @@ def set_up(
         motion=motion,
         closing_view=closing_view,
         splat_layers=1 + scene.has_surfaces if scene.splats else 0,
+        cut=cut,
     )
     setup.lighting.environment_of(setup.shot(0).lighting)  # so that a bad HDRI is refused before any output is begun
     return setup

@@ -146,8 +146,18 @@ def test_a_clip_cuts_through_triangles_from_either_side_and_keeps_a_face_in_its_
         whole = kdrender.render(box, elevation=elevation, **options)
         kept = kdrender.render(box, clip=(0, 1, 0, 1), elevation=elevation, **options)
         assert np.array_equal(whole.aovs["position"], kept.aovs["position"], equal_nan=True)
-    with pytest.warns(kdrender.KdrenderWarning, match="clip cuts it away"):
-        kdrender.render(box, clip=(0, 1, 0, -1e20), **options)
+
+
+def test_a_clip_with_no_offset_halves_the_model_and_one_that_leaves_nothing_is_refused():
+    box = kdrender.build(trimesh.creation.box(bounds=[(0, 5, 0), (1, 8, 1)]), up="+Y")
+    options = {"spp": 0, "aov": "position", "resolution": 16}
+    halved = kdrender.render(box, clip=(0, 2, 0), **options)
+    assert np.nanmax(halved.aovs["position"][..., 1]) == pytest.approx(6.5, abs=1e-4)
+    for offset in (-1e20, 10):
+        with pytest.raises(kdrender.KdrenderError, match=r"between 10 and 16, .* at 13$"):
+            kdrender.render(box, clip=(0, 2, 0, offset), **options)
+    with pytest.raises(kdrender.KdrenderError, match=r"between -0\.5 and 0\.5, .* at 0$"):
+        kdrender.render(box, clip=(0, 1, 0, -1), normalize=True, **options)
 
 
 def test_the_ground_lies_under_what_is_left(device):

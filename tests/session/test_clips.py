@@ -1,6 +1,7 @@
 """Clips, 4D datasets, the AOVs `flow` and `uv`, and exported meshes."""
 
 import json
+import warnings
 from dataclasses import replace
 from pathlib import Path
 
@@ -86,6 +87,14 @@ def test_parts_are_arranged_even_if_they_come_and_go(options, faces):
     source = animated(panes(pbr(), nodes=[{"mesh": 0}, late]), clip=[blink])
     frames = frames_of(source, animate=3, spp=0, aov="face", **FRONT, **options)
     assert [set(frame.aovs["face"].flat) - {-1} for frame in frames] == faces
+
+
+@pytest.mark.parametrize("plane", [(-1, 0, 0), (-1, 0, 0, -2.5)])
+def test_a_cut_stands_still_and_may_hide_all_of_a_moment(plane):
+    source = moving({(0, "translation"): [(0, 0, 0), (4, 0, 0)]})
+    with warnings.catch_warnings(action="ignore"):
+        first, second = frames_of(source, animate=2, spp=0, aov="mask", clip=plane, **FRONT)
+    assert first.aovs["mask"].sum() < second.aovs["mask"].sum()
 
 
 def test_a_subject_is_followed_over_its_floor():
