@@ -100,7 +100,7 @@ def _first_composition(scene: MappedScene, request: Request, options: ResolvedOp
     seeks_subject = options.framing == "subject" and not (is_placed or options.normalize or options.pixel_size)
     if seeks_subject and (within := from_within(scene, options)):
         return within
-    if not scene.has_surfaces and request.leaves_camera_open(options):
+    if not scene.has_surfaces and request.leaves_camera_open(options.without("turntable")):
         return Composition(bulk.hull, {"azimuth": richest_side(scene, options)})
     return Composition(bulk.hull)
 

@@ -51,6 +51,13 @@ def test_an_object_is_seen_from_its_detailed_side(rng):
         assert eye @ side > 0
 
 
+def test_a_turntable_starts_from_the_detailed_side(rng):
+    capture = saved(joined(shell(rng, 1000, 1, 0.08), shell(rng, 1000, 0.2, 0.01, at=(-1, 0, 0))))
+    still = kdrender.render(capture, resolution=8, workers=1)
+    first, _ = kdrender.render_views(capture, turntable=2, resolution=8, workers=1)
+    np.testing.assert_allclose(first.camera.world_to_camera[:3, :3], still.camera.world_to_camera[:3, :3])
+
+
 def test_a_cut_is_seen_rather_than_the_detailed_side(rng):
     _, eye, _ = view_of(shell(rng, 1000, 1, 0.08), shell(rng, 1000, 0.2, 0.01, at=(1, 0, 0)), clip=(-1, 0, 0, 0))
     assert eye[0] < 0
