@@ -18,6 +18,7 @@ from numba.extending import register_jitable
 
 # Importing these defines the primitives and the operators.
 from kdrender.lanes.codegen import functions, memory, operators, queue, rows, table, threads  # noqa: F401
+from kdrender.lanes.codegen.pipeline import KernelCompiler
 from kdrender.lanes.codegen.types import numba_type
 from kdrender.lanes.entries import INLINED, OUTLINED, AppendingStage, Stage
 from kdrender.lanes.geometry import active_lanes
@@ -27,7 +28,8 @@ from kdrender.lanes.threads import each, new_count
 
 # A callee inherits these from whichever caller compiles it first, so every function states them all.
 # `_nrt` turns off reference counts on arrays, and with them allocation: Python allocates, kernels compute.
-_OPTIONS = {"error_model": "numpy", "fastmath": False, "_nrt": False, "forceinline": True, "no_cfunc_wrapper": True}
+_INHERITED = {"error_model": "numpy", "fastmath": False, "_nrt": False, "forceinline": True}
+_OPTIONS = _INHERITED | {"no_cfunc_wrapper": True, "pipeline_class": KernelCompiler}
 
 
 def tune_as_vector_code(function: ir.Function) -> None:
