@@ -24,8 +24,12 @@ from kdrender.interpreter import end_with
 from kdrender.pool.executor import Job, Work
 from kdrender.pool.relay import relaying
 
-# Workers are many and single-threaded, and must not import a stray module from the user's folder.
-_ENVIRONMENT = {"OPENBLAS_NUM_THREADS": "1", "OMP_NUM_THREADS": "1", "PYTHONSAFEPATH": "1"}
+_ENVIRONMENT = {
+    "OPENBLAS_NUM_THREADS": "1",  # workers are many, and each has one core
+    "OMP_NUM_THREADS": "1",
+    "MALLOC_ARENA_MAX": "1",  # or glibc gives each thread a heap, whose free memory no other thread can use
+    "PYTHONSAFEPATH": "1",  # no stray module in the user's folder may be imported
+}
 _GRACE_SECONDS = 1.0  # for a worker that is stopped to remove a file that it has half written
 
 
