@@ -57,6 +57,11 @@ class Mark(NamedTuple):
 BLANK = Mark()
 
 
+def input_digest(way: str, stem: str) -> str:
+    """Return a mark's `input`, for the way from the output's folder to the input's, and the input's name."""
+    return digest(way, stem)[:16]
+
+
 @contextmanager
 def replacing_with_mark(target: Path) -> Iterator[BinaryIO]:
     """Yield a file as `replacing` does. The block puts a mark's text in its metadata, and the mark is then sealed."""

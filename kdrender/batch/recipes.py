@@ -19,7 +19,7 @@ from kdrender.image.aovs import depends_on_other_views
 from kdrender.image.formats import format_of
 from kdrender.inputs import signature, way_to
 from kdrender.load.formats import MESH_FORMATS
-from kdrender.marks import Mark
+from kdrender.marks import Mark, input_digest
 from kdrender.optics.camera import Camera
 from kdrender.options import RenderOptions, checks_in, options_of
 from kdrender.options.common import FOR_THE_MACHINE
@@ -141,7 +141,7 @@ class Recipes:
     def _digest_input(self, folder: str, stem: str, output_folder: str) -> str:
         """Return a mark's `input`: the digest of the way from the output's folder to the input."""
         way = "." if folder == output_folder else way_to(self._real(folder), self._real(output_folder))
-        return digest(way, stem)[:16]
+        return input_digest(way, stem)
 
     def _find_real(self, folder: str) -> str:
         """Return the real path of a folder. Those above it are looked at once for all that they hold."""

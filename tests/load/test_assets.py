@@ -176,6 +176,17 @@ def test_a_model_never_takes_its_own_picture_for_a_lost_texture_and_notices_one_
     assert Path("cow.png").stat().st_mtime_ns != written
 
 
+def test_our_picture_is_a_texture_only_for_another_model():
+    sheet("cow.obj", "map_Kd cow.png")
+    for _ in range(2):
+        assert "cow.png is missing" in run("render", "cow.obj", "--resolution", 8, "--spp", 1).stderr
+    sheet("poster.obj", "map_Kd cow.png")
+    assert loaded("poster.obj").description.textures
+    run("render", "poster.obj", "--resolution", 8, "--spp", 1, "-o", "other.png")
+    Path("other.png").replace("cow.png")
+    assert loaded("cow.obj").description.textures
+
+
 @pytest.mark.parametrize(
     ("pattern", "tiles"),
     [

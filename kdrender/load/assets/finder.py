@@ -16,6 +16,7 @@ from kdrender.inputs import folded, way_to
 from kdrender.load.assets.folders import Folders, current_disk
 from kdrender.load.assets.namesakes import key_of, unlikeliness
 from kdrender.load.assets.packed import PackedFolders
+from kdrender.marks import input_digest, read_mark
 
 NEIGHBOURS = ("textures", "materials")  # the folders beside its own that a model may read
 _LONGEST_TAIL = 32  # names in a path
@@ -93,7 +94,7 @@ class Finder:
             found = self._followed(place)
             if not self._start_of(found):
                 is_linked_outside |= found != place
-            elif self._is_file(found, name):
+            elif self._is_file(found, name) and not self._is_own_picture(found):
                 return found
         if is_linked_outside:
             cause = f"{name} lies outside the model's folder, behind a link"
@@ -144,6 +145,13 @@ class Finder:
         if os.path.exists(path) and not os.path.isdir(path):
             raise MissingAsset(f"{name} is a pipe or a device, which is never read; put an ordinary file there")
         return False
+
+    def _is_own_picture(self, path: Path) -> bool:
+        """Tell whether a file is our picture of this model, whose default name may be that of a lost texture."""
+        if folded(path.stem) != folded(self._model.stem):
+            return False
+        mark = read_mark(path)
+        return mark is not None and mark.input == input_digest(way_to(self._folder, path.parent), self._model.stem)
 
     def _namesakes(self, paths: list[PurePosixPath]) -> set[Path]:
         """Return the files that have the last name of one of these paths, or nearly so.
