@@ -38,7 +38,7 @@ from kdrender.lanes.geometry import TINY_DOUBLE
 from kdrender.lanes.memory import Memory, fetch_read_only, peek
 from kdrender.shapes.basis import Basis, basis_around, to_local, to_world
 from kdrender.shapes.primitive import LINE, POINT, kind_of, position_of
-from kdrender.shapes.triangle import widened
+from kdrender.shapes.triangle import narrowed, widened
 
 # These say where the fields of a stored `Capsule` lie, in bytes.
 FACE_OFFSET = 12
@@ -121,19 +121,13 @@ def _coordinates(along: Float, local: Vec3) -> Vec2:
 
 
 @inline
-def _narrowed(v: Any) -> Vec3:
-    """Return a float64 vector in float32."""
-    return Vec3(Float(v.x), Float(v.y), Float(v.z))
-
-
-@inline
 def coordinates_of(capsule: Capsule, point: Any) -> Vec2:
     """Return the coordinates of a point on a capsule. The point is in float64."""
     start = widened(capsule.start)
     axis = widened(capsule.end) - start
     along = clamp(dot(point - start, axis) / maximum(dot(axis, axis), TINY_DOUBLE), 0.0, 1.0)
-    normal = normalize(_narrowed((point - start - axis * along) / Double(capsule.radius)))
-    local = to_local(_basis(_narrowed(axis)), normal)
+    normal = normalize(narrowed((point - start - axis * along) / Double(capsule.radius)))
+    local = to_local(_basis(narrowed(axis)), normal)
     # A sphere has no side, so its lower half is the first cap and its upper half the second.
     share = select(dot(axis, axis) > 0, Float(along), Float(local.z > 0))
     return _coordinates(share, local)

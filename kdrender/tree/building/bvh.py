@@ -14,7 +14,7 @@ from kdrender.lanes.layout import Bytes, FloatRows, Floats, Ints, Longs
 from kdrender.lanes.memory import address_of, peek, poke
 from kdrender.lanes.vectors import FloatX8
 from kdrender.shapes.box import BOX_BYTES, Box, empty_box, half_area, read_box, union, write_box
-from kdrender.tree.building.numbered_box import high_at, low_at
+from kdrender.tree.building.numbered_box import box_address, high_at, low_at
 from kdrender.tree.building.pack import PackedTree, node_in, reach_of_offsets
 from kdrender.tree.bvh import CHILD_BYTES, INNER, WIDTH
 from kdrender.tree.node import EXTENSION_BYTES, LEAF, NODE_BYTES, Node, write_node
@@ -44,18 +44,12 @@ class _Bins(NamedTuple):
 
 
 @inline
-def _box_at(rows: FloatRows, row: int) -> int:
-    """Return the address of one of an array of boxes."""
-    return address_of(rows) + BOX_BYTES * row
-
-
-@inline
 def _set_node(bvh: BuildBvh, node: int, boxes: FloatRows, first: int, end: int, depth: int) -> None:
     """Make a node a leaf that holds the boxes from `first` to `end`."""
     box = empty_box()
     for k in range(first, end):
-        box = union(box, read_box(_box_at(boxes, k)))
-    write_box(_box_at(bvh.box, node), box)
+        box = union(box, read_box(box_address(boxes, k)))
+    write_box(box_address(bvh.box, node), box)
     bvh.first[node] = first
     bvh.held[node] = end - first
     bvh.depth[node] = depth
@@ -74,14 +68,14 @@ def _last_lower_bin(bins: _Bins, count: int) -> int:
     """Return the bin after which it is cheapest to split. They hold `count` boxes in all."""
     box = empty_box()
     for k in range(_BINS - 1, 0, -1):
-        box = union(box, read_box(_box_at(bins.boxes, k)))
+        box = union(box, read_box(box_address(bins.boxes, k)))
         bins.upper_areas[k] = half_area(box)
     box = empty_box()
     lower = 0
     least = INFINITY
     best = 0
     for k in range(_BINS - 1):
-        box = union(box, read_box(_box_at(bins.boxes, k)))
+        box = union(box, read_box(box_address(bins.boxes, k)))
         lower += bins.sizes[k]
         cost = half_area(box) * lower + bins.upper_areas[k + 1] * (count - lower)
         if cost < least:
@@ -100,7 +94,7 @@ def _split(boxes: FloatRows, order: Ints, first: int, end: int, bins: _Bins) -> 
     halfway = (first + end) // 2
     centres = empty_box()  # doubled
     for k in range(first, end):
-        box = read_box(_box_at(boxes, k))
+        box = read_box(box_address(boxes, k))
         centres = union(centres, Box(box.low + box.high, box.low + box.high))
     spread = reduce_max(centres.high - centres.low)
     if not spread > 0:
@@ -110,11 +104,11 @@ def _split(boxes: FloatRows, order: Ints, first: int, end: int, bins: _Bins) -> 
     scale = np.float32(_BINS) / spread
 
     for k in range(_BINS):
-        write_box(_box_at(bins.boxes, k), empty_box())
+        write_box(box_address(bins.boxes, k), empty_box())
         bins.sizes[k] = 0
-    for address in range(_box_at(boxes, first), _box_at(boxes, end), BOX_BYTES):
+    for address in range(box_address(boxes, first), box_address(boxes, end), BOX_BYTES):
         k = _bin_of(address, axis, low, scale)
-        bin_box = _box_at(bins.boxes, k)
+        bin_box = box_address(bins.boxes, k)
         write_box(bin_box, union(read_box(address), read_box(bin_box)))
         bins.sizes[k] += 1
     last_lower = _last_lower_bin(bins, end - first)
@@ -122,7 +116,7 @@ def _split(boxes: FloatRows, order: Ints, first: int, end: int, bins: _Bins) -> 
     # Every box is swapped with the first of the upper part, so that nothing branches on its side.
     middle = first
     for k in range(first, end):
-        here, there = _box_at(boxes, k), _box_at(boxes, middle)
+        here, there = box_address(boxes, k), box_address(boxes, middle)
         is_lower = _bin_of(here, axis, low, scale) <= last_lower
         moved = peek(FloatX8, here)
         poke(here, peek(FloatX8, there))
@@ -138,7 +132,7 @@ def _largest(bvh: BuildBvh, start: int, end: int, leaf_size: int, by_count: bool
     largest = -1
     most = -1.0
     for node in range(start, end):
-        size = bvh.held[node] if by_count else maximum(half_area(read_box(_box_at(bvh.box, node))), 0)
+        size = bvh.held[node] if by_count else maximum(half_area(read_box(box_address(bvh.box, node))), 0)
         if bvh.held[node] > leaf_size and size > most:
             largest = node
             most = size
@@ -214,11 +208,11 @@ def _refit(boxes: FloatRows, bvh: BuildBvh) -> None:
     for node in range(len(bvh.first) - 1, -1, -1):
         box = empty_box()
         for child in range(bvh.children[node]):
-            box = union(box, read_box(_box_at(bvh.box, bvh.first_child[node] + child)))
+            box = union(box, read_box(box_address(bvh.box, bvh.first_child[node] + child)))
         if not bvh.children[node]:
             for k in range(bvh.first[node], bvh.first[node] + bvh.held[node]):
-                box = union(box, read_box(_box_at(boxes, k)))
-        write_box(_box_at(bvh.box, node), box)
+                box = union(box, read_box(box_address(boxes, k)))
+        write_box(box_address(bvh.box, node), box)
 
 
 def refit_bvh(bvh: BuildBvh, low: NDArray[Any], high: NDArray[Any]) -> None:

@@ -13,7 +13,8 @@ from kdrender.lanes.layout import Bytes, Ints, Longs
 from kdrender.lanes.memory import address_of
 from kdrender.lanes.threads import atomic_add
 from kdrender.shapes.box import half_area, read_box
-from kdrender.tree.building.levels import Nodes, row_of, split_of
+from kdrender.tree.building.levels import Nodes, split_of
+from kdrender.tree.building.numbered_box import box_address
 from kdrender.tree.building.subtree import BuildTree
 from kdrender.tree.leaf import references_bytes
 from kdrender.tree.node import EXTENSION_BYTES, LEAF, NODE_BYTES, Node, inner_node, needs_extension, write_node
@@ -94,7 +95,7 @@ def flatten_level(
         out.tag[place] = plain.tag
         out.payload[place] = plain.payload
         out.depth[place] = nodes.depth[node]
-        out.area[place] = half_area(read_box(row_of(nodes.cell, node)))
+        out.area[place] = half_area(read_box(box_address(nodes.cell, node)))
         out_targets[place] = plain.target
         first_reference = starts.references[node]
         if nodes.split[node] == 0:

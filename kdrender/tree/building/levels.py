@@ -13,14 +13,24 @@ import numpy as np
 from kdrender.lanes import Float, as_float, as_int, each_one, gpu_entry, inline
 from kdrender.lanes.cuda.scan import Sums, sum_before
 from kdrender.lanes.layout import FloatRows, Floats, IntRows, Ints, Longs
-from kdrender.lanes.memory import address_of, peek, poke
+from kdrender.lanes.memory import peek, poke
 from kdrender.lanes.threads import atomic_add, atomic_max
 from kdrender.shapes import AnyShape
-from kdrender.shapes.box import BOX_BYTES, Box, divide, empty_box, half_area, not_empty, read_box, write_box
-from kdrender.tree.building.numbered_box import (
+from kdrender.shapes.box import (
+    BOX_BYTES,
     HIGH_OFFSET,
+    Box,
+    divide,
+    empty_box,
+    half_area,
+    not_empty,
+    read_box,
+    write_box,
+)
+from kdrender.tree.building.numbered_box import (
     OWNER_OFFSET,
     append_box,
+    box_address,
     high_at,
     low_at,
     number_at,
@@ -76,12 +86,6 @@ def both_counts(joined: Any) -> tuple[Any, Any]:
 
 
 @inline
-def row_of(boxes: FloatRows, row: int) -> int:
-    """Return the address of one of an array of boxes."""
-    return address_of(boxes) + row * BOX_BYTES
-
-
-@inline
 def _split_key(saving: Any, axis: int, plane: Any) -> Any:
     """Return a split as one number, which is greater for a greater saving. The axis takes that one's last two bits."""
     return (((as_int(saving) & -4) | axis) << 32) | (as_int(plane) & _LOW_HALF)
@@ -123,7 +127,7 @@ def _candidate(nodes: Nodes, node: int, boxes: FloatRows, axis: int, lane: int) 
 def _count_sides(boxes: FloatRows, first: int, held: int, axis: int, plane: Any) -> tuple[int, int]:
     """Return how many of a node's boxes reach below a plane, and how many above it."""
     lower, upper = 0, 0
-    for bounds in range(row_of(boxes, first) + 4 * axis, row_of(boxes, first + held), BOX_BYTES):
+    for bounds in range(box_address(boxes, first) + 4 * axis, box_address(boxes, first + held), BOX_BYTES):
         lower += peek(np.float32, bounds) < plane
         upper += peek(np.float32, bounds + HIGH_OFFSET) > plane
     return lower, upper
@@ -147,7 +151,7 @@ def price_planes(nodes: Nodes, count: int, start: int, boxes: FloatRows, typical
         lower, upper = _count_sides(boxes, nodes.first[node], held, axis, plane)
 
         subtree = nodes.subtree[node]
-        cell = read_box(row_of(nodes.cell, node))
+        cell = read_box(box_address(nodes.cell, node))
         area = half_area(cell)
         below, above = divide(cell, axis, plane)
         cost = (leaf_cost(Float(lower)) * half_area(below) + leaf_cost(Float(upper)) * half_area(above)) / area
@@ -179,13 +183,13 @@ def count_references(
 ) -> None:
     """Note in `sides` two counts for each box: whether it has a lower part, and whether it has an upper one."""
     for k in each_one(count):
-        lower, upper = _clipped(nodes, row_of(boxes, k), shape, rows)
+        lower, upper = _clipped(nodes, box_address(boxes, k), shape, rows)
         sides[k] = _two_counts(not_empty(lower), not_empty(upper))
 
 
 @inline
 def _start_node(nodes: Nodes, node: int, parent: int, cell: Box, first: int, held: int) -> None:
-    write_box(row_of(nodes.cell, node), cell)
+    write_box(box_address(nodes.cell, node), cell)
     for bound in range(6):
         nodes.reach[node, bound] = _LOWEST
     nodes.split[node] = 0
@@ -215,7 +219,7 @@ def split_nodes(nodes: Nodes, count: int, start: int, sides: Sums, budgets: Budg
         first_box, nodes_before = both_counts(atomic_add(totals, 1, _two_counts(lower + upper, 2)))
         child = start + count + nodes_before
         if child + 2 <= len(nodes.split):
-            below, above = divide(read_box(row_of(nodes.cell, node)), axis, plane)
+            below, above = divide(read_box(box_address(nodes.cell, node)), axis, plane)
             nodes.target[node] = child
             _start_node(nodes, child, node, below, first_box, lower)
             _start_node(nodes, child + 1, node, above, first_box + lower, upper)
@@ -226,8 +230,8 @@ def _hand_down(nodes: Nodes, child: int, out: FloatRows, rank: int, part: Box, n
     """Write a part of a box at its rank among a child's boxes, unless it is empty, and widen that child's reach."""
     if not_empty(part):
         row = nodes.first[child] + rank
-        append_box(row_of(out, row), part, number)
-        poke(row_of(out, row) + OWNER_OFFSET, np.int32(child))
+        append_box(box_address(out, row), part, number)
+        poke(box_address(out, row) + OWNER_OFFSET, np.int32(child))
         for axis in range(3):
             atomic_max(nodes.reach, 6 * child + axis, ordered(as_int(-out[row, axis])))
             atomic_max(nodes.reach, 6 * child + 3 + axis, ordered(as_int(out[row, 4 + axis])))
@@ -249,7 +253,7 @@ def move_boxes(
     Cutting a box a second time is cheaper than storing its parts.
     """
     for k in each_one(count):
-        box = row_of(boxes, k)
+        box = box_address(boxes, k)
         node = owner_at(box)
         number = number_at(box)
         if nodes.split[node] == 0:

@@ -10,10 +10,9 @@ import numpy as np
 from kdrender.lanes import inline, maximum, minimum
 from kdrender.lanes.layout import FloatRows
 from kdrender.lanes.memory import address_of, peek, poke
-from kdrender.shapes.box import BOX_BYTES, Box, not_empty, write_box
+from kdrender.shapes.box import BOX_BYTES, HIGH_OFFSET, Box, not_empty, write_box
 
 NUMBER_OFFSET = 12
-HIGH_OFFSET = 16
 OWNER_OFFSET = 28
 
 
@@ -35,6 +34,12 @@ def number_at(address: int) -> Any:
 @inline
 def owner_at(address: int) -> Any:
     return peek(np.int32, address + OWNER_OFFSET)
+
+
+@inline
+def box_address(boxes: FloatRows, row: int) -> int:
+    """Return the address of one of an array of boxes."""
+    return address_of(boxes) + row * BOX_BYTES
 
 
 @inline

@@ -29,8 +29,7 @@ from kdrender.lanes import (
 from kdrender.lanes.functions import four_lane_numbers, rotate_triples, tallied, tally_value
 from kdrender.lanes.memory import Memory, fetch, peek
 from kdrender.lanes.vectors import FloatX4
-from kdrender.shapes.box import BOX_BYTES, Box, half_area, intersection, read_box, union
-from kdrender.tree.building.numbered_box import HIGH_OFFSET
+from kdrender.shapes.box import BOX_BYTES, HIGH_OFFSET, Box, half_area, intersection, read_box, union
 from kdrender.tree.leaf import BLOCK, QUARTET
 from kdrender.tree.node import LEAF
 
