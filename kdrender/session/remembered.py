@@ -80,10 +80,7 @@ def remembered_by(checkpoint: Checkpoint, saved: Saved, from_python: bool) -> Re
     with checkpoint.distrusted():
         if saved.options:
             given = saved.options["given"]
-            # A film that was begun without caps stays so.
-            defaults = {"caps": "caps" in saved.settings} | saved.options["defaults"]
-            if saved.options.get("scene", {}).get("ground") is False:  # as every scene file once said unasked
-                defaults = {**defaults, "ground": False}
+            defaults = saved.options["defaults"]
         else:
             given, defaults = _from_settings(saved.settings, from_python)
         has_camera = saved.settings.get("camera") is not None and not saved.settings.get("random_views")

@@ -83,7 +83,9 @@ OPTIONS = [
 
 
 @pytest.mark.parametrize("folder", STORED, ids=lambda folder: folder.name)
-def test_stored_files_keep_their_hits_and_their_image(folder, glass_as_it_was):
+def test_stored_files_keep_their_hits_and_their_image(folder, request):
+    if folder.name in ("version-1", "version-2"):
+        request.getfixturevalue("glass_as_it_was")
     stored, expected = kdrender.open(folder / "scene.kdt"), np.load(folder / "expected.npz")
     hits = stored.intersect(expected["origins"], expected["directions"])
     assert stored.describe()["nodes"]["extensions"] > 0 and (hits.face >= 0).sum() > 50

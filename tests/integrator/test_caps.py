@@ -1,7 +1,5 @@
 """The caps on the solids that `clip` cuts."""
 
-from pathlib import Path
-
 import manifold3d
 import numpy as np
 import PIL.Image
@@ -12,7 +10,6 @@ from support.shapes import mesh_of, painted
 
 import kdrender
 from kdrender.integrator.caps.shells import OPEN, shells_of
-from kdrender.session.checkpoint import Checkpoint
 
 SIDE = 32
 DOWN = {"eye": (0, 0, 9), "target": (0, 0, 0), "up": "+Y", "ortho": 8, "resolution": SIDE, "clip": (0, 0, 1, 0)}
@@ -150,12 +147,6 @@ def test_a_checkpoint_resumes_with_or_without_caps_as_it_was_begun():
     options = DOWN | {"resolution": 4, "checkpoint": "film"}
     whole = kdrender.render(built, spp=2, caps=False, **options | {"checkpoint": None})
     kdrender.render(built, spp=1, caps=False, **options)
-
-    checkpoint = Checkpoint(Path("film"))
-    saved = checkpoint.read()
-    del saved.settings["caps"], saved.options["given"]["caps"]  # as a release without caps wrote it
-    with checkpoint.held():
-        checkpoint.save(saved)
     with pytest.raises(kdrender.KdrenderError, match="caps false, not true"):
         kdrender.render(built, spp=2, caps=True, **options)
     assert np.array_equal(kdrender.render(built, spp=2, **options).color, whole.color)

@@ -120,7 +120,7 @@ def test_a_stored_checkpoint_needs_only_the_options_that_it_could_not_store(name
     expected = np.load("expected.npz")
     assert error_of(kdrender.render(f"{name}.checkpoint").color, expected[name]) < 0.01
     if FEATURES[name]["options"].get("edges"):
-        return  # it takes no more samples, which `test_stored_features.py` checks
+        return  # it takes no more samples, which `test_stored_version_2.py` checks
     unstored = {"hdri", "cameras", "variant", "point_radius", "line_radius"}
     if name == "scene":
         unstored.add("instancing")

@@ -1,6 +1,6 @@
 """Wrote `version-2/features` with release 0.2.0 (commit 731cc28) first on the path. It is never written again.
 
-From this folder: `PYTHONPATH=RELEASE:.. python make_features.py`.
+From this folder: `PYTHONPATH=RELEASE:.. python make_features_2.py`.
 """
 
 import json
