@@ -114,11 +114,25 @@ def material_of(lines):
         ("newmtl a|illum 1|map_Ks lost.png|map_Ns lost.png", set()),
         ("newmtl a|Pr 1|Kt 1 1 1|map_Ps t.png", {"sheen"}),
         ("newmtl a|disp t.png", {"normal"}),
+        ("newmtl a|map_opacity |map_d ", set()),
         ("# Blender 4.0|newmtl a|map_refl t.png", {"metallic"}),
     ],
 )
 def test_maps_fill_their_slots_with_no_warning(lines, slots):
     assert set(material_of(lines).maps) == slots
+
+
+@pytest.mark.parametrize("illum", [4, 6, 7])
+@pytest.mark.parametrize("lines", ["", "Ks 1 1 1", "d 1|Tr 0|Ni 1"])
+def test_an_illumination_model_alone_makes_no_glass(illum, lines):
+    material = material_of(f"newmtl a|Kd 0.8 0.8 0.8|illum {illum}|{lines}")
+    assert material.type != "glass"
+    assert material.alpha == "opaque"
+
+
+@pytest.mark.parametrize("line", ["d 0.5", "Tr 1", "Ni 1.5", "Tf 1 1 1", "Kt 1 1 1"])
+def test_any_sign_of_transparency_makes_a_refracting_model_glass(line):
+    assert material_of(f"newmtl a|illum 7|{line}").type == "glass"
 
 
 def test_materials_share_the_normals_of_one_bump_map():

@@ -90,14 +90,18 @@ def _under_map(color: Triple, has_map: bool) -> Triple:
 
 def _warn_of_unknown_lines(entry: MtlEntry) -> None:
     for keyword, line in entry.lines.items():
-        if keyword not in _KNOWN and not keyword.startswith("#"):
+        if line.text and keyword not in _KNOWN and not keyword.startswith("#"):
             entry.source.pass_over("keyword", f"{keyword[:30]} of {entry.path.name}", line.number)
 
 
 def _is_glass(entry: MtlEntry, illumination: float, opacity: float) -> bool:
+    """Tell whether an entry is glass. `illum` alone cannot say: Maya writes 4 for all things, and Cinema 4D 7."""
+    if illumination not in (_TRANSPARENT, *_REFRACTING):
+        return False
+    bends_light = entry.number("ni", 1, most=10) > 1
     if illumination == _TRANSPARENT:
-        return opacity < 1 and entry.number("ni", 1, most=10) > 1
-    return illumination in _REFRACTING
+        return opacity < 1 and bends_light
+    return opacity < 1 or bends_light or entry.number("tr", 0) > 0 or "tf" in entry or "kt" in entry
 
 
 def _as_glass(entry: MtlEntry, material: Material) -> Material:
