@@ -2,7 +2,7 @@
 
 import logging
 import os
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import replace
@@ -101,6 +101,7 @@ class _Tally:
     def __init__(self, inputs: list[Input]) -> None:
         self._found_in_folders = {source.path for source in inputs if source.in_folder}
         self.unheard = dict.fromkeys(source.path for source in inputs)  # a set that keeps its order
+        self._statuses = Counter[str]()
         self.failures: list[JobResult] = []
         self._unsupported = defaultdict[str, list[Path]](list)  # by their cause
         self._unchecked: list[JobResult] = []
@@ -116,6 +117,7 @@ class _Tally:
         elif result.is_unchecked:
             result.cause = f"{result.input}: files with its outputs' names exist, but have no mark to check"
             self._unchecked.append(result)
+        self._statuses[result.status] += 1
 
     @property
     def unsupported_count(self) -> int:
@@ -126,6 +128,12 @@ class _Tally:
         for cause, (first, *others) in self._unsupported.items():
             subject = f"{first} and {len(others):,} more are" if others else f"{first} is"
             warn(f"{subject} left out: {cause}")
+
+    def tell_of_counts(self) -> None:
+        """Give one notice of how many inputs ended in each way, if there are several and some gave no picture."""
+        if self._statuses.total() > 1 and (self.failures or self._unsupported):
+            counts = [f"{count:,} {status}" for status, count in sorted(self._statuses.items())]
+            logging.getLogger("kdrender").info(", ".join(counts))
 
     def tell_of_unchecked(self) -> None:
         """Give one notice for all the models that were skipped though their outputs have no mark."""
@@ -161,6 +169,7 @@ def _follow(results: Iterator[JobResult], inputs: list[Input], report: ReportFil
 
 def _conclude(tally: _Tally, inputs: list[Input], files: FileOptions) -> None:
     """List the failures of a batch that ran to its end, and raise if it has any or if nothing could be read."""
+    tally.tell_of_counts()
     for result in tally.failures:
         say(f"error: {result.error}")
     if tally.failures:

@@ -26,12 +26,11 @@ def say(message: str) -> None:
 
 @contextmanager
 def _bar(name: str, total: int, unit: str) -> Iterator[progress.Advance]:
-    """Show a phase's progress: as a bar on a terminal, and as a line now and then in a log file.
+    """Show a phase's progress as a bar.
 
     A phase that is soon over shows nothing, and does not wait for tqdm's import.
     """
-    is_live = sys.stderr.isatty()
-    due = time.monotonic() + (0.3 if is_live else 1)
+    due = time.monotonic() + 0.3
     done = 0
     bar = None
 
@@ -49,8 +48,7 @@ def _bar(name: str, total: int, unit: str) -> Iterator[progress.Advance]:
                 initial=done,
                 unit=unit if unit == "B" else f" {unit}",
                 unit_scale=total >= 1000,
-                leave=not is_live,
-                mininterval=0.1 if is_live else 5,
+                leave=False,
             )
             bar = stack.enter_context(shown)
 
@@ -80,12 +78,12 @@ def reporting(quiet: bool) -> Iterator[None]:
 
 @contextmanager
 def _showing_progress(quiet: bool) -> Iterator[None]:
-    """Show the block's bars and notices. If `quiet`, show only the notices that are warnings."""
+    """Show the block's bars and notices. A log gets no bars. If `quiet`, show only the notices that are warnings."""
     notices = _Notices(logging.WARNING if quiet else logging.INFO)
     logger = logging.getLogger("kdrender")
     logger.setLevel(logging.INFO)
     logger.addHandler(notices)
-    token = progress.reporter.set(progress.silent if quiet else _bar)
+    token = progress.reporter.set(_bar if sys.stderr.isatty() and not quiet else progress.silent)
     try:
         yield
     finally:

@@ -8,7 +8,9 @@ import signal
 import struct
 import subprocess
 import time
+from itertools import count
 from pathlib import Path
+from types import SimpleNamespace
 
 import imageio.v3 as imageio
 import numpy as np
@@ -20,6 +22,7 @@ from support.scenery import pixels_in
 
 import kdrender
 from kdrender import files
+from kdrender.cli import terminal
 from kdrender.film import resolve
 from kdrender.image import animation
 from kdrender.image.hdr import read_hdri
@@ -42,6 +45,14 @@ def models(in_a_fresh_folder):
     Path("in").mkdir()
     for name in "abmyz":
         Path("in", f"{name}.obj").write_text(TRIANGLE)
+
+
+def test_a_log_gets_no_bars_and_ends_with_the_counts(monkeypatch):
+    monkeypatch.setattr(terminal, "time", SimpleNamespace(monotonic=count().__next__))  # so that every bar is due
+    Path("in/car.3ds").write_text("x")
+    log = run("render", "in", "-o", "out/{model}.png", *TINY, "-j1").stderr
+    assert all(line.startswith("kdrender: ") for line in log.splitlines())
+    assert log.endswith("kdrender: 5 done, 1 unsupported\n")
 
 
 def report():
