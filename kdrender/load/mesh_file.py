@@ -11,6 +11,7 @@ from kdrender.errors import KdrenderError, explaining, is_lack_of_memory, out_of
 from kdrender.files import open_regular
 from kdrender.inputs import note_input
 from kdrender.load.contents import file_holding
+from kdrender.load.foreign_normals import without_foreign_normals
 from kdrender.load.formats import MODEL_SUFFIXES, MeshFormat, format_of, is_archive, lack_for
 from kdrender.load.lost_returns import without_lost_returns
 from kdrender.load.model import Clip, Model
@@ -53,6 +54,7 @@ def _posed(source: Source, clip: Clip, time: float) -> Model:
 def _finished(source: Source, model: Model) -> Model:
     model = without_outlines(model, source.radii.unstated(), source.check_fits)
     model = without_lost_returns(model)
+    model = without_foreign_normals(model)
     model.description.materials = list(map(source.assets.textures.fitted, model.description.materials))
     return model
 
