@@ -45,11 +45,14 @@ def around_subject(previewer: Previewer, whole: Array, subject: Array) -> Compos
     up = upright_axes(previewer.config.up)[1]
     heights = subject @ up
     top = heights.max() + _HEADROOM * (heights.max() - heights.min())
-    roof = Plane(triple(up), float(top)) if (whole @ up).max() > top else None
-    share = np.ptp(subject, axis=0).max() / np.ptp(whole, axis=0).max()
+    above = whole[whole @ up > top]
+    roof = Plane(triple(up), float(top)) if len(above) else None
+    size = np.ptp(subject, axis=0).max()
+    share = size / np.ptp(whole, axis=0).max()
+    has_walls = roof and np.ptp(above, axis=0).max() > size  # and not just a loose sheet, such as a lamp
 
     seen = previewer.look_around(subject).within(subject)
-    is_in_a_case = roof and share > _IN_A_CASE and previewer.look_around(whole).within(subject).size > 0
+    is_in_a_case = has_walls and share > _IN_A_CASE and previewer.look_around(whole).within(subject).size > 0
     is_on_a_map = share < _SPECK and _has_more_on_its_floor(previewer, whole, float(top), seen)
     if not seen.size or is_in_a_case or is_on_a_map:
         return Composition(whole)

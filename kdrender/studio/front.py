@@ -1,8 +1,8 @@
 """Finds a model's front. Each of its four sides gets a score from a few cues, and the best one wins.
 
 The scores are the log-odds of a logistic regression. Its weights were fitted to model-labelled public files and then
-rounded, except that those of names and heads, which few files have, were raised by hand. `docs/studio.md` says how
-often it is right.
+rounded, except that those of names, heads, panels and blank sides, which few files have, were set by hand.
+`docs/studio.md` says how often it is right.
 """
 
 import re
@@ -22,10 +22,14 @@ _SIDE = 48  # of the previews, in pixels
 _TOP = 0.25  # the share of the model's height that counts as its top
 _LONG = 1.6  # the ratio of length to width at which a model counts as wholly long
 _TALL = 2.0  # and that of height to length
+_PANEL = 1.3  # the factor for a top that is a thin panel, which is a backrest whatever the model's proportions
+
+_EVEN = 0.02  # the greatest standard deviation of a blank side's depths and colours
+_BUSIER = 3  # the least ratio of the faces that are seen opposite a blank side to its own
 
 _OFF_CENTRE = 0.15  # how far named parts must lie from the middle, as a share of the length
 _MOST_OBJECTS = 10_000
-_FACE_WORDS = {"head", "eye", "eyes", "nose", "mouth", "teeth", "visor"}
+_FACE_WORDS = {"eye", "eyes", "nose", "mouth", "teeth", "visor"}
 _FRONT_WORDS = {"front", "fl", "fr", "headlight", "headlights", "grille", *_FACE_WORDS}
 _BACK_WORDS = {"rear", "back", "rl", "rr", "taillight", "taillights", "exhaust", "tail"}
 
@@ -36,12 +40,13 @@ class _Cues(NamedTuple):
     asymmetry: float  # between left and right, as a logarithm. Animals and most made things have none
     ledges: float  # such as brows, seats and shelves, as a logarithm
     pattern: float  # the changes of colour, as a logarithm
+    blank: float  # 1 for a bare wall with more to see opposite, as the back of a cupboard is
     backrest: float  # how far back the top of a squat model lies, as a chair's or a laptop's does
     head: float  # how far forward the top of a long model lies, if that is a lump
     names: float  # 1 if the parts' names put the front here, and -1 if they put it opposite
 
 
-_WEIGHTS = _Cues(asymmetry=-2.3, ledges=2.8, pattern=3.0, backrest=3.9, head=4.5, names=2.0)
+_WEIGHTS = _Cues(asymmetry=-2.3, ledges=2.8, pattern=3.0, blank=-2.5, backrest=3.9, head=4.5, names=2.0)
 
 
 class _Side(NamedTuple):
@@ -68,6 +73,7 @@ def front_of(previewer: Previewer, hull: Array) -> float:
             asymmetry=_asymmetry(sides[turn - 1], sides[turn - 3]),
             ledges=_ledges(sides[turn]),
             pattern=_pattern(sides[turn]),
+            blank=_is_blank(sides[turn], sides[turn - 2]),
             backrest=backrest,
             head=head,
             names=np.sign(_end_of(points[is_front]) - _end_of(points[is_back])),
@@ -114,6 +120,14 @@ def _pattern(side: _Side) -> float:
     return float(np.log(changes / max(side.preview.size, 1) + 0.015))
 
 
+def _is_blank(side: _Side, opposite: _Side) -> bool:
+    """Tell whether a side is flat and of one colour, and shows far fewer faces than the opposite one."""
+    if not 0 < _BUSIER * side.preview.face_count < opposite.preview.face_count:
+        return False
+    is_seen = np.isfinite(side.depths)
+    return bool(side.depths[is_seen].std() < _EVEN and side.colors[is_seen].std(0).max() < _EVEN)
+
+
 def _cues_of_top(points: Array, size: Array) -> tuple[float, float]:
     """Return the cues `backrest` and `head`. The points are in the unit box, and both arguments in a camera's axes."""
     top = points[points[:, 1] < _TOP - 0.5]
@@ -125,7 +139,10 @@ def _cues_of_top(points: Array, size: Array) -> tuple[float, float]:
     behind = top[:, 2].mean()
     top_width, _, top_length = 4 * top.std(0)
     is_lump = top_width > 0.3 and 0.2 < top_length < 0.6  # a fin or a tail is thinner, and a car's roof longer
-    return float((1 - long) * (1 - tall) * behind), float(-long * behind) if is_lump else 0.0
+    is_panel = top_width > 0.8 and top_length < 0.35 and length > 0.6 * width  # with room for a seat before it
+    backrest = behind * (_PANEL if is_panel else (1 - long) * (1 - tall))
+    head = -long * behind if is_lump else 0
+    return float(backrest), float(head)
 
 
 def _named_parts(scene: MappedScene, seen: Preview) -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:
@@ -133,9 +150,14 @@ def _named_parts(scene: MappedScene, seen: Preview) -> tuple[NDArray[np.bool_], 
     names = scene.objects.listed("") if scene.objects.count <= _MOST_OBJECTS else [""]
     words = [{word.lower() for word in re.findall("[A-Z]?[a-z]+|[A-Z]+", name)} for name in names]
     objects = scene.objects_of(seen.faces)
-    is_front = np.array([bool(own & _FRONT_WORDS) for own in words]).take(objects, mode="clip")
-    is_back = np.array([bool(own & _BACK_WORDS) for own in words]).take(objects, mode="clip")
-    return is_front, is_back
+
+    def are_named(wanted: set[str]) -> NDArray[np.bool_]:
+        return np.array([bool(own & wanted) for own in words]).take(objects, mode="clip")
+
+    is_front = are_named(_FRONT_WORDS)
+    if not is_front.any():  # an upright figure's head is in the middle, and its many pixels would drown the eyes'
+        is_front = are_named({"head"})
+    return is_front, are_named(_BACK_WORDS)
 
 
 def _end_of(points: Array) -> int:

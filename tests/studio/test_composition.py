@@ -87,6 +87,13 @@ def test_the_whole_is_framed_on_request_and_for_datasets(options):
     assert share_of_ball(frame) < 0.03
 
 
+def test_a_lamp_above_a_small_floor_is_no_case():
+    knobs = [painted(icosphere(1, 0.01), 0.5, at=corner) for corner in box((2.2, 2.2, 2.2)).vertices]
+    floor = painted(level(-1.2, 4), 0.5)
+    lamp = painted(level(6.5, 0.3), 0.5, at=(3.5, 0, 3.5))
+    assert share_of_ball(picture_of(*knobs, floor, lamp)) > 0.1
+
+
 def test_a_stray_line_is_no_subject():
     Path("a.obj").write_text(box((9, 9, 9)).export(file_type="obj") + "\nv 1 1 1\nv 1 1.01 1\nl -1 -2\n")
     usual, whole = (kdrender.render("a.obj", framing=framing, **SMALL).camera for framing in (None, "whole"))
@@ -234,6 +241,22 @@ def test_the_front_is_found(model, azimuths):
 def test_the_parts_names_tell_the_front(names, azimuth):
     ends = {name: box().apply_translation((0, 0, z)) for name, z in zip(names, (1, -1), strict=True)}
     assert azimuth_of(trimesh.Scene(ends)) == azimuth
+
+
+def test_a_large_head_does_not_drown_the_eyes():
+    head = box().apply_translation((0, 1, 0))
+    eyes = box((0.3, 0.3, 0.001)).apply_translation((0, 1, -0.5))
+    assert azimuth_of(trimesh.Scene({"body": box(), "head": head, "eyes": eyes}), up="+Y", framing="whole") == 210
+
+
+def test_a_blank_side_is_the_back():
+    door = box((0.9, 1.9, 0.01)).subdivide().apply_translation((0, 0, -0.5))
+    assert azimuth_of(box((1, 2, 1)) + door, up="+Y") == 210
+
+
+def test_a_tall_chair_has_a_backrest():
+    chair = box((1, 1, 1.2)) + box((1, 1.4, 0.1)).apply_translation((0, 1.2, 0.55))
+    assert azimuth_of(chair, up="+Y") == 210
 
 
 @pytest.mark.parametrize(("position", "turns"), [((1, 2, 4), False), ((-1, 0, -4), True), ((0, -4, 0), True)])
