@@ -15,7 +15,7 @@ import pytest
 from support.commands import refused, run, start, wait_for
 from support.scans import write_terrain
 from support.scenery import pixels_in, save_exr, save_texture, scene
-from support.shapes import lumpy_ball
+from support.shapes import PARTS, lumpy_ball
 
 import kdrender
 from kdrender import files, marks
@@ -163,7 +163,9 @@ def test_a_file_that_comes_during_the_render_is_kept(monkeypatch):
 @pytest.mark.parametrize("is_ours", [False, True])
 @pytest.mark.parametrize("reader", ["a.obj", "cow.obj", "z.obj", "z.toml"])
 def test_what_any_model_of_the_run_reads_is_kept_even_with_the_flag(reader, is_ours):
-    if is_ours:
+    if is_ours and reader == "cow.obj":  # which would not take a picture of itself for its texture
+        run("render", PARTS / "cube.ply", *TINY, "-o", "cow.png")
+    elif is_ours:
         run("render", "cow.obj", *TINY)
     else:
         save_texture("cow.png", [[[255, 0, 0]]])

@@ -157,9 +157,9 @@ def test_a_checkpoint_whose_model_is_now_read_otherwise_is_left_whole_and_gives_
 
 
 def test_a_stored_checkpoint_with_a_spot_behind_glass_takes_no_more_samples():
-    shutil.copy(STORED / "version-3/render.checkpoint", "c")
+    shutil.copy(STORED / "version-2/render.checkpoint", "c")
     naming = ["c:", "other light through glass", "no more samples"]
-    refused("render", STORED / "version-3/scene.kdt", "--spp", 512, "--checkpoint", "c", naming=naming)
+    refused("render", STORED / "version-2/scene.kdt", "--spp", 512, "--checkpoint", "c", naming=naming)
 
 
 def test_a_remembered_camera_sees_the_strays_that_it_was_aimed_at():
