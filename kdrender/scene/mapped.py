@@ -43,6 +43,8 @@ class MappedScene(StoredScene):
         self.regions = self.container.section("regions", REGION_ROW)
         if (self.regions["triangles"] < 0).any():
             raise damaged(name, "a region's count of triangles makes no sense")
+        if self.has_surfaces and not self.description.materials:
+            raise damaged(name, "it lists no materials")
         self._check_images()
         self.integrity = Integrity(file, self.container, self.regions)
         self.paging = Paging(self.container)

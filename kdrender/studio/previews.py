@@ -129,7 +129,7 @@ def hides_any_backs(scene: MappedScene, config: RenderConfig) -> bool:
 def emissions_of(config: RenderConfig) -> NDArray[np.float32]:
     """Return each material's emission, up to white. One with a texture counts as black, since most of it is dark."""
     emissions = [BLACK if "emission" in material.maps else material.emission for material in config.materials]
-    return np.minimum(emissions, 1, dtype=np.float32).reshape(-1, 3)
+    return np.minimum(emissions, 1, dtype=np.float32)
 
 
 def fitted(hull: Array, rotation: Array, side: int = SIDE, standoff: float = _STANDOFF) -> Camera:
