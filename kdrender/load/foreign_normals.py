@@ -14,6 +14,7 @@ from kdrender.shapes.primitive import TRIANGLE
 
 _JUDGED = 16  # of a model's largest prototypes
 _SAMPLE = 128  # faces of each
+_FEWEST_DIRECTIONS = 4  # of those faces. Some rotation fits any fewer, such as the crossed cards of a plant
 
 # These are mean cosines between the normals and the faces' own.
 _BAD_FIT = 0.7
@@ -53,6 +54,8 @@ def _has_foreign_normals(prototype: Prototype) -> bool:
         pairs /= np.linalg.norm(pairs, axis=-1, keepdims=True)
     given, own = pairs[:, np.isfinite(pairs).all((0, 2))]
     if not len(given) or abs((given * own).sum(1)).mean() > _BAD_FIT:  # a face may be wound either way
+        return False
+    if len(np.unique(own.round(1), axis=0)) < _FEWEST_DIRECTIONS:
         return False
     # The singular values add up to the best fit of any orthogonal map, as in the orthogonal Procrustes problem.
     fits = np.linalg.svd(given.T @ own / len(given), compute_uv=False)

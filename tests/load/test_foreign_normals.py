@@ -10,6 +10,7 @@ from trimesh.creation import box, icosphere
 BALL = icosphere(1)
 ROUND = BALL.vertices[BALL.faces]
 SHEET = np.array([[[0, 0, 0], [1, 0, 0], [0, 1, 0]]], float)
+CROSS = np.concatenate([SHEET, SHEET[..., ::-1]])
 
 
 def keeps(corners, normals):
@@ -35,8 +36,9 @@ def test_normals_with_swapped_axes_are_dropped(signs):
         (box((9, 9, 0.1)).triangles, box((9, 9, 0.1)).triangles),
         (ROUND, (0, 1, 0)),
         (SHEET, (0, 1, 0)),
+        (CROSS, np.array([[(0, 2, 1)], [(-1, 2, 0)]])),
     ],
-    ids=["right", "flipped", "wound both ways", "a smoothed plate", "a bush that is lit from above", "a card of grass"],
+    ids=["right", "flipped", "wound both ways", "a smoothed plate", "a bush lit from above", "a card", "crossed cards"],
 )
 def test_other_normals_are_kept(corners, normals):
     assert keeps(corners, normals)
