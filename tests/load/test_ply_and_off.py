@@ -132,3 +132,10 @@ def test_an_alpha_is_an_opacity_only_if_it_is_graded(alphas, drawn):
         (chunk,) = chunks_of(model)
         assert chunk.colors.corners()[:, 0].tolist() == [[9, 8, 7, alpha] for alpha in drawn]
         assert (model.description.materials[0].alpha == "blend") == (min(drawn) < 255)
+
+
+@pytest.mark.parametrize("alphas", [(255, 254, 255), (0, 0, 0, 128, 255)], ids=["rounded", "a scan with a patch"])
+def test_an_alpha_that_a_filter_has_blurred_is_no_opacity(alphas):
+    faces = [f"3 0 1 2 9 8 7 {alpha}" for alpha in alphas]
+    model = loaded(ply(*faces, properties=INDICES + COLOR + "property uchar alpha\n"))
+    assert model.description.materials[0].alpha != "blend"

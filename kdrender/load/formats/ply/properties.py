@@ -11,6 +11,8 @@ from kdrender.load.formats.ply.header import PlyElement
 from kdrender.load.model import Convert
 from kdrender.load.parsing.sampling import sample_of
 
+_SOLID = 0.98  # an alpha, from which on it lacks only by rounding, as after interpolation
+
 POSITION = ("x", "y", "z")
 ENDS = ("vertex1", "vertex2")  # of an edge
 # Each of these lists the spellings of one attribute, for `PlyElement.spelling`.
@@ -45,15 +47,17 @@ def translucent_names(element: PlyElement, sample: NDArray[Any]) -> tuple[str, .
     """Return the names of an element's colours and their alpha, or an empty tuple unless that is an opacity.
 
     Scanners write one alpha for all, which is often 0, or mark points with 0 and 255. An opacity has levels between.
+    Editing such a scan makes some too, so an alpha that would hide most of a mesh is no opacity.
     """
     names = element.spelling(COLORS)
     if not names or "alpha" not in element.scalar_names():
         return ()
     white = white_of(element, stacked(sample, names))
     alphas = np.unique(sample["alpha"])
-    is_graded = len(alphas) > 1 and ((alphas > 0) & (alphas < white)).any()
+    is_graded = len(alphas) > 1 and ((alphas > 0) & (alphas < _SOLID * white)).any()
+    shows_most = np.mean(sample["alpha"] > 0) >= 0.5
     has_same_scale = white / 2 <= alphas[-1] <= white
-    return (*names, "alpha") if is_graded and has_same_scale else ()
+    return (*names, "alpha") if is_graded and shows_most and has_same_scale else ()
 
 
 def color_converter(element: PlyElement, records: NDArray[Any], names: tuple[str, ...] = ()) -> Convert | None:
