@@ -87,12 +87,16 @@ def test_an_archive_with_a_model_of_its_own_is_refused_until_it_is_named(site, m
 
 def test_a_folder_that_cannot_be_listed_is_refused(site, monkeypatch):
     def scandir(path, real_scandir=os.scandir):
-        if str(path).endswith("locked"):
+        if str(path).endswith(("locked", "lost+found")):
             raise PermissionError(13, "Permission denied", path)
         return real_scandir(path)
 
-    (site / "locked").mkdir()
+    tiles = joined(site)
+    (site / "lost+found").mkdir()
     monkeypatch.setattr(os, "scandir", scandir)
+    with pytest.warns(kdrender.KdrenderWarning, match="found: this folder is left out"):
+        assert joined(site) == tiles
+    (site / "locked").mkdir()
     with pytest.raises(kdrender.KdrenderError, match="locked: this folder may hold tiles"):
         joined(site)
 

@@ -7,7 +7,6 @@ from collections.abc import Iterator
 from contextlib import closing
 from itertools import filterfalse
 from pathlib import Path, PurePath
-from typing import NoReturn
 
 from kdrender.errors import KdrenderError, explaining, warn
 from kdrender.files import files_below, open_regular, real
@@ -26,6 +25,7 @@ _ONLY_NUMBERS = re.compile(r'[-+.\deE,;|"\s]+')
 _NUMBER = re.compile(r"\d+\.?\d*")
 _FEWEST_POINTS = 1000  # in a table that passes for a tile by its length. Control points and cameras are fewer
 _SCANNED = 1 << 18  # bytes of a file
+_OF_THE_SYSTEM = {"lost+found", "System Volume Information", "$RECYCLE.BIN", ".Trashes"}  # locked, at a disk's top
 _NAME_THEM = "give the files that you want in place of their folder"
 
 
@@ -147,6 +147,8 @@ def _in_doubt(path: Path, cause: str) -> KdrenderError:
     return KdrenderError(f"{path}: {cause}; name it too to join it, or {_NAME_THEM}")
 
 
-def _refuse_unlisted(error: OSError) -> NoReturn:
+def _refuse_unlisted(error: OSError) -> None:
+    if _OF_THE_SYSTEM.intersection(Path(error.filename).parts[-2:]):  # a bin has a folder for each user
+        return
     cause = f"this folder may hold tiles, and cannot be listed ({error.strerror})"
     raise KdrenderError(f"{error.filename}: {cause}; check its permissions, or {_NAME_THEM}")
