@@ -71,6 +71,23 @@ def test_every_form_of_a_mesh_gives_its_triangles(given):
     assert np.array_equal(corners_of(loaded(given)), VERTICES[FACES])
 
 
+def test_the_textures_of_open3d_are_warned_of():
+    def legacy(is_empty):
+        return SimpleNamespace(
+            vertices=VERTICES, triangles=FACES, textures=[SimpleNamespace(is_empty=lambda: is_empty)]
+        )
+
+    def tensors(maps):
+        material = SimpleNamespace(texture_maps=maps)
+        return SimpleNamespace(vertex={"positions": VERTICES}, triangle={"indices": FACES}, material=material)
+
+    for textured in (legacy(is_empty=False), tensors({"albedo": object()})):
+        with pytest.warns(kdrender.KdrenderWarning, match="its textures are left out"):
+            loaded(textured)
+    for plain in (legacy(is_empty=True), tensors({})):
+        assert np.array_equal(corners_of(loaded(plain)), VERTICES[FACES])
+
+
 def test_pyvista_has_z_up_as_its_files_do():
     assert loaded(SimpleNamespace(points=VERTICES, faces=np.array([3, 0, 1, 2]))).description.up == "+Z"
     assert loaded((VERTICES, FACES)).description.up == "+Y"

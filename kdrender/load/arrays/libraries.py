@@ -6,8 +6,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from kdrender.errors import warn
 from kdrender.load.arrays.cells import CellMesh, Cells
 from kdrender.load.arrays.numbers import numbers_in
+from kdrender.load.model import OBJECT_NAME
 from kdrender.shapes.primitive import LINE, POINT, TRIANGLE
 
 _VTK_CELLS = {"verts": POINT, "lines": LINE, "faces": TRIANGLE}  # in the order in which VTK numbers them
@@ -22,7 +24,16 @@ def is_library_object(given: Any) -> bool:
 def cell_mesh_of(given: Any) -> CellMesh:
     """Return the vertices, cells and fields of a library's object."""
     mesh: CellMesh = _reader_of(given)(given)
+    if _has_open3d_textures(given):
+        warn(f"{OBJECT_NAME}: its textures are left out; give the path of its file, or an object of trimesh")
     return mesh
+
+
+def _has_open3d_textures(given: Any) -> bool:
+    """Tell whether a tensor geometry's material has maps, or a legacy mesh has an image that is not a placeholder."""
+    if "material" in dir(given):
+        return len(getattr(given.material, "texture_maps", ())) > 0
+    return "triangles" in dir(given) and not all(image.is_empty() for image in getattr(given, "textures", ()))
 
 
 def _reader_of(given: Any) -> Any:
