@@ -16,7 +16,8 @@ from kdrender.image.picture import Picture
 from kdrender.image.place import Place
 from kdrender.image.tonemap import Finish
 from kdrender.image.write import png_of, world_file_for, write_image, write_world_file
-from kdrender.inputs import Signature, destroying_input, signature
+from kdrender.inputs import NamedMap, Signature, destroying_input, signature
+from kdrender.load.assets.sparing import maps_among
 from kdrender.marks import BLANK, UNMARKED, read_mark
 from kdrender.optics.camera import Camera
 
@@ -56,6 +57,7 @@ class Frame:
     _place: Place | None = None  # of an orthophoto
     _inputs: frozenset[Signature] = frozenset()  # the files that the render read
     _ranges: Ranges | None = None  # if it has AOVs
+    _named_maps: frozenset[NamedMap] = frozenset()  # by its model, which may not have needed them
 
     def __repr__(self) -> str:
         width, height = self.camera.resolution
@@ -66,11 +68,12 @@ class Frame:
 
         With `aov`, write the AOV of that name instead, as a TIFF, EXR, NPY or PNG.
 
-        An existing file is replaced, unless the render read it. An orthophoto's TIFF or EXR holds its place on the map.
-        Any other kind gets a world file, which replaces one that kdrender did not write only with `overwrite`.
+        An existing file is replaced, unless the render read it or the model names it as a texture. An orthophoto's TIFF
+        or EXR holds its place on the map. Any other kind gets a world file, which replaces one that kdrender did not
+        write only with `overwrite`.
         """
         path = Path(check_one("path", path or "", path_text))
-        if signature(path) in self._inputs:
+        if signature(path) in self._inputs or (os.path.isfile(path) and maps_among([path], self._named_maps)):
             raise destroying_input(path)
         world_file = world_file_for(path) if self._place and needs_world_file(path) else None
         if world_file and not overwrite and read_mark(world_file, thoroughly=True) is None:

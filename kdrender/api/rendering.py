@@ -13,7 +13,7 @@ from kdrender.api.scene import Scene
 from kdrender.errors import KdrenderError, UsageError, warn
 from kdrender.image.aovs import Ranges
 from kdrender.image.tonemap import Finish
-from kdrender.inputs import Signature, signature
+from kdrender.inputs import NamedMap, Signature, signature
 from kdrender.options.request import Request
 from kdrender.session.checkpoint import is_checkpoint
 from kdrender.session.held import held_picture
@@ -66,15 +66,20 @@ def _frames_of(session: Session) -> Iterator[Frame]:
     """Yield a session's frames, each of which knows the files that it must never be saved over."""
     hdris = session.setup.lighting.draws.hdris
     inputs = _signatures([*session.inputs.files, *session.scene.sources, *session.request.camera_files, *hdris])
+    named_maps = frozenset(NamedMap(name, beside.absolute()) for name, beside in session.inputs.named)
     with closing(session.images()) as images:
         for image in images:
             _warn_of(session.failures)
-            yield _frame_of(image, session.setup.finish, inputs, session.ranges if image.aovs else None)
+            yield _frame_of(image, session.setup.finish, inputs, named_maps, session.ranges if image.aovs else None)
     _warn_of(session.failures)
 
 
 def _frame_of(
-    image: RenderedImage, finish: Finish, inputs: frozenset[Signature], ranges: Ranges | None = None
+    image: RenderedImage,
+    finish: Finish,
+    inputs: frozenset[Signature],
+    named_maps: frozenset[NamedMap] = frozenset(),
+    ranges: Ranges | None = None,
 ) -> Frame:
     displayed = None if image.displayed is image.linear else Displayed(image.displayed, image.linear.checksum())
     color, alpha = image.linear
@@ -91,6 +96,7 @@ def _frame_of(
         _place=image.place,
         _inputs=inputs,
         _ranges=ranges,
+        _named_maps=named_maps,
     )
 
 

@@ -7,7 +7,6 @@ from pathlib import Path
 
 from kdrender.batch.dispatch import dispatched
 from kdrender.batch.finding import Input
-from kdrender.batch.guard import maps_among
 from kdrender.batch.order import Order
 from kdrender.batch.outputs import JobResult
 from kdrender.batch.provenance import Tracker
@@ -17,6 +16,7 @@ from kdrender.errors import warnings_to
 from kdrender.files import real
 from kdrender.inputs import NamedMap, folded, recording
 from kdrender.load.assets.finder import NEIGHBOURS
+from kdrender.load.assets.sparing import maps_among
 from kdrender.load.formats import MESH_FORMATS
 from kdrender.marks import read_mark
 from kdrender.options.files import FileOptions

@@ -1,19 +1,17 @@
 """Decides which existing files a command may replace. `docs/your-files.md` has the rules."""
 
 import os
-from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from pathlib import Path, PureWindowsPath
+from pathlib import Path
 
 from kdrender.batch.finding import Input
 from kdrender.batch.paths import Naming
 from kdrender.batch.recipes import is_of_same_input
 from kdrender.cameras.photos import Photos
 from kdrender.errors import KdrenderError, explaining
-from kdrender.files import identity, open_regular, real
-from kdrender.inputs import NamedMap, destroying_input, folded
-from kdrender.load.assets.finder import spellings
+from kdrender.files import identity, open_regular
+from kdrender.inputs import destroying_input
 from kdrender.load.formats import lack_for
 from kdrender.marks import BLANK, UNMARKED, Mark, read_mark
 
@@ -71,29 +69,6 @@ class Guard:
     @cached_property
     def _camera_files(self) -> set[object]:
         return set(map(identity, filter(os.path.isfile, self.camera_files)))
-
-
-def maps_among(outputs: Iterable[Path], named: set[NamedMap]) -> list[Path]:
-    """Return the outputs that would replace one of these maps.
-
-    A file with our mark is taken for none, since it may only have the name of a map that is missing.
-    """
-    if not named:
-        return []
-    unmarked = [path for path in outputs if read_mark(path) is None]
-    if not unmarked:
-        return []
-    places = {folded(os.path.normpath(place)) for each in named for place in _places_of(each)}
-    return [path for path in unmarked if folded(str(real(path.parent) / path.name)) in places]
-
-
-def _places_of(named: NamedMap) -> Iterator[Path]:
-    """Yield the paths that a map's name may stand for. An absolute one may be that of another machine."""
-    folder = real(named.beside.parent)
-    for path in spellings(named.name):
-        yield folder / path
-        if PureWindowsPath(path).anchor:
-            yield folder / path.name
 
 
 def _may_replace(found: Mark, own: Mark, naming: Naming) -> bool:

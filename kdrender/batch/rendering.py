@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from kdrender.batch.finding import Input
-from kdrender.batch.guard import maps_among
 from kdrender.batch.order import Order
 from kdrender.batch.outputs import FrameWriter, JobResult
 from kdrender.batch.paths import OutputPaths
@@ -20,6 +19,7 @@ from kdrender.image.aovs import AOV_FORMATS
 from kdrender.image.formats import check_format, format_of
 from kdrender.image.write import write_image, write_world_file
 from kdrender.inputs import check_spared, recording
+from kdrender.load.assets.sparing import maps_among
 from kdrender.options.request import Request
 from kdrender.options.resolve import Origin
 from kdrender.session import blocks

@@ -7,8 +7,9 @@ from support.gltfs import panes, pbr
 from support.loading import loaded
 from test_converted import MESH, fbx
 
-from kdrender.batch.guard import maps_among
+import kdrender
 from kdrender.inputs import recording
+from kdrender.load.assets.sparing import maps_among
 
 TEXTS = {
     "a.obj": "mtllib a.mtl\nv 0 0 0\nv 1 0 0\nv 0 1 0\nusemtl a\nf 1 2 3\n",
@@ -51,3 +52,18 @@ def test_a_map_that_is_not_read_is_recorded(name):
         loaded(Path(name))
     assert not any(path.suffix == ".png" for path in inputs.files)
     assert maps_among(images, inputs.named) == images[:1]
+
+
+def test_a_frame_is_not_saved_over_a_map_that_was_not_read(monkeypatch):
+    for file in ("a.obj", "a.mtl"):
+        Path(file).write_text(TEXTS[file])
+    frame = kdrender.render("a.obj", resolution=4, spp=1, workers=1)
+    image = Path("My Map.png").absolute()
+    for _ in range(2):  # while the map is missing, its name is free
+        frame.save(image)
+    image.write_text("a user's own")
+    Path("elsewhere").mkdir()
+    monkeypatch.chdir("elsewhere")
+    with pytest.raises(kdrender.KdrenderError, match=r"My Map\.png"):
+        frame.save(image)
+    assert image.read_text() == "a user's own"
