@@ -9,6 +9,8 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
+# These signals stop a run. Windows has no SIGHUP.
+ENDINGS = [number for number in signal.Signals if number.name in ("SIGINT", "SIGTERM", "SIGHUP")]
 _RESEND_SECONDS = 0.01  # enough to leave the finalizer that dropped a signal
 _SAVING_SECONDS = 20  # for which further signals are ignored
 
@@ -56,3 +58,23 @@ def raising(exceptions: Mapping[signal.Signals, BaseException]) -> Iterator[None
             for number, handler in earlier_handlers.items():
                 signal.signal(number, handler)
         sys.unraisablehook = earlier_hook
+
+
+@contextmanager
+def deferred() -> Iterator[None]:
+    """Put off Python's handlers of the `ENDINGS` until after the block, which an exception must not leave half done."""
+    is_main_thread = threading.current_thread() is threading.main_thread()  # no other thread runs handlers
+    handled = [number for number in ENDINGS if is_main_thread and callable(signal.getsignal(number))]
+    arrived: list[int] = []
+
+    def note(number: int, _: Any) -> None:
+        arrived.append(number)
+
+    earlier_handlers: dict[int, Any] = {number: signal.signal(number, note) for number in handled}
+    try:
+        yield
+    finally:
+        for number, handler in earlier_handlers.items():
+            signal.signal(number, handler)
+        for number in arrived:
+            earlier_handlers[number](number, None)

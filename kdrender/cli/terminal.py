@@ -65,8 +65,7 @@ class _Notices(logging.Handler):
 
 def _endings() -> dict[signal.Signals, Terminated]:
     """Return the exception for each signal that ends a command. A signal that is ignored, as by nohup, stays so."""
-    known = [number for number in signal.Signals if number.name in ("SIGINT", "SIGTERM", "SIGHUP")]
-    return {number: Terminated(number) for number in known if signal.getsignal(number) != signal.SIG_IGN}
+    return {number: Terminated(number) for number in signals.ENDINGS if signal.getsignal(number) != signal.SIG_IGN}
 
 
 @contextmanager

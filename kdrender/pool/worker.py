@@ -59,12 +59,13 @@ class Worker:
         from_main_thread = threading.current_thread() is threading.main_thread()
         arguments = (theirs, os.getpid(), from_main_thread)
         self._process = LokyProcess(target=_serve, args=arguments, daemon=False, env=_ENVIRONMENT)
-        with theirs, _interrupts_held(), _start_method_kept():
+        # Nothing would stop a worker that was half started, and from Python 3.12 on, our exit would wait for it.
+        with signals.deferred(), theirs, _interrupts_held(), _start_method_kept():
             self._process.start()
-        # At exit, multiprocessing would wait for it for ever, and in a forked child that wait would fail. So take it
-        # off the list of children, and stop it ourselves.
-        multiprocessing.process._children.discard(self._process)  # type: ignore[attr-defined]
-        self._at_exit = util.Finalize(None, self.stop, exitpriority=0)
+            # At exit, multiprocessing would wait for it for ever, and in a forked child that wait would fail. So take
+            # it off the list of children, and stop it ourselves.
+            multiprocessing.process._children.discard(self._process)  # type: ignore[attr-defined]
+            self._at_exit = util.Finalize(None, self.stop, exitpriority=0)
 
     @property
     def alive(self) -> bool:

@@ -129,7 +129,8 @@ def test_a_crash_under_a_memory_cap_names_the_cap(monkeypatch):
     ],
     ids=str,
 )
-def test_a_lack_of_room_is_named(words):
+def test_a_lack_of_room_is_named(words, monkeypatch):
+    monkeypatch.setenv("PYTHONDONTWRITEBYTECODE", "1")  # or Python would keep bytecode that the limit has cut short
     run("build", "t.obj")
     words = ["t.kdt" if word == "t.obj" else word for word in words]
     process = start(

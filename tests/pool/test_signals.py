@@ -1,9 +1,10 @@
-"""A signal ends a process even if it arrives inside a finalizer, where Python drops exceptions."""
+"""A signal ends a process wherever it arrives, even inside a finalizer, where Python drops exceptions."""
 
 from pathlib import Path
 
 import pytest
 from support.commands import run_script
+from support.shapes import PARTS
 
 # This command signals itself from a finalizer, and would then go on for ten seconds.
 COMMAND = """
@@ -77,3 +78,28 @@ def test_a_second_signal_does_not_cut_the_last_line_short():
 def test_a_program_ends_while_a_worker_lets_go_of_its_job(prelude):
     Path("job.py").write_text(JOB.format(prelude=prelude))
     assert run_script(SCRIPT, seconds=30) == (0, "", "")
+
+
+# This command signals itself just as a worker's process has come into being.
+STARTING_A_WORKER = """
+import signal, sys
+from loky.backend import fork_exec
+from kdrender.__main__ import main
+
+start = fork_exec.fork_exec
+
+def start_and_signal(words, *arguments, **options):
+    pid = start(words, *arguments, **options)
+    if "loky.backend.popen_loky_posix" in words:
+        signal.raise_signal(signal.SIGTERM)
+    return pid
+
+fork_exec.fork_exec = start_and_signal
+sys.argv = ["kdrender", "render", "{model}", "--resolution", "128", "--spp", "100000", "-j2", "-q"]
+main()
+"""
+
+
+def test_a_signal_leaves_no_worker_half_started():
+    ending = run_script(STARTING_A_WORKER.format(model=PARTS / "cube.ply"), seconds=60)
+    assert ending == (143, "", "kdrender: interrupted\n")
