@@ -54,8 +54,3 @@ def bulk_box(sample: NDArray[np.float64]) -> NDArray[np.float64]:
     bulk = ordered[[margin, -1 - margin]]
     has_strays = 0 < _STRAY * np.ptp(bulk, axis=0).max() < np.ptp(whole, axis=0).max()
     return bulk if has_strays else whole
-
-
-def diagonal_of(*corners: NDArray[np.float64]) -> float:
-    """Return the diagonal of the box around all these rows of corners."""
-    return float(np.linalg.norm(np.ptp(np.concatenate(corners), axis=0)))

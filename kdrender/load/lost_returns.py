@@ -6,8 +6,9 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import NDArray
 
-from kdrender.load.extent import bulk_box, diagonal_of, placed_sample
+from kdrender.load.extent import bulk_box, placed_sample
 from kdrender.load.model import Mesh, Model, Prototype
+from kdrender.shapes.diagonal import diagonal_of
 from kdrender.shapes.primitive import POINT
 
 _ROUNDING = 1e-13  # of the largest coordinate. It is what a LAS's scale and offset may leave of a zero

@@ -12,10 +12,11 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from kdrender.load.extent import bulk_box, diagonal_of, placed_count
+from kdrender.load.extent import bulk_box, placed_count
 from kdrender.load.flattening import flattened
 from kdrender.load.model import Mesh, Model, Part, Prototype
 from kdrender.load.parsing.sampling import sample_of
+from kdrender.shapes.diagonal import diagonal_of
 from kdrender.shapes.primitive import TRIANGLE
 
 _CELL = 2.0**-16  # of the size of the first triangles

@@ -9,11 +9,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kdrender.errors import KdrenderError
-from kdrender.load.extent import SAMPLE, bulk_box, diagonal_of, placed_count, placed_sample
+from kdrender.load.extent import SAMPLE, bulk_box, placed_count, placed_sample
 from kdrender.load.flattening import flattened
 from kdrender.load.model import Model, Part, Prototype, Radius
 from kdrender.load.radii import SIZED_KINDS, Radii
 from kdrender.load.spacing import finite_corners, spacing_of
+from kdrender.shapes.diagonal import diagonal_of
 from kdrender.shapes.primitive import KINDS, LINE, POINT, TRIANGLE
 
 _FEWEST_SCANNED = 256  # points, below which they are marks and show no surface

@@ -13,10 +13,11 @@ from kdrender.checks import Triple, triple
 from kdrender.optics.camera import Camera
 from kdrender.scene.mapped import MappedScene
 from kdrender.shapes.capsule import capsule_areas
+from kdrender.shapes.diagonal import diagonal_of
 from kdrender.shapes.hull import extremes_of
 from kdrender.shapes.primitive import KINDS
 from kdrender.studio.faces import all_faces, sampled_corners
-from kdrender.studio.points import diagonal_of, even_directions, quantile
+from kdrender.studio.points import even_directions, quantile
 
 _GAP = 3  # times the bulk's radius, in which there must be no corner
 _SPIKE = 30  # times that radius, which a triangle must reach to be left out if it is joined to the bulk

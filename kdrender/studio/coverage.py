@@ -6,8 +6,8 @@ from kdrender.errors import KdrenderError, warn
 from kdrender.integrator.config import RenderConfig
 from kdrender.options.request import Request
 from kdrender.scene.mapped import MappedScene
+from kdrender.shapes.diagonal import diagonal_of
 from kdrender.studio.bulk import Bulk
-from kdrender.studio.points import diagonal_of
 from kdrender.studio.previews import hides_any_backs
 
 _NEARLY_EMPTY = 0.001  # a share of the pixels

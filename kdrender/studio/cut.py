@@ -9,9 +9,9 @@ from kdrender.errors import KdrenderError
 from kdrender.integrator.config import Plane
 from kdrender.options import RenderOptions
 from kdrender.scene.mapped import MappedScene
+from kdrender.shapes.diagonal import diagonal_of
 from kdrender.studio.bulk import bulk_of
 from kdrender.studio.framing import Array
-from kdrender.studio.points import diagonal_of
 from kdrender.studio.views import space_for
 
 _ROUNDING = 1e-6  # of a hull's points, as a share of its diagonal

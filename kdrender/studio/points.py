@@ -1,4 +1,4 @@
-"""The sizes, extremes and quantiles of arrays of points, which several of the studio's choices go by."""
+"""The extremes and quantiles of arrays of points, which several of the studio's choices go by."""
 
 from typing import Any
 
@@ -6,11 +6,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kdrender.shapes.hull import directions_for
-
-
-def diagonal_of(points: NDArray[Any]) -> float:
-    """Return the length of the diagonal of the box around some points."""
-    return float(np.linalg.norm(np.ptp(points, axis=0)))
 
 
 def even_directions() -> NDArray[np.float32]:

@@ -14,11 +14,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kdrender.scene.mapped import MappedScene
+from kdrender.shapes.diagonal import diagonal_of
 from kdrender.shapes.hull import extremes_of
 from kdrender.shapes.primitive import KINDS
 from kdrender.studio.faces import Corners, Faces, all_faces, sampled_corners
 from kdrender.studio.framing import Array
-from kdrender.studio.points import diagonal_of, even_directions
+from kdrender.studio.points import even_directions
 
 _CHUNK = 8192  # faces that are compared with a hull at once
 _LEVEL = 0.95  # the least cosine between a floor's normal and the up axis

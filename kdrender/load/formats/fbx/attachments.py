@@ -48,7 +48,7 @@ def add_node_camera(description: SceneDescription, node: Any, lens: Any) -> None
     add_camera(description, camera, place)
 
 
-def sample_of(placed: list[SceneNode]) -> NDArray[np.float64]:
+def points_on(placed: list[SceneNode]) -> NDArray[np.float64]:
     """Return a few finite points of each of some nodes' meshes, where they are placed."""
     samples = [np.empty((0, 3))]
     for node in placed:

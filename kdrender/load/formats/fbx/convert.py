@@ -13,7 +13,7 @@ from kdrender.errors import check_headroom
 from kdrender.load.converting.animated import Animated
 from kdrender.load.converting.converter import serve
 from kdrender.load.converting.scene import ConvertedScene, NamedMaterial
-from kdrender.load.formats.fbx.attachments import add_node_camera, add_node_light, sample_of, transform_of
+from kdrender.load.formats.fbx.attachments import add_node_camera, add_node_light, points_on, transform_of
 from kdrender.load.formats.fbx.binding import load_scene
 from kdrender.load.formats.fbx.geometry import Cuts
 from kdrender.load.formats.fbx.meshes import FbxMeshes
@@ -99,7 +99,7 @@ class _FbxGraph:
                 add_node_camera(self._scene.description, node, camera)
 
     def _add_lights(self, lamps: list[Any], holders: list[SceneNode]) -> None:
-        lit = sample_of(holders if lamps else [])
+        lit = points_on(holders if lamps else [])
         for node in lamps:
             add_node_light(self._scene.description, node, self._fbx, lit)
 
