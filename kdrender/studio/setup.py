@@ -92,7 +92,7 @@ def set_up(
     """
     cut = cut_for(scene, options, motion.hull if motion else scene.hull)
     config = config_for(scene, options, cut)
-    _warn_if_glass_hides_splats(scene, config)
+    _refuse_glass_among_splats(scene, config)
     bars = bars_for(scene.name, scene.description.color_scales, options)
     draws = Draws(options, request.model or Path(scene.name).stem, hdris_of(options))
     lighting = LightingPlan.of(scene, options, draws)
@@ -155,11 +155,12 @@ def set_up(
     return setup
 
 
-def _warn_if_glass_hides_splats(scene: MappedScene, config: RenderConfig) -> None:
-    """Warn of clear glass among splats, which no path can find through it."""
+def _refuse_glass_among_splats(scene: MappedScene, config: RenderConfig) -> None:
+    """Refuse clear glass among splats, which no path can find through it."""
     is_traced = scene.has_surfaces and config.options.spp != 0
     if scene.splats and is_traced and any(map(is_clear_glass, config.materials)):
-        warn(f"{scene.name}: its glass hides the splats behind it; hide that part, or give it a blended material")
+        cause = "its glass would hide the splats behind it"
+        raise KdrenderError(f"{scene.name}: {cause}; hide that part, or give it a blended material")
 
 
 def _bulk_for(scene: MappedScene, request: Request, config: RenderConfig) -> Bulk:

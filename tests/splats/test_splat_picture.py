@@ -200,9 +200,11 @@ def test_splats_show_through_a_blended_mesh():
     np.testing.assert_allclose(levels(frame)[:, :8].mean((0, 1)), (0.5, 0.125, 0.375), atol=0.01)
 
 
-def test_glass_is_said_to_hide_splats():
-    with pytest.warns(kdrender.KdrenderWarning, match="glass hides the splats"):
-        kdrender.render(sandwich(type="thin_glass"), **ALONG_Z, spp=1)
+def test_glass_among_splats_is_refused_until_it_is_hidden():
+    source = sandwich(type="thin_glass")
+    with pytest.raises(kdrender.KdrenderError, match="glass would hide the splats"):
+        kdrender.render(source, **ALONG_Z, spp=1)
+    assert kdrender.render(source, **ALONG_Z, spp=1, hide="part1").alpha.min() > 0.9
 
 
 def test_a_checkpoint_holds_the_splats():
